@@ -1,0 +1,155 @@
+"""Any game as a PettingZoo AEC environment."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from pettingzoo import AECEnv
+
+from dino_envs.envs.kernels import EPISODE, env_kernels
+from dino_envs.envs.rendering import FPS, RENDER_MODES, Renderer
+from dino_envs.envs.spaces import ILLEGAL_MODES, action_space, box, checked_action, masked_observation_space
+from dino_envs.envs.tables import Tables
+from dino_envs.errors import UserError, brief, one_of
+from dino_envs.games.chance import seed_key
+from dino_envs.games.contract import TERMINATED
+from dino_envs.games.game import Game
+
+_SET_BY_RESET = {"agents", "agent_selection", "rewards", "terminations", "truncations", "infos", "tables"}
+
+
+class DinoEnv(AECEnv):
+    """See `dino_envs.make`. It makes the checks of PettingZoo's usual wrappers itself, which is quicker."""
+
+    def __init__(
+        self, env_id: str, render_mode: str | None = None, on_illegal: str = "forfeit", **options: Any
+    ) -> None:
+        self.game = game = Game(env_id, **options)
+        self.on_illegal = one_of("on_illegal", on_illegal, ILLEGAL_MODES)
+        self._renderer = Renderer(game, render_mode)
+        self.render_mode = self._renderer.mode
+        self.metadata = {
+            "name": game.id,
+            "render_modes": list(RENDER_MODES if game.spec.picture else ["ansi"]),
+            "render_fps": FPS,
+            "is_parallelizable": False,
+        }
+        self.possible_agents = [f"player_{seat}" for seat in range(game.players)]
+        self.observation_spaces = {agent: masked_observation_space(game) for agent in self.possible_agents}
+        self.action_spaces = {agent: action_space(game) for agent in self.possible_agents}
+        self.state_space = box(game.state_high)
+        self._step_one = env_kernels(game.spec).step_one
+        self._paid = np.zeros(game.players)
+        self._started = self._running = self._rewards_are_zero = False
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"{name} exists only after reset()" if name in _SET_BY_RESET else name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_step_one"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._step_one = env_kernels(self.game.spec).step_one
+
+    def observation_space(self, agent: str) -> spaces.Dict:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> spaces.Discrete:
+        return self.action_spaces[agent]
+
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
+        """Start episode 0 of `seed`, or without one the next episode of the last seed."""
+        if seed is None and self._started:
+            key, episode = self.tables.seed, self.tables.luck[:, EPISODE] + 1
+        else:
+            key, episode = seed_key(seed), np.zeros(1, np.int64)
+        self.tables: Tables = Tables.dealt(self.game, key, episode, options)
+        (self._observation,), (self._mask,) = self.tables.show()
+        self.agents = self.possible_agents.copy()
+        self.agent_selection = self._mover = self.agents[self.tables.states[0]["player"]]
+        self.rewards = dict.fromkeys(self.agents, 0.0)
+        self._cumulative_rewards = self.rewards.copy()
+        self.terminations = dict.fromkeys(self.agents, False)
+        self.truncations = self.terminations.copy()
+        self.infos: dict[str, dict[str, Any]] = {agent: {} for agent in self.agents}
+        self._started = self._running = self._rewards_are_zero = True
+        if self.render_mode == "human":
+            self.render()
+
+    def agent_iter(self, max_iter: int = 2**63) -> Iterator[str]:
+        self._require_reset()
+        return self._turns(max_iter)
+
+    def _turns(self, steps: int) -> Iterator[str]:
+        while self.agents and steps > 0:
+            steps -= 1
+            yield self.agent_selection
+
+    def observe(self, agent: str) -> dict[str, np.ndarray]:
+        if self._started and agent == self._mover:
+            return {"observation": self._observation.copy(), "action_mask": self._mask.copy()}
+        self._require_reset()
+        if agent not in self.possible_agents:
+            raise UserError(f"unknown agent {brief(agent)}. The seats are {', '.join(self.possible_agents)}.")
+        observation = np.empty((1, *self.game.observation_shape), np.int8)
+        seat = np.array([self.possible_agents.index(agent)], np.int64)
+        self.game.compiled.observe(self.tables.states, seat, observation)
+        return {"observation": observation[0], "action_mask": np.zeros(self.game.num_actions, np.int8)}
+
+    def state(self) -> np.ndarray:
+        self._require_reset()
+        return self.game.reveal(self.tables.states)[0]
+
+    def step(self, action: Any) -> None:
+        if not self._running:
+            self._step_after_the_end(action)
+            return
+        game, tables, mask = self.game, self.tables, self._mask
+        action = checked_action(action, game.num_actions)
+        if not mask[action]:
+            self._object_to(action)
+        self._cumulative_rewards[self._mover] = 0.0
+        result = self._step_one(
+            tables.states, tables.luck, tables.script, action, game.pay_points, self._paid, self._observation, mask
+        )  # fmt: skip
+        self.agent_selection = self._mover = self.possible_agents[result & 3]
+        if result > 3 or not self._rewards_are_zero:
+            self._settle(status=result >> 2 & 3, paid=result >= 16)
+        if self.render_mode == "human":
+            self.render()
+
+    def _object_to(self, action: int) -> None:
+        problem = f"action {action} is illegal for {self._mover}"
+        if self.on_illegal == "raise":
+            raise UserError(f"{problem}. Legal: {np.flatnonzero(self._mask).tolist()}")
+        warnings.warn(f"{problem}, who forfeits the episode: choose from action_mask.", stacklevel=3)
+
+    def _settle(self, status: int, paid: bool) -> None:
+        self.rewards = dict(zip(self.agents, self._paid.tolist()))
+        self._rewards_are_zero = not paid
+        self._accumulate_rewards()
+        if status:
+            self._running = False
+            self.terminations = dict.fromkeys(self.agents, bool(status == TERMINATED))
+            self.truncations = dict.fromkeys(self.agents, bool(status != TERMINATED))
+
+    def _step_after_the_end(self, action: Any) -> None:
+        self._require_reset()
+        if self.agents:
+            self._was_dead_step(action)
+        else:
+            warnings.warn("step() was called after the episode ended: call reset().", stacklevel=3)
+
+    def _require_reset(self) -> None:
+        if not self._started:
+            raise UserError("call reset() first")
+
+    def render(self) -> Any:
+        self._require_reset()
+        return self._renderer.render(self.tables.states[0])
+
+    def close(self) -> None:
+        self._renderer.close()

@@ -1,0 +1,191 @@
+"""Thousands of games, stepped in one compiled call."""
+
+import functools
+import warnings
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from dino_envs.envs.kernels import ALL_LEGAL, BAD_ROWS, EPISODE, env_kernels
+from dino_envs.envs.spaces import ILLEGAL_MODES, action_space, observation_space
+from dino_envs.envs.tables import Tables
+from dino_envs.errors import UserError, brief, one_of, whole_number
+from dino_envs.games.chance import seed_key
+from dino_envs.games.game import MAX_GAMES, WHY_MAX_GAMES, Game, integers
+from dino_envs.threads import over_rows, thread_count
+
+ROWS_WORTH_A_THREAD = 2048
+
+
+@dataclass(eq=False)
+class Timestep:
+    """The positions to move in, and the results of the step that led to them."""
+
+    observation: np.ndarray
+    action_mask: np.ndarray
+    player: np.ndarray
+    episode: np.ndarray
+    rewards: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    final_states: np.ndarray = field(repr=False)  # of the rows that ended, in order
+    game: Game = field(repr=False)
+
+    @property
+    def done(self) -> np.ndarray:
+        return self.terminated | self.truncated
+
+    @functools.cached_property
+    def final_observation(self) -> np.ndarray:
+        """Every seat's last observation, (N, players, ...). Rows that did not end are zero."""
+        game, done = self.game, self.done
+        final = np.zeros((len(done), game.players, *game.observation_shape), np.int8)
+        for seat in range(game.players):
+            final[done, seat] = game.observe(self.final_states, seat)
+        return final
+
+
+class Batch:
+    """See `dino_envs.make_batch`."""
+
+    def __init__(
+        self,
+        game: Game,
+        num_envs: int,
+        *,
+        autoreset: bool = True,
+        on_illegal: str = "raise",
+        threads: int | None = None,
+    ) -> None:
+        if not isinstance(autoreset, bool):
+            raise UserError(f"autoreset must be True or False, not {brief(autoreset)}")
+        self.game = game
+        self.players = game.players
+        self.num_envs = whole_number("num_envs", num_envs, 1, MAX_GAMES, WHY_MAX_GAMES)
+        self.autoreset = autoreset
+        self.on_illegal = one_of("on_illegal", on_illegal, ILLEGAL_MODES)
+        self.threads = thread_count(threads)
+        self.single_observation_space = observation_space(game)
+        self.single_action_space = action_space(game)
+        self._all_rows = np.arange(self.num_envs)
+        self._tables: Tables | None = None
+
+    @property
+    def tables(self) -> Tables:
+        if self._tables is None:
+            raise UserError("call reset() first")
+        return self._tables
+
+    def reset(
+        self, seed: int | None = None, options: Any = None, *, rows: Any = None, episodes: Any = None
+    ) -> Timestep:
+        """Start episodes 0 to N - 1 of `seed`, or those numbered in `episodes`.
+
+        Without a seed, a batch that has been reset before goes on to each row's next episode.
+        With `rows` (numbers or a Boolean mask), only those rows do.
+        """
+        if rows is not None:
+            if seed is not None or options is not None or episodes is not None:
+                raise UserError("reset(rows=...) keeps the seed, and takes no other argument")
+            chosen = self._checked_rows(rows)
+            self.tables.luck[chosen, EPISODE] += self.num_envs
+            self.tables.deal(chosen)
+            return self.current()
+        if seed is None and self._tables is not None:
+            key, numbers = self._tables.seed, self._tables.luck[:, EPISODE] + self.num_envs
+        else:
+            key, numbers = seed_key(seed), self._all_rows
+        if episodes is not None:
+            numbers = integers("episodes", episodes, self.num_envs)
+        self._tables = Tables.dealt(self.game, key, numbers, options)
+        return self.current()
+
+    def current(self) -> Timestep:
+        """The positions as they stand, with no rewards or endings."""
+        tables, game = self.tables, self.game
+        observation, mask = tables.show()
+        player, episode = game.player(tables.states), tables.luck[:, EPISODE].copy()
+        rewards = np.zeros((self.num_envs, self.players), np.float32)
+        terminated, truncated = np.zeros((2, self.num_envs), bool)
+        no_states = tables.states[:0].copy()
+        return Timestep(observation, mask, player, episode, rewards, terminated, truncated, no_states, game)
+
+    def step(self, actions: Any) -> Timestep:
+        """Play one action in every row. With `autoreset=False`, ended rows ignore theirs."""
+        return self.step_rows(self._all_rows, actions)
+
+    def step_rows(self, rows: np.ndarray, actions: Any) -> Timestep:
+        """`step` for some rows alone, given as ascending numbers. The result has only those rows."""
+        tables, game = self.tables, self.game
+        if rows is not self._all_rows:
+            rows = integers("rows", rows, np.size(rows))
+        count = len(rows)
+        actions = integers("actions", actions, count)
+        self._check_actions(rows, actions)
+        observation = np.empty((count, *game.observation_shape), np.int8)
+        mask = np.empty((count, game.num_actions), np.int8)
+        numbers = np.empty((2, count), np.int64)
+        rewards = np.zeros((count, self.players), np.float32)
+        endings = np.zeros((2, count), bool)
+        finals = np.empty(count, game.spec.dtype)
+        spans = over_rows(
+            env_kernels(game.spec).step, count, self.threads, ROWS_WORTH_A_THREAD,
+            rows, tables.states, tables.luck, tables.script, game.blank, tables.seed, game.pay_points,
+            self.autoreset, actions, observation, mask, numbers, rewards, endings, finals,
+        )  # fmt: skip
+        # Copying records as bytes is many times quicker than field by field.
+        raw = finals.view(np.uint8).reshape(count, finals.itemsize)
+        ended = np.concatenate([raw[first:stop] for first, stop in spans]).view(finals.dtype)[:, 0]
+        return Timestep(observation, mask, numbers[0], numbers[1], rewards, endings[0], endings[1], ended, game)
+
+    def _check_actions(self, rows: np.ndarray, actions: np.ndarray) -> None:
+        first_illegal = env_kernels(self.game.spec).first_illegal
+        states, spare = self.tables.states, np.empty(self.game.num_actions, np.int8)
+        index = first_illegal(states, rows, actions, True, spare)
+        if index == ALL_LEGAL:
+            return
+        unplayable = first_illegal(states, rows, actions, False, spare)
+        if unplayable == BAD_ROWS:
+            raise UserError(f"rows must be ascending numbers from 0 to {self.num_envs - 1}")
+        if unplayable != ALL_LEGAL:
+            raise UserError(
+                f"action {actions[unplayable]} in row {rows[unplayable]} is outside the action space, "
+                f"0 to {len(spare) - 1}. No row has moved."
+            )
+        if self.on_illegal == "raise":
+            raise UserError(
+                f"action {actions[index]} in row {rows[index]} is illegal: see action_mask. No row has moved."
+            )
+        warnings.warn("An illegal action forfeits its episode: choose from action_mask.", stacklevel=4)
+
+    def _checked_rows(self, rows: Any) -> np.ndarray:
+        array = np.asarray(rows)
+        if array.dtype == bool and array.shape == (self.num_envs,):
+            return np.flatnonzero(array)
+        numbers = integers("rows", array, array.size)
+        if ((numbers < 0) | (numbers >= self.num_envs)).any():
+            raise UserError(f"rows must be from 0 to {self.num_envs - 1}, not {brief(rows)}")
+        return np.unique(numbers)
+
+    def observe(self, seat: Any) -> np.ndarray:
+        """The observations of one seat, or of one for each row, whether or not it is to move."""
+        return self.game.observe(self.tables.states, seat)
+
+    def state(self) -> np.ndarray:
+        """The full truth of each game, for central critics."""
+        return self.game.reveal(self.tables.states)
+
+    def get_state(self) -> Tables:
+        """A copy of every position and of the dice to come."""
+        return self.tables.copy()
+
+    def set_state(self, saved: Tables) -> Timestep:
+        if not isinstance(saved, Tables):
+            raise UserError(f"set_state takes what get_state returned, not {brief(saved)}")
+        if (saved.game.id, saved.game.options) != (self.game.id, self.game.options):
+            raise UserError(f"the state is of {saved.game.id} with {saved.game.options}, unlike this batch")
+        if len(self.game.checked_states(saved.states)) != self.num_envs or len(saved.luck) != self.num_envs:
+            raise UserError(f"the state has {len(saved.states)} games, and this batch has {self.num_envs}")
+        self._tables = saved.copy()
+        return self.current()

@@ -1,0 +1,61 @@
+"""Render modes, for every kind of environment."""
+
+import importlib
+import warnings
+from typing import TYPE_CHECKING, Any
+
+from dino_envs.errors import UserError, one_of, require_extra
+from dino_envs.games.contract import State
+from dino_envs.games.game import Game
+
+if TYPE_CHECKING:
+    from dino_envs.envs.window import Window
+    from dino_envs.games.canvas import Canvas
+
+RENDER_MODES = ("human", "rgb_array", "ansi")
+FPS = 4
+
+
+def require_picture(game: Game) -> None:
+    if game.spec.picture is None:
+        raise UserError(f"{game.id} has no picture: it can only be shown as text")
+    require_extra("render", "Drawing")
+
+
+def draw(game: Game, state: State) -> "Canvas":
+    module, _, function = str(game.spec.picture).partition(":")
+    return getattr(importlib.import_module(module), function)(state)
+
+
+class Renderer:
+    def __init__(self, game: Game, mode: str | None) -> None:
+        self.game = game
+        self.mode = None if mode is None else one_of("render_mode", mode, RENDER_MODES)
+        if self.mode in ("human", "rgb_array"):
+            require_picture(game)
+        self._window: Window | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_window": None}
+
+    def render(self, state: State) -> Any:
+        if self.mode is None:
+            warnings.warn("render() does nothing unless the environment has a render_mode.", stacklevel=3)
+            return None
+        if self.mode == "ansi":
+            return self.game.describe(state)
+        pixels = draw(self.game, state).pixels()
+        if self.mode == "rgb_array":
+            return pixels
+        if self._window is None:
+            from dino_envs.envs.window import Window
+
+            self._window = Window(self.game.id)
+        self._window.show(pixels)
+        self._window.pause(1 / FPS)
+        return None
+
+    def close(self) -> None:
+        if self._window is not None:
+            self._window.close()
+            self._window = None

@@ -1,0 +1,38 @@
+"""A game's Gymnasium spaces, and the check of a single action."""
+
+import operator
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from dino_envs.errors import UserError, brief
+from dino_envs.games.game import Game
+
+ILLEGAL_MODES = ("raise", "forfeit")
+
+
+def box(high: np.ndarray) -> spaces.Box:
+    return spaces.Box(np.zeros(high.shape, np.int8), high.astype(np.int8), dtype=np.int8)
+
+
+def observation_space(game: Game) -> spaces.Box:
+    return box(game.layout.observation_high)
+
+
+def masked_observation_space(game: Game) -> spaces.Dict:
+    return spaces.Dict(observation=observation_space(game), action_mask=box(np.ones(game.num_actions)))
+
+
+def action_space(game: Game) -> spaces.Discrete:
+    return spaces.Discrete(game.num_actions)
+
+
+def checked_action(action: Any, actions: int) -> int:
+    try:
+        number = operator.index(action)
+    except TypeError:
+        number = -1
+    if not 0 <= number < actions or action is True or action is False:
+        raise UserError(f"an action must be an integer from 0 to {actions - 1}, not {brief(action)}")
+    return number

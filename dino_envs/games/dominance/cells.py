@@ -1,0 +1,231 @@
+"""Sets of cells, with `&`, `|`, `~` and shifts.
+
+In Python a set is an int, with bit `row * 16 + column` for each cell. Compiled, it is one 256-bit
+vector, so the same code is quick at every board size. The unused columns stop lines from wrapping.
+Shifts go by 1 to 63 bits.
+"""
+
+import operator
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, models, overload, register_model
+
+from dino_envs.games.bits import count_bits, lowest_bit, nth_bit
+from dino_envs.games.chance import below
+from dino_envs.games.compiling import compiled_as, inline_rule, rule
+
+Cells = int
+ROW = 16
+WORDS = 3  # 64-bit words that a board of up to 12 rows reaches
+ACROSS, DOWN, FALLING, RISING = 1, ROW, ROW + 1, ROW - 1
+DIRECTIONS = (ACROSS, DOWN, FALLING, RISING)
+
+_WORD = ir.IntType(64)
+_VECTOR = ir.VectorType(_WORD, 4)
+_ZERO = ir.Constant(_VECTOR, None)
+
+
+class _CellsType(types.Type):
+    pass
+
+
+_cells = _CellsType("dino_envs.Cells")
+register_model(_CellsType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+
+def _lanes(*indices: int) -> Any:
+    return ir.Constant(ir.VectorType(ir.IntType(32), 4), list(indices))
+
+
+def _splat(builder: Any, word: Any) -> Any:
+    return builder.shuffle_vector(builder.insert_element(_ZERO, word, _WORD(0)), _ZERO, _lanes(0, 0, 0, 0))
+
+
+def _binary(result: Any, first: Any, second: Any, emit: Any) -> Any:
+    def define(typing: Any, left: Any, right: Any) -> Any:
+        return result(first, second), lambda context, builder, signature, values: emit(builder, *values)
+
+    return intrinsic(define)
+
+
+def _emit_left(builder: Any, cells: Any, bits: Any) -> Any:
+    carried = builder.shuffle_vector(cells, _ZERO, _lanes(4, 0, 1, 2))
+    rest = _splat(builder, builder.sub(_WORD(64), bits))
+    return builder.or_(builder.shl(cells, _splat(builder, bits)), builder.lshr(carried, rest))
+
+
+def _emit_right(builder: Any, cells: Any, bits: Any) -> Any:
+    carried = builder.shuffle_vector(cells, _ZERO, _lanes(1, 2, 3, 4))
+    rest = _splat(builder, builder.sub(_WORD(64), bits))
+    return builder.or_(builder.lshr(cells, _splat(builder, bits)), builder.shl(carried, rest))
+
+
+def _emit_from_word(builder: Any, word: Any, index: Any) -> Any:
+    chosen = builder.icmp_signed("==", _splat(builder, index), ir.Constant(_VECTOR, [0, 1, 2, 3]))
+    return builder.select(chosen, _splat(builder, word), _ZERO)
+
+
+def _emit_differ(builder: Any, left: Any, right: Any) -> Any:
+    lanes = builder.bitcast(builder.icmp_unsigned("!=", left, right), ir.IntType(4))
+    return builder.icmp_unsigned("!=", lanes, ir.IntType(4)(0))
+
+
+_and = _binary(_cells, _cells, _cells, lambda builder, left, right: builder.and_(left, right))
+_or = _binary(_cells, _cells, _cells, lambda builder, left, right: builder.or_(left, right))
+_left = _binary(_cells, _cells, types.int64, _emit_left)
+_right = _binary(_cells, _cells, types.int64, _emit_right)
+_differ = _binary(types.boolean, _cells, _cells, _emit_differ)
+_from_word = _binary(_cells, types.int64, types.int64, _emit_from_word)
+_word = _binary(types.int64, _cells, types.int64, lambda builder, cells, i: builder.extract_element(cells, i))
+
+
+@intrinsic
+def _invert(typing: Any, cells: Any) -> Any:
+    ones = ir.Constant(_VECTOR, [-1] * 4)
+    return _cells(_cells), lambda context, builder, signature, values: builder.xor(values[0], ones)
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+    return builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [values[1]])
+
+
+@intrinsic
+def _load(typing: Any, planes: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature, values), align=2)
+
+    return _cells(planes, types.int64), generate
+
+
+@intrinsic
+def _store(typing: Any, planes: Any, index: Any, cells: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        builder.store(values[2], _address(context, builder, signature, values), align=2)
+        return context.get_dummy_value()
+
+    return types.void(planes, types.int64, _cells), generate
+
+
+@intrinsic
+def _spread(typing: Any, out: Any, offset: Any, bits: Any) -> Any:
+    """Write the low eight bits as eight bytes of 0 or 1."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, values[0]).data
+        flags = builder.bitcast(builder.trunc(values[2], ir.IntType(8)), ir.VectorType(ir.IntType(1), 8))
+        row = builder.zext(flags, ir.VectorType(ir.IntType(8), 8))
+        builder.store(row, builder.bitcast(builder.gep(data, [values[1]]), row.type.as_pointer()), align=1)
+        return context.get_dummy_value()
+
+    return types.void(out, types.int64, types.int64), generate
+
+
+def _define(operation: Any, implementation: Any) -> None:
+    options = {"_nrt": False, "no_cfunc_wrapper": True, "forceinline": True}
+    overload(operation, jit_options=options, strict=False)(
+        lambda *kinds: implementation if kinds[0] == _cells else None
+    )
+
+
+for _operations, _implementation in [
+    ((operator.and_, operator.iand), lambda left, right: _and(left, right)),
+    ((operator.or_, operator.ior), lambda left, right: _or(left, right)),
+    ((operator.lshift, operator.ilshift), lambda cells, bits: _left(cells, bits)),
+    ((operator.rshift, operator.irshift), lambda cells, bits: _right(cells, bits)),
+    ((operator.invert,), lambda cells: _invert(cells)),
+    ((bool,), lambda cells: _differ(cells, _from_word(0, 0))),
+]:
+    for _operation in _operations:
+        _define(_operation, _implementation)
+
+
+@compiled_as(lambda planes, index: _load(planes, index))
+def load(planes: np.ndarray, index: int) -> Cells:
+    """Plane `index` of a uint16 array of shape (planes, 16), which has one number a row."""
+    return int.from_bytes(planes[index].astype("<u2").tobytes(), "little")
+
+
+@compiled_as(lambda planes, index, cells: _store(planes, index, cells))
+def store(planes: np.ndarray, index: int, cells: Cells) -> None:
+    planes[index] = np.frombuffer(cells.to_bytes(2 * ROW, "little"), "<u2")
+
+
+@compiled_as(lambda cells, index: _word(cells, index))
+def word(cells: Cells, index: int) -> int:
+    return (cells >> (64 * index)) & (2**64 - 1)
+
+
+@compiled_as(lambda: _from_word(0, 0))
+def nothing() -> Cells:
+    return 0
+
+
+@compiled_as(lambda bit: _from_word(1 << (bit & 63), bit >> 6))
+def single(bit: int) -> Cells:
+    return 1 << int(bit)
+
+
+@inline_rule
+def count(cells: Cells) -> int:
+    return count_bits(word(cells, 0)) + count_bits(word(cells, 1)) + count_bits(word(cells, 2))
+
+
+@inline_rule
+def first(cells: Cells) -> int:
+    low, middle = word(cells, 0), word(cells, 1)
+    if low:
+        return lowest_bit(low)
+    return 64 + lowest_bit(middle) if middle else 128 + lowest_bit(word(cells, 2))
+
+
+@rule
+def pick(cells: Cells, generator: np.ndarray) -> int:
+    """A uniform choice from a set that is not empty."""
+    n = below(generator, count(cells))
+    low, middle = count_bits(word(cells, 0)), count_bits(word(cells, 1))
+    index = int(n >= low) + int(n >= low + middle)
+    return 64 * index + nth_bit(word(cells, index), n - low * (index > 0) - middle * (index > 1))
+
+
+@inline_rule
+def around(cells: Cells) -> Cells:
+    """The cells and their eight neighbours, some of which may lie off the board."""
+    wide = cells | (cells << ACROSS) | (cells >> ACROSS)
+    return wide | (wide << DOWN) | (wide >> DOWN)
+
+
+@inline_rule
+def bit_of(action: int, size: int) -> int:
+    return int(action) // int(size) * ROW + int(action) % int(size)
+
+
+@inline_rule
+def action_of(bit: int, size: int) -> int:
+    return (bit >> 4) * int(size) + (bit & 15)
+
+
+@compiled_as(lambda out, offset, bits: _spread(out, offset, bits))
+def _write_eight(out: np.ndarray, offset: int, bits: int) -> None:
+    out[offset : offset + 8] = [(bits >> column) & 1 for column in range(8)]
+
+
+@inline_rule
+def mark(cells: Cells, size: int, mask: np.ndarray) -> None:
+    """Write the set into an int8 mask of actions, eight cells at a time."""
+    size = int(size)
+    pending = filled = written = last_eight = 0
+    for row in range(size):
+        bits = (word(cells, row >> 2) >> (ROW * (row & 3))) & 0xFFFF
+        pending |= bits << filled
+        filled += size
+        last_eight = (last_eight | (bits << 8)) >> size
+        while filled >= 8:
+            _write_eight(mask, written, pending)
+            pending >>= 8
+            filled -= 8
+            written += 8
+    _write_eight(mask, size * size - 8, last_eight)

@@ -1,0 +1,134 @@
+"""`expert-v0` for Dominance: plan the whole turn against a forecast of the round that follows."""
+
+import numpy as np
+
+from dino_envs.games.chance import below
+from dino_envs.games.compiling import rule
+from dino_envs.games.contract import State
+from dino_envs.games.dominance.cells import Cells, action_of, count, first, nothing, pick, single
+from dino_envs.games.dominance.lines import count_lines, lines, winning_cells
+from dino_envs.games.dominance.rules import (
+    FACTIONS,
+    NEEDED_TO_WIN,
+    POINTS,
+    PTERODACTYLS,
+    TILES_A_TURN,
+    Board,
+    board_of,
+    open_cells,
+    seat_of,
+    with_tile,
+)
+
+WIN = 1_000_000
+WORST = -100 * WIN
+FIRST_TILES_TRIED = 6
+# The worth of a line that a faction could complete with 1, 2, 3 and 4 tiles.
+LINE_WORTH = np.array([[120, 60, 30, 4], [160, 60, 8, 0], [120, 16, 0, 0]])
+FORCED_BLOCK = 60  # the worth of making a rival spend a tile on defence
+DEFENCE = 2  # how much more rivals' lines weigh for the pterodactyls' player, who wins by waiting
+
+
+@rule
+def _threats(board: Board, faction: int) -> int:
+    """How many lines `faction` could complete in its next turn."""
+    return count_lines(board, faction)[TILES_A_TURN[faction] - 1]
+
+
+@rule
+def _best_block(board: Board, blocker: int, attacker: int) -> tuple[Board, int]:
+    """The board after the tile that stops most threats, and how many are left."""
+    best, fewest = board, _threats(board, attacker)
+    untried = lines(board, attacker, TILES_A_TURN[attacker]) & open_cells(board, blocker)
+    while untried and fewest:
+        bit = first(untried)
+        untried &= ~single(bit)
+        after = with_tile(board, blocker, bit)
+        left = _threats(after, attacker)
+        if left < fewest:
+            best, fewest = after, left
+    return best, fewest
+
+
+@rule
+def _promise(state: State, board: Board) -> int:
+    """The worth of all begun lines that can be completed before the pterodactyls win."""
+    rounds_left = NEEDED_TO_WIN[PTERODACTYLS] - count(board[PTERODACTYLS])
+    waiting = seat_of(state, PTERODACTYLS) == state.player
+    total = 0
+    for faction in range(PTERODACTYLS):
+        turns = rounds_left - int(faction <= state.faction < PTERODACTYLS)
+        counts = count_lines(board, faction)
+        worth = 0
+        for index in range(min(len(counts), turns * TILES_A_TURN[faction])):
+            worth += LINE_WORTH[faction, index] * counts[index]
+        if seat_of(state, faction) == state.player:
+            total += worth * (state.players - 1)
+        else:
+            total -= worth * (DEFENCE if waiting else 1)
+    return total
+
+
+@rule
+def _forecast(state: State, board: Board) -> int:
+    """The mover's prospects once its turn is over, if everyone blocks what they can, in turn order."""
+    value = _promise(state, board)
+    spent = 0  # two bits a faction: its tiles that have gone on blocking
+    for later in range(1, FACTIONS + 1):
+        attacker = (state.faction + later) % FACTIONS
+        sign = 1 if seat_of(state, attacker) == state.player else -1
+        if attacker == PTERODACTYLS:
+            threats = int(count(board[PTERODACTYLS]) + 1 >= NEEDED_TO_WIN[PTERODACTYLS])
+        else:
+            threats = _threats(board, attacker)
+            for earlier in range(later - 1, 0, -1):
+                blocker = (state.faction + earlier) % FACTIONS
+                if seat_of(state, blocker) == seat_of(state, attacker):
+                    continue
+                while threats and (spent >> (2 * blocker)) & 3 < TILES_A_TURN[blocker]:
+                    board, threats = _best_block(board, blocker, attacker)
+                    spent += 1 << (2 * blocker)
+                    value += sign * FORCED_BLOCK
+        if threats:
+            # Sooner is surer, and a loss with fewer threats is nearer to being saved.
+            return value + sign * (WIN * (10 - later) + WIN // 20 * threats + WIN // 100 * POINTS[attacker])
+    return value
+
+
+@rule
+def _best_tile(state: State, board: Board, untried: Cells, generator: np.ndarray) -> tuple[int, int]:
+    best_bit, best, ties = -1, WORST, 0
+    while untried:
+        bit = first(untried)
+        untried &= ~single(bit)
+        value = _forecast(state, with_tile(board, np.int64(state.faction), bit))
+        if value > best:
+            best, ties = value, 0
+        if value == best:
+            ties += 1
+            if below(generator, ties) == 0:
+                best_bit = bit
+    return best_bit, best
+
+
+@rule
+def expert(state: State, memory: np.ndarray, generator: np.ndarray) -> int:
+    board, faction = board_of(state), np.int64(state.faction)
+    wins = winning_cells(board, faction, np.int64(state.tiles_left))
+    if wins:
+        return action_of(pick(wins, generator), state.width)
+
+    choice, best, tried = 0, WORST, nothing()
+    for _ in range(FIRST_TILES_TRIED if state.tiles_left > 1 else 1):
+        bit, value = _best_tile(state, board, open_cells(board, faction) & ~tried, generator)
+        if bit < 0:
+            break
+        tried |= single(bit)
+        after = with_tile(board, faction, bit)
+        for _ in range(state.tiles_left - 1):
+            if open_cells(after, faction):
+                next_bit, value = _best_tile(state, after, open_cells(after, faction), generator)
+                after = with_tile(after, faction, next_bit)
+        if value > best:
+            choice, best = bit, value
+    return action_of(choice, state.width)

@@ -1,0 +1,142 @@
+"""Lines that a faction could still complete: the vocabulary of the strategies."""
+
+from dino_envs.games.compiling import inline_rule, rule
+from dino_envs.games.dominance.cells import (
+    ACROSS,
+    DIRECTIONS,
+    DOWN,
+    FALLING,
+    RISING,
+    Cells,
+    count,
+    first,
+    nothing,
+    single,
+)
+from dino_envs.games.dominance.rules import (
+    EMPTY,
+    NEEDED_TO_WIN,
+    PLANTS,
+    PTERODACTYLS,
+    SMOTHERING_PLANTS,
+    TYRANNOSAURS,
+    Board,
+    open_cells,
+    smothered,
+    with_tile,
+)
+
+
+@inline_rule
+def _starts(own: Cells, room: Cells, direction: int, length: int) -> tuple[Cells, Cells, Cells, Cells]:
+    """Where lines start that lie within `room` and lack at most 1, 2, 3 and 4 of `own` tiles."""
+    whole, one, two, three, four, fits = own, room, room, room, room, room
+    for _ in range(length - 1):
+        own >>= direction
+        room >>= direction
+        fits &= room
+        four = (four & own) | three
+        three = (three & own) | two
+        two = (two & own) | one
+        one = (one & own) | whole
+        whole &= own
+    return one & fits, two & fits, three & fits, four & fits
+
+
+@inline_rule
+def _covered(own: Cells, room: Cells, direction: int, length: int, lacking: int) -> Cells:
+    cells = _starts(own, room, direction, length)[lacking - 1]
+    for _ in range(length - 1):
+        cells |= cells << direction
+    return cells
+
+
+@rule
+def _lines_within(own: Cells, room: Cells, length: int, lacking: int) -> Cells:
+    if count(own) + lacking < length:
+        return nothing()
+    return (
+        _covered(own, room, ACROSS, length, lacking)
+        | _covered(own, room, DOWN, length, lacking)
+        | _covered(own, room, FALLING, length, lacking)
+        | _covered(own, room, RISING, length, lacking)
+    )
+
+
+@inline_rule
+def lines(board: Board, faction: int, lacking: int) -> Cells:
+    """All cells, filled or not, of the lines that `faction` could complete with `lacking` (1 to 4) tiles."""
+    own = board[faction]
+    return _lines_within(own, own | open_cells(board, faction), NEEDED_TO_WIN[faction], lacking)
+
+
+@rule
+def count_lines(board: Board, faction: int) -> tuple[int, int, int, int]:
+    """How many lines `faction` could complete with 1, 2, 3 and 4 tiles."""
+    own = board[faction]
+    room = own | open_cells(board, faction)
+    one = two = three = four = 0
+    for direction in DIRECTIONS:
+        starts = _starts(own, room, direction, NEEDED_TO_WIN[faction])
+        one += count(starts[0])
+        two += count(starts[1])
+        three += count(starts[2])
+        four += count(starts[3])
+    return one, two, three, four
+
+
+@inline_rule
+def direct_wins(board: Board, faction: int, tiles: int) -> Cells:
+    """The cells that lead to a win within `tiles` tiles, leaving smothering aside."""
+    if faction == PTERODACTYLS:
+        last_one = count(board[PTERODACTYLS]) + 1 >= NEEDED_TO_WIN[PTERODACTYLS]
+        return open_cells(board, faction) if last_one else nothing()
+    return lines(board, faction, tiles) & ~board[faction]
+
+
+@rule
+def _smothering_wins(board: Board, tiles: int) -> Cells:
+    """Plants can also win through the cell of a tyrannosaur that they remove on the way."""
+    plants = board[PLANTS]
+    doomed = smothered(board[TYRANNOSAURS], plants, SMOTHERING_PLANTS - (tiles - 1))
+    if not doomed or not _lines_within(plants, plants | board[EMPTY] | doomed, NEEDED_TO_WIN[PLANTS], tiles):
+        return nothing()
+    untried = board[EMPTY]
+    while untried:
+        bit = first(untried)
+        untried &= ~single(bit)
+        after = with_tile(board, PLANTS, bit)
+        if lines(after, PLANTS, tiles - 1):
+            return single(bit)
+        seconds = after[EMPTY] if tiles == 3 else nothing()
+        while seconds:
+            second = first(seconds)
+            seconds &= ~single(second)
+            if lines(with_tile(after, PLANTS, second), PLANTS, 1):
+                return single(bit)
+    return nothing()
+
+
+@rule
+def winning_cells(board: Board, faction: int, tiles: int) -> Cells:
+    """Cells that start a win within `tiles` tiles. The set is empty only if there is no such win."""
+    for needed in range(1, tiles + 1):
+        cells = direct_wins(board, faction, needed)
+        if cells:
+            return cells
+    return _smothering_wins(board, tiles) if faction == PLANTS and tiles > 1 else nothing()
+
+
+@rule
+def best_lines(board: Board, faction: int) -> tuple[Cells, int]:
+    """The cells of the lines that `faction` has begun and is nearest to completing, and the tiles lacking."""
+    for lacking in range(1, NEEDED_TO_WIN[faction]):
+        cells = lines(board, faction, lacking)
+        if cells:
+            return cells, lacking
+    return nothing(), NEEDED_TO_WIN[faction]
+
+
+@inline_rule
+def prefer(choices: Cells, wish: Cells) -> Cells:
+    return choices & wish if choices & wish else choices

@@ -1,0 +1,47 @@
+"""Dominance's options, and fixed openings."""
+
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from dino_envs.errors import UserError
+from dino_envs.games.contract import Layout, Options, State
+from dino_envs.games.dominance import observation, rules
+from dino_envs.games.dominance.cells import bit_of
+from dino_envs.schema import Flag, Schema, Whole, parse
+
+
+class DominanceOptions(Options):
+    size: Annotated[Whole, Field(ge=5, le=12)] = 7
+    match: Flag = True
+    opening: Annotated[Whole, Field(ge=0, le=rules.MAX_OPENING)] = 0
+
+
+class Setup(Schema):
+    moves: Annotated[list[Whole], Field(max_length=rules.MAX_OPENING)] | None = None
+
+
+def layout(options: DominanceOptions) -> Layout:
+    games = options.players if options.match else 1
+    return Layout(
+        actions=options.size**2,
+        observation_high=observation.observation_high(options.size),
+        settings={"width": options.size, "games": games, "opening": options.opening},
+        state_high=observation.state_high(options.size),
+        symmetries=observation.symmetries(options.size),
+        status_channel=observation.STATUS,
+    )
+
+
+def arrange(options: DominanceOptions, state: State, setup: Any) -> list[int]:
+    moves = parse(Setup, setup, "setup").moves
+    if moves is not None:
+        state.opening_length = 0
+        state.opening_bits[:] = 0
+        rules.begin_game(state)
+        for number, move in enumerate(moves):
+            if not 0 <= move < options.size**2 or not rules.allows(state, move):
+                faction = rules.FACTION_NAMES[state.faction]
+                raise UserError(f"setup: moves[{number}] is {move}, where the {faction} may not place")
+            rules.extend_opening(state, bit_of(move, options.size))
+    return []

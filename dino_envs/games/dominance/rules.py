@@ -1,0 +1,252 @@
+"""The rules of Dominance."""
+
+import numpy as np
+
+from dino_envs.games.chance import mix
+from dino_envs.games.compiling import inline_rule, rule
+from dino_envs.games.contract import TERMINATED, State, state_dtype
+from dino_envs.games.dominance.cells import (
+    DIRECTIONS,
+    ROW,
+    WORDS,
+    Cells,
+    around,
+    bit_of,
+    count,
+    first,
+    load,
+    mark,
+    nothing,
+    pick,
+    single,
+    store,
+    word,
+)
+
+PLANTS, CERATOPS, TYRANNOSAURS, PTERODACTYLS, EMPTY = range(5)
+FACTIONS = 4
+FACTION_NAMES = ("plants", "ceratops", "tyrannosaurs", "pterodactyls")
+TILES_A_TURN = np.array([3, 2, 1, 1])
+NEEDED_TO_WIN = np.array([5, 4, 3, 5])  # in a line, but anywhere for the pterodactyls
+POINTS = np.array([2, 2, 3, 4])
+SMOTHERING_PLANTS = 5
+MAX_OPENING = 7
+NO_CELL = -1
+# The side that holds each faction, by the number of players.
+SIDES = np.array([[0, 0, 0, 0], [0, 0, 0, 0], [0, 1, 0, 1], [0, 1, 2, 2], [0, 1, 2, 3]])
+
+Board = tuple[Cells, Cells, Cells, Cells, Cells]  # each faction's tiles, then the empty cells
+
+DTYPE = state_dtype(
+    ("width", np.int16),  # the option `size`; a NumPy record has a `size` of its own
+    ("games", np.int16),  # in the match
+    ("opening", np.int16),  # how many tiles to draw at the start
+    ("games_left", np.int16),  # after this one
+    ("rotation", np.int16),  # seat s holds side (s + rotation) % players
+    ("faction", np.int16),
+    ("tiles_left", np.int16),
+    ("board", np.uint16, (5, ROW)),
+    ("opening_length", np.int16),
+    ("opening_bits", np.uint8, MAX_OPENING + 1),
+    # The rest is history, for pictures and reports.
+    ("last_bit", np.int16),
+    ("winning_bit", np.int16),
+    ("winning_factions", np.int8, 4),
+    ("won_board", np.uint16, (4, ROW)),
+)
+
+
+@inline_rule
+def board_of(state: State) -> Board:
+    planes = state.board
+    return load(planes, 0), load(planes, 1), load(planes, 2), load(planes, 3), load(planes, 4)
+
+
+@inline_rule
+def seat_of(state: State, faction: int) -> int:
+    seat = SIDES[state.players, faction] - state.rotation
+    return seat + state.players if seat < 0 else seat
+
+
+@inline_rule
+def open_cells(board: Board, faction: int) -> Cells:
+    """Where `faction` may place."""
+    plants, ceratops, tyrannosaurs, pterodactyls, empty = board
+    if faction == PLANTS:
+        return empty
+    if faction == CERATOPS:
+        return empty | plants
+    if faction == TYRANNOSAURS:
+        return empty | ceratops
+    return empty & around(plants | ceratops | tyrannosaurs | pterodactyls)
+
+
+@rule
+def smothered(tyrannosaurs: Cells, plants: Cells, needed: int) -> Cells:
+    """The tyrannosaurs with at least `needed` adjacent plants."""
+    found = nothing()
+    if count(plants) >= needed:
+        while tyrannosaurs:
+            one = single(first(tyrannosaurs))
+            tyrannosaurs &= ~one
+            if count(around(one) & plants) >= needed:
+                found |= one
+    return found
+
+
+@inline_rule
+def with_tile(board: Board, faction: int, bit: int) -> Board:
+    plants, ceratops, tyrannosaurs, pterodactyls, empty = board
+    tile = single(bit)
+    empty &= ~tile
+    if faction == PLANTS:
+        removed = smothered(tyrannosaurs, plants | tile, SMOTHERING_PLANTS)
+        return plants | tile, ceratops, tyrannosaurs & ~removed, pterodactyls, empty | removed
+    if faction == CERATOPS:
+        return plants & ~tile, ceratops | tile, tyrannosaurs, pterodactyls, empty
+    if faction == TYRANNOSAURS:
+        return plants, ceratops & ~tile, tyrannosaurs | tile, pterodactyls, empty
+    return plants, ceratops, tyrannosaurs, pterodactyls | tile, empty
+
+
+@inline_rule
+def line_starts(tiles: Cells, direction: int, length: int) -> Cells:
+    for _ in range(length - 1):
+        tiles &= tiles >> direction
+    return tiles
+
+
+@inline_rule
+def has_won(tiles: Cells, faction: int) -> bool:
+    if count(tiles) < NEEDED_TO_WIN[faction]:
+        return False
+    if faction == PTERODACTYLS:
+        return True
+    starts = nothing()
+    for direction in DIRECTIONS:
+        starts |= line_starts(tiles, direction, NEEDED_TO_WIN[faction])
+    return bool(starts)
+
+
+@inline_rule
+def _place(state: State, bit: int) -> Board:
+    board = with_tile(board_of(state), state.faction, bit)
+    for plane in range(len(board)):
+        store(state.board, plane, board[plane])
+    state.last_bit = bit
+    return board
+
+
+@inline_rule
+def _next_tile(state: State, board: Board) -> None:
+    """Move on to the next tile that has a legal cell."""
+    state.tiles_left -= 1
+    while state.tiles_left == 0 or not open_cells(board, state.faction):
+        state.faction = (state.faction + 1) % FACTIONS
+        state.tiles_left = TILES_A_TURN[state.faction]
+    state.player = seat_of(state, state.faction)
+
+
+@rule
+def _place_opening_tile(state: State, bit: int) -> None:
+    _next_tile(state, _place(state, bit))
+
+
+@rule
+def begin_game(state: State) -> None:
+    for plane in range(FACTIONS):
+        store(state.board, plane, nothing())
+    for row in range(state.width):
+        state.board[EMPTY, row] = (1 << state.width) - 1
+    state.faction = PLANTS
+    state.tiles_left = TILES_A_TURN[PLANTS]
+    state.player = seat_of(state, PLANTS)
+    state.last_bit = NO_CELL
+    for tile in range(state.opening_length):
+        _place_opening_tile(state, np.int64(state.opening_bits[tile]))
+
+
+@rule
+def extend_opening(state: State, bit: int) -> None:
+    state.opening_bits[state.opening_length] = bit
+    state.opening_length += 1
+    _place_opening_tile(state, bit)
+
+
+@rule
+def start(state: State, generator: np.ndarray) -> None:
+    state.games_left = state.games - 1
+    begin_game(state)
+    for _ in range(state.opening):
+        extend_opening(state, pick(open_cells(board_of(state), state.faction), generator))
+
+
+@rule
+def end_match(state: State) -> None:
+    state.status = TERMINATED
+    most = 0
+    for seat in range(state.players):
+        most = max(most, state.points[seat])
+    for seat in range(state.players):
+        state.winners |= int(state.points[seat] == most) << seat
+
+
+@rule
+def _end_game(state: State) -> None:
+    state.points[state.player] += POINTS[state.faction]
+    state.winning_factions[state.games - 1 - state.games_left] = state.faction
+    state.winning_bit = state.last_bit
+    for plane in range(FACTIONS):
+        store(state.won_board, plane, load(state.board, plane))
+    if state.games_left == 0:
+        end_match(state)
+    else:
+        state.games_left -= 1
+        state.rotation = (state.rotation + 1) % state.players
+        begin_game(state)
+
+
+@rule
+def play(state: State, action: int) -> None:
+    board = _place(state, bit_of(action, state.width))
+    if has_won(load(state.board, state.faction), state.faction):
+        _end_game(state)
+    else:
+        _next_tile(state, board)
+
+
+@inline_rule
+def allows(state: State, action: int) -> bool:
+    return bool(open_cells(board_of(state), state.faction) & single(bit_of(action, state.width)))
+
+
+@inline_rule
+def legal(state: State, mask: np.ndarray) -> None:
+    mark(open_cells(board_of(state), state.faction), state.width, mask)
+
+
+@inline_rule
+def stage(state: State) -> int:
+    return state.games_left
+
+
+@rule
+def public_key(state: State) -> int:
+    key = 0
+    for number in (state.status, state.games_left, state.rotation, state.faction, state.tiles_left):
+        key = 4 * key + int(number)
+    for seat in range(state.players):
+        key = 32 * key + int(state.points[seat])
+    total = 0
+    for plane in range(FACTIONS):
+        for index in range(WORDS):
+            total ^= mix(word(load(state.board, plane), index), WORDS * plane + index)
+    return mix(total, key)
+
+
+@rule
+def key(state: State) -> int:
+    total = public_key(state)
+    for tile in range(state.opening_length if state.games_left else 0):
+        total = mix(total, state.opening_bits[tile])
+    return total

@@ -1,0 +1,76 @@
+"""`greedy-v0` for Gigantosaurus: walk to known items and unseen tokens, keep off bullies, flip everything."""
+
+import numpy as np
+
+from dino_envs.games.bits import count_bits, highest_bit, lowest_bit
+from dino_envs.games.chance import below
+from dino_envs.games.compiling import inline_rule
+from dino_envs.games.contract import State
+from dino_envs.games.gigantosaurus.rules import (
+    ALL_SLOTS,
+    ANTICLOCKWISE,
+    CLIMB_OFF,
+    CLOCKWISE,
+    END_TURN,
+    FLIP,
+    FOOTPRINTS,
+    HE_MOVED,
+    HIDING,
+    RIDER_CHOOSES,
+    ROLL,
+    SLOTS,
+    SPACES,
+    ahead,
+    items_of,
+    known_to,
+    tokens_at,
+)
+
+FIRST_SLOTS = ALL_SLOTS // 3
+SHUNNED = -1000
+
+
+@inline_rule
+def whole_spaces(tokens: int) -> int:
+    """The tokens, and the other slot of each."""
+    return ((tokens | tokens >> 1) & FIRST_SLOTS) * 3
+
+
+@inline_rule
+def _distance(space: int, tokens: int) -> int:
+    """Steps to the nearest other space that has one of the tokens."""
+    shift = SLOTS * space
+    seen_from_here = (tokens >> shift | tokens << (SPACES * SLOTS - shift)) & ALL_SLOTS & ~3
+    clockwise = lowest_bit(seen_from_here | 1 << (SPACES * SLOTS)) >> 1
+    anticlockwise = SPACES - (highest_bit(seen_from_here | 1) >> 1)
+    return min(clockwise, anticlockwise)
+
+
+@inline_rule
+def _landing(space: int, own: int, unseen: int, blocked: int) -> int:
+    here = tokens_at(space)
+    if blocked & here:
+        return SHUNNED
+    return 100 * count_bits(own & here) + 20 * count_bits(unseen & here) - _distance(space, own | unseen)
+
+
+@inline_rule
+def greedy(state: State, memory: np.ndarray, generator: np.ndarray) -> int:
+    """Reads only what the mover knows, so playouts can run it on a whole state."""
+    seat, phase = state.player, state.phase
+    space, known = int(state.spaces[seat]), known_to(state, seat)
+    if phase == RIDER_CHOOSES:
+        return ROLL
+    blocked = whole_spaces(int(state.bullies & state.face_up))
+    own = items_of(state, seat) & known & ~blocked
+    unseen = int(state.face_down) & ~known & ~blocked
+    if phase == FOOTPRINTS:
+        onward = 2 * _landing(ahead(space, state.roll), own, unseen, blocked) + below(generator, 2)
+        back = 2 * _landing(ahead(space, -state.roll), own, unseen, blocked)
+        if max(onward, back) < -2 * _distance(space, own | unseen):
+            return END_TURN
+        return CLOCKWISE if onward > back else ANTICLOCKWISE
+    if phase == HE_MOVED:
+        return CLIMB_OFF if state.rider == seat and (own | unseen) & tokens_at(space) else END_TURN
+    wanted = own & tokens_at(space) or unseen & tokens_at(space)
+    return FLIP + (lowest_bit(wanted) & 1) if wanted and phase != HIDING else END_TURN

@@ -1,0 +1,196 @@
+"""What a seat sees: a row for each space, clockwise from its own. docs/gigantosaurus.md has the table.
+
+Items are told apart only by whose they are, since nothing else about them bears on the game.
+"""
+
+import numpy as np
+
+from dino_envs.games.bits import count_bits, lowest_bit
+from dino_envs.games.compiling import inline_rule, rule
+from dino_envs.games.contract import MAX_PLAYERS, RUNNING, TERMINATED, TRUNCATED, State, Symmetries
+from dino_envs.games.gigantosaurus.rules import (
+    ACTIONS,
+    ALL_SLOTS,
+    BOOKS,
+    FACES,
+    FLIP,
+    FOOTPRINTS,
+    HIDE,
+    HOME,
+    NOBODY,
+    SLOTS,
+    SPACES,
+    ahead,
+    draw_tokens,
+    items_of,
+    known_to,
+)
+
+# Columns of one slot. 0 to 3 are the items of the observer and of the seats after it.
+UNOWNED, BULLY, UNKNOWN, HIDDEN = range(4, 8)
+SLOT_COLUMNS = 8
+# Columns after the slots.
+RIVALS = SLOTS * SLOT_COLUMNS  # three of them
+GIANT, HOME_COLUMN, TURN, SEATS, RULES = range(RIVALS + 3, RIVALS + 8)
+COLUMNS = RULES + 1
+# Rows of the last three columns, which hold no spaces.
+PHASE_ROWS, ROLL_ROWS, MOVER_ROWS, PHASES = 0, 6, 9, 6  # TURN
+LEFT_ROWS, RIDER_ROWS, SIZE_ROWS, UNKNOWN_BULLIES_ROW = 0, 4, 8, 11  # SEATS
+DIE_ROWS, ADVANCED_ROW, FORGETS_ROW = 0, 4, 5  # RULES
+CLOCK_COLUMNS = 2
+
+
+def observation_high() -> np.ndarray:
+    high = np.ones((SPACES, COLUMNS), np.int8)
+    high[LEFT_ROWS : LEFT_ROWS + MAX_PLAYERS, SEATS] = 7
+    high[UNKNOWN_BULLIES_ROW, SEATS] = 12
+    high[DIE_ROWS : DIE_ROWS + 4, RULES] = FACES - 1
+    return high
+
+
+def state_high() -> np.ndarray:
+    recalled = np.full((SPACES, SLOTS), 2**MAX_PLAYERS - 1, np.int8)
+    return np.hstack([observation_high(), recalled, np.ones((SPACES, CLOCK_COLUMNS), np.int8)])
+
+
+def symmetries() -> Symmetries:
+    """The two slots can trade places. The ring has no mirror image, as he only goes clockwise."""
+    entries = np.arange(SPACES * COLUMNS).reshape(SPACES, COLUMNS)
+    swapped = entries.copy()
+    swapped[:, :RIVALS] = np.roll(entries[:, :RIVALS], SLOT_COLUMNS, axis=1)
+    actions = [*range(FLIP), FLIP + 1, FLIP, HIDE + 1, HIDE]
+    return Symmetries(np.array([entries.ravel(), swapped.ravel()]), np.array([range(ACTIONS), actions]))
+
+
+@inline_rule
+def _seat_after(state: State, seat: int, offset: int) -> int:
+    return seat + offset - state.players * (seat + offset >= state.players)
+
+
+@inline_rule
+def _write(state: State, seat: int, known: int, out: np.ndarray) -> None:
+    origin = int(state.spaces[seat])
+    on_table = int(state.face_down | state.face_up)
+    # Three bit planes spell each token's column, so that the loop below needs no branch.
+    unknown = on_table & ~known
+    ones, twos, fours = int(state.bullies) & known, unknown, on_table
+    for offset in range(state.players):
+        other = _seat_after(state, seat, offset)
+        items = items_of(state, other) & known
+        ones |= items * (offset & 1)
+        twos |= items * (offset >> 1)
+        fours &= ~items
+        out[LEFT_ROWS + offset, SEATS] = state.book_size - state.points[other]
+        out[RIDER_ROWS + offset, SEATS] = state.rider == other
+        out[MOVER_ROWS + offset, TURN] = state.player == other and state.status == RUNNING
+        if offset:
+            out[ahead(state.spaces[other], -origin), RIVALS + offset - 1] = 1
+    for token in range(SPACES * SLOTS):
+        column = (ones >> token) & 1 | ((twos >> token) & 1) << 1 | ((fours >> token) & 1) << 2
+        out[ahead(token >> 1, -origin), SLOT_COLUMNS * (token & 1) + column] = (on_table >> token) & 1
+    hidden = int(state.face_down) & known
+    while hidden:
+        token = lowest_bit(hidden)
+        out[ahead(token >> 1, -origin), SLOT_COLUMNS * (token & 1) + HIDDEN] = 1
+        hidden &= hidden - 1
+
+    out[ahead(state.giant, -origin), GIANT] = 1
+    out[ahead(HOME, -origin), HOME_COLUMN] = 1
+    if state.status == RUNNING:
+        out[PHASE_ROWS + state.phase, TURN] = 1
+        if state.phase == FOOTPRINTS:
+            out[ROLL_ROWS + state.roll - 1, TURN] = 1
+    out[SIZE_ROWS + state.players - 2, SEATS] = 1
+    out[UNKNOWN_BULLIES_ROW, SEATS] = count_bits(state.bullies & state.face_down)
+    for face in range(FACES):
+        out[DIE_ROWS + state.die[face], RULES] += 1
+    out[ADVANCED_ROW, RULES] = state.advanced
+    out[FORGETS_ROW, RULES] = not state.recall
+
+
+@inline_rule
+def observe(state: State, seat: int, out: np.ndarray) -> None:
+    _write(state, seat, known_to(state, seat), out)
+
+
+@rule
+def reveal(state: State, out: np.ndarray) -> None:
+    """Seat 0's view with every token known, then who recalls each token, and the turns left in binary."""
+    _write(state, 0, ALL_SLOTS, out)
+    for token in range(SPACES * SLOTS):
+        row = ahead(token >> 1, -state.spaces[0])
+        for seat in range(state.players):
+            out[row, COLUMNS + (token & 1)] |= ((int(state.recalled[seat]) >> token) & 1) << seat
+    for digit in range(SPACES * CLOCK_COLUMNS):
+        out[digit % SPACES, COLUMNS + SLOTS + digit // SPACES] = ((state.max_turns - state.turns) >> digit) & 1
+
+
+@inline_rule
+def _marked_row(observation: np.ndarray, column: int, first: int, rows: int) -> int:
+    """Which of `rows` rows is marked, counted from `first`, or -1."""
+    marked = -1
+    for row in range(rows):
+        marked = row if observation[first + row, column] else marked
+    return marked
+
+
+@inline_rule
+def _tokens_in(observation: np.ndarray, column: int, origin: int) -> int:
+    tokens = 0
+    for row in range(SPACES):
+        pair = observation[row, column] & 1 | (observation[row, SLOT_COLUMNS + column] & 1) << 1
+        tokens |= int(pair) << (SLOTS * row)
+    shift = SLOTS * origin
+    return (tokens << shift | tokens >> (SPACES * SLOTS - shift)) & ALL_SLOTS
+
+
+@rule
+def restore(state: State, seat: int, observation: np.ndarray) -> None:
+    """Seat `s` gets book `s`. Unknown tokens belong to no set until `guess` deals them."""
+    origin = ahead(HOME, -_marked_row(observation, HOME_COLUMN, 0, SPACES))
+    state.giant = ahead(origin, _marked_row(observation, GIANT, 0, SPACES))
+    state.bullies = _tokens_in(observation, BULLY, origin)
+    state.items[BOOKS - 1] = _tokens_in(observation, UNOWNED, origin)
+    state.rider = NOBODY
+    known = state.bullies | state.items[BOOKS - 1]
+    hidden = _tokens_in(observation, HIDDEN, origin)
+    for offset in range(state.players):
+        other = _seat_after(state, seat, offset)
+        state.books[other] = other
+        state.items[other] = _tokens_in(observation, offset, origin)
+        known |= state.items[other]
+        state.recalled[other] = hidden
+        state.points[other] = state.book_size - (observation[LEFT_ROWS + offset, SEATS] & 7)
+        state.winners |= int(state.points[other] == state.book_size) << other
+        distance = _marked_row(observation, RIVALS + offset - 1, 0, SPACES) if offset else 0
+        state.spaces[other] = ahead(origin, distance)
+        if observation[RIDER_ROWS + offset, SEATS]:
+            state.rider = other
+        if observation[MOVER_ROWS + offset, TURN]:
+            state.player = other
+    state.face_up = known & ~hidden
+    state.face_down = hidden | _tokens_in(observation, UNKNOWN, origin)
+    state.unplaced_bullies = observation[UNKNOWN_BULLIES_ROW, SEATS]
+    state.roll = _marked_row(observation, TURN, ROLL_ROWS, 3) + 1
+    state.phase = max(_marked_row(observation, TURN, PHASE_ROWS, PHASES), 0)
+    if not observation[PHASE_ROWS + state.phase, TURN]:
+        state.status = TERMINATED if state.winners else TRUNCATED
+
+
+@inline_rule
+def unknown_items(state: State, seat: int) -> int:
+    """How many of a seat's items a restored state has no place for."""
+    return int(state.book_size - state.points[seat]) - count_bits(items_of(state, seat))
+
+
+@rule
+def guess(state: State, seat: int, generator: np.ndarray) -> None:
+    undealt = int(state.face_down & ~state.recalled[seat])
+    for other in range(state.players):
+        drawn = draw_tokens(undealt, unknown_items(state, other), generator)
+        state.items[other] |= drawn
+        undealt &= ~drawn
+    drawn = draw_tokens(undealt, state.unplaced_bullies, generator)
+    state.bullies |= drawn
+    state.unplaced_bullies = 0
+    state.items[BOOKS - 1] |= undealt & ~drawn

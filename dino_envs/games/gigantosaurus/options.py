@@ -1,0 +1,88 @@
+"""Gigantosaurus's options, and fixed deals."""
+
+from typing import Annotated, Any
+
+from pydantic import Field, field_validator
+
+from dino_envs.errors import UserError
+from dino_envs.games.contract import Layout, Options, State
+from dino_envs.games.gigantosaurus import expert, observation, rules
+from dino_envs.schema import Flag, Schema, Whole, parse
+
+BULLY = -1
+
+
+class GigantosaurusOptions(Options):
+    advanced: Flag = False
+    recall: Flag = True
+    lair: Annotated[Whole, Field(ge=1, le=rules.SPACES - 1)] = 8
+    bullies: Whole = 4
+    die: tuple[Annotated[Whole, Field(ge=0, le=3)], ...] = (1, 1, 2, 2, 0, 0)
+    max_turns: Annotated[Whole, Field(ge=1, lt=2**32)] = 2000
+
+    @field_validator("bullies")
+    @classmethod
+    def _leave_four_equal_books(cls, bullies: int) -> int:
+        if bullies not in (0, 4, 8, 12):
+            raise ValueError(f"should be 0, 4, 8 or 12, not {bullies}")
+        return bullies
+
+    @field_validator("die")
+    @classmethod
+    def _move_everyone(cls, die: tuple[int, ...]) -> tuple[int, ...]:
+        if len(die) != rules.FACES or all(die) or not any(die):
+            raise ValueError("should list six faces, with at least one 0 and one other face")
+        return die
+
+
+class Setup(Schema):
+    tokens: list[Whole] | None = None
+    books: list[Whole] | None = None
+    rolls: list[Whole] | None = None
+
+
+def layout(options: GigantosaurusOptions) -> Layout:
+    recall = options.recall or not options.advanced
+    return Layout(
+        actions=rules.ACTIONS,
+        observation_high=observation.observation_high(),
+        settings={
+            "lair": options.lair,
+            "book_size": (rules.TOKENS - options.bullies) // rules.BOOKS,
+            "advanced": options.advanced,
+            "recall": recall,
+            "die": sorted(options.die),
+            "max_turns": options.max_turns,
+        },
+        state_high=observation.state_high(),
+        symmetries=observation.symmetries(),
+        memory=0 if recall else expert.MEMORY,
+    )
+
+
+def arrange(options: GigantosaurusOptions, state: State, setup: Any) -> list[int]:
+    given = parse(Setup, setup, "setup")
+    if given.tokens is not None:
+        _lay_tokens(options, state, given.tokens)
+    if given.books is not None:
+        if len(given.books) != options.players or len(set(given.books) & {0, 1, 2, 3}) != options.players:
+            raise UserError(f"setup: books should give each of {options.players} seats its own book, 0 to 3")
+        state.books[: options.players] = given.books
+    faces = sorted(options.die)
+    for number, face in enumerate(given.rolls or ()):
+        if face not in faces:
+            raise UserError(f"setup: rolls[{number}] is {face}, which is not on the die {options.die}")
+    return [faces.index(face) for face in given.rolls or ()]
+
+
+def _lay_tokens(options: GigantosaurusOptions, state: State, tokens: list[int]) -> None:
+    items = rules.TOKENS - options.bullies
+    if sorted(tokens) != [BULLY] * options.bullies + list(range(items)):
+        raise UserError(
+            f"setup: tokens should hold each item from 0 to {items - 1} once, "
+            f"and -1 for each of the {options.bullies} bullies"
+        )
+    slots = [1 << slot for slot in range(rules.SPACES * rules.SLOTS) if state.face_down >> slot & 1]
+    state.bullies = sum(slot for slot, token in zip(slots, tokens) if token == BULLY)
+    for book in range(rules.BOOKS):
+        state.items[book] = sum(slot for slot, token in zip(slots, tokens) if token // state.book_size == book)

@@ -1,0 +1,24 @@
+"""Gigantosaurus's advice to tree search."""
+
+import numpy as np
+
+from dino_envs.games.chance import below
+from dino_envs.games.compiling import rule
+from dino_envs.games.contract import RUNNING, TERMINATED, State
+from dino_envs.games.gigantosaurus.greedy import greedy
+from dino_envs.games.gigantosaurus.rules import FACES, play, resolve
+
+MAX_STEPS = 300  # longer races are rare, and count as ties
+
+
+@rule
+def playout(state: State, generator: np.ndarray, shares: np.ndarray) -> None:
+    """Everyone plays as `greedy` does."""
+    for _ in range(MAX_STEPS):
+        if state.status != RUNNING:
+            break
+        play(state, greedy(state, shares, generator))
+        if state.chance:
+            resolve(state, below(generator, FACES))
+    for seat in range(state.players):
+        shares[seat] = (state.winners >> seat) & 1 if state.status == TERMINATED else 1 / state.players

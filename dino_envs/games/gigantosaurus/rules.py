@@ -1,0 +1,251 @@
+"""The rules of Gigantosaurus.
+
+A set of tokens is an integer with bit `2 * space + slot` for each of them.
+"""
+
+import numpy as np
+
+from dino_envs.games.bits import count_bits, nth_bit
+from dino_envs.games.chance import below, mix
+from dino_envs.games.compiling import inline_rule, rule
+from dino_envs.games.contract import MAX_PLAYERS, RUNNING, TERMINATED, TRUNCATED, State, state_dtype
+
+SPACES, SLOTS, TOKENS, BOOKS, FACES = 16, 2, 28, 4, 6
+HOME = 0
+STRIDE = 3  # how far Gigantosaurus goes
+HIS_FOOTPRINT = 0
+NOBODY = -1
+ALL_SLOTS = 2 ** (SPACES * SLOTS) - 1
+
+END_TURN, ROLL, CLOCKWISE, ANTICLOCKWISE, CLIMB_ON, CLIMB_OFF = range(6)
+FLIP, HIDE = 6, 8  # plus the slot
+ACTIONS = 10
+
+# What the mover may do next. WALKED_UP is a landing from which one may still climb on.
+RIDER_CHOOSES, FOOTPRINTS, HE_MOVED, LANDED, WALKED_UP, HIDING = range(6)
+
+DTYPE = state_dtype(
+    ("lair", np.int16),
+
+    ("book_size", np.int16),
+    ("advanced", np.bool_),
+    ("recall", np.bool_),
+    ("die", np.int8, FACES),  # in ascending order
+    ("max_turns", np.int64),
+    ("turns", np.int64),
+    ("phase", np.int16),
+    ("roll", np.int16),
+    ("giant", np.int16),
+    ("rider", np.int16),
+    ("spaces", np.int8, MAX_PLAYERS),
+    ("books", np.int8, MAX_PLAYERS),
+    ("face_down", np.int64),
+    ("face_up", np.int64),
+    ("bullies", np.int64),
+    ("unplaced_bullies", np.int16),  # only in a state restored from an observation
+    ("items", np.int64, BOOKS),  # those still on the table, by book
+    ("recalled", np.int64, MAX_PLAYERS),  # hidden items that are still in a seat's observation
+)
+
+
+@inline_rule
+def tokens_at(space: int) -> int:
+    return 3 << (SLOTS * int(space))
+
+
+@inline_rule
+def items_of(state: State, seat: int) -> int:
+    return int(state.items[state.books[seat]])
+
+
+@inline_rule
+def known_to(state: State, seat: int) -> int:
+    return int(state.face_up | state.recalled[seat])
+
+
+@inline_rule
+def ahead(space: int, steps: int) -> int:
+    return (int(space) + int(steps)) & (SPACES - 1)
+
+
+@inline_rule
+def draw_tokens(tokens: int, number: int, generator: np.ndarray) -> int:
+    """A random subset of `tokens` of the given size, or all of them if there are too few."""
+    drawn = 0
+    remaining = count_bits(tokens)
+    for taken in range(min(number, remaining)):
+        drawn |= 1 << nth_bit(tokens & ~drawn, below(generator, remaining - taken))
+    return drawn
+
+
+@inline_rule
+def begin_turn(state: State) -> None:
+    state.phase = RIDER_CHOOSES
+    if state.rider != state.player:
+        state.chance = FACES
+
+
+@rule
+def start(state: State, generator: np.ndarray) -> None:
+    undealt = ALL_SLOTS & ~tokens_at(HOME) & ~tokens_at(state.lair)
+    state.face_down = undealt
+    for book in range(BOOKS):
+        state.items[book] = draw_tokens(undealt, state.book_size, generator)
+        undealt &= ~int(state.items[book])
+    state.bullies = undealt
+    books = 2**BOOKS - 1
+    for seat in range(state.players):
+        book = nth_bit(books, below(generator, BOOKS - seat))
+        state.books[seat] = book
+        books &= ~(1 << book)
+    state.giant = state.lair
+    state.rider = NOBODY
+    begin_turn(state)
+
+
+@inline_rule
+def _remove(state: State, tokens: int) -> None:
+    state.face_up &= ~tokens
+    state.bullies &= ~tokens
+    state.items[state.books[state.player]] &= ~tokens
+
+
+@inline_rule
+def resolve(state: State, face: int) -> None:
+    state.chance = 0
+    state.roll = state.die[face]
+    if state.roll != HIS_FOOTPRINT:
+        state.phase = FOOTPRINTS
+        return
+    state.phase = HE_MOVED
+    state.giant = ahead(state.giant, STRIDE)
+    if state.rider != NOBODY:
+        state.spaces[state.rider] = state.giant
+    _remove(state, state.face_up & state.bullies & tokens_at(state.giant))
+
+
+@inline_rule
+def legal_actions(state: State) -> int:
+    """One bit for each action."""
+    space, phase = int(state.spaces[state.player]), state.phase
+    riding = state.rider == state.player
+    actions = 1 << END_TURN
+    if phase == RIDER_CHOOSES:
+        actions |= 1 << ROLL
+    elif phase == FOOTPRINTS:
+        actions |= 1 << CLOCKWISE | 1 << ANTICLOCKWISE
+        actions |= 1 << CLIMB_OFF if riding else int(space == state.giant) << CLIMB_ON
+    elif phase == HE_MOVED:
+        passed_by = ahead(state.giant, -space) < STRIDE
+        actions |= 1 << CLIMB_OFF if riding else int(passed_by) << CLIMB_ON
+    elif phase != HIDING:
+        actions |= ((int(state.face_down) >> (SLOTS * space)) & 3) << FLIP
+        actions |= int(phase == WALKED_UP) << CLIMB_ON
+    if state.advanced and not riding:
+        actions |= ((int(state.face_up & ~state.bullies) >> (SLOTS * space)) & 3) << HIDE
+    return actions
+
+
+@inline_rule
+def _face(state: State, tokens: int) -> bool:
+    """Meet face-up tokens on landing or flipping. Return whether the turn goes on."""
+    if tokens & state.bullies:
+        state.spaces[state.player] = HOME
+        return False
+    own = tokens & items_of(state, state.player)
+    _remove(state, own)
+    state.points[state.player] += count_bits(own)
+    if state.points[state.player] >= state.book_size:
+        state.status = TERMINATED
+        state.winners = 1 << state.player
+    return True
+
+
+@inline_rule
+def _act(state: State, action: int) -> bool:
+    """Return whether the turn goes on."""
+    seat = state.player
+    space = int(state.spaces[seat])
+    if action == END_TURN:
+        return False
+    if action == CLIMB_ON:
+        state.spaces[seat] = state.giant
+        state.rider = seat
+        return False
+    if action < FLIP:
+        if state.rider == seat:
+            state.rider = NOBODY
+        state.phase = LANDED
+        if action != CLIMB_OFF:
+            space = ahead(space, state.roll if action == CLOCKWISE else -state.roll)
+            state.spaces[seat] = space
+            state.phase = WALKED_UP if space == state.giant else LANDED
+        return _face(state, int(state.face_up) & tokens_at(space))
+    token = 1 << (SLOTS * space + (action & 1))
+    state.face_down ^= token
+    state.face_up ^= token
+    for other in range(state.players):
+        state.recalled[other] = state.recalled[other] & ~token | (token if action >= HIDE else 0)
+    if action >= HIDE:
+        state.phase = HIDING
+        return True
+    return _face(state, token)
+
+
+@inline_rule
+def play(state: State, action: int) -> None:
+    if not state.recall:
+        state.recalled[state.player] = 0
+    if action == ROLL:
+        state.chance = FACES
+        return
+    goes_on = _act(state, int(action))
+    if state.status != RUNNING or (goes_on and legal_actions(state) != 1 << END_TURN):
+        return
+    state.turns += 1
+    if state.turns >= state.max_turns:
+        state.status = TRUNCATED
+        return
+    state.player = state.player + 1 if state.player + 1 < state.players else 0
+    begin_turn(state)
+
+
+@inline_rule
+def allows(state: State, action: int) -> bool:
+    return (legal_actions(state) >> int(action)) & 1 == 1
+
+
+@inline_rule
+def legal(state: State, mask: np.ndarray) -> None:
+    actions = legal_actions(state)
+    for action in range(ACTIONS):
+        mask[action] = (actions >> action) & 1
+
+
+@inline_rule
+def _key_of(state: State, visible: int) -> int:
+    roll = state.roll if state.phase == FOOTPRINTS else 0
+    table = 0
+    for number in (state.status, state.chance, state.player, state.phase, state.giant):
+        table = 16 * table + int(number)
+    table = 64 * table + 8 * int(roll) + int(state.rider) + 1
+    for seat in range(state.players):
+        table = 128 * table + 8 * int(state.spaces[seat]) + int(state.points[seat])
+    total = mix(table, 0) ^ mix(state.face_down, 1) ^ mix(state.face_up, 2)
+    total ^= mix(visible, 3) ^ mix(state.bullies & visible, 4)
+    for seat in range(state.players):
+        total ^= mix(items_of(state, seat) & visible, 5 + seat)
+    return total
+
+
+@rule
+def public_key(state: State) -> int:
+    return _key_of(state, known_to(state, state.player))
+
+
+@rule
+def key(state: State) -> int:
+    total = _key_of(state, ALL_SLOTS)
+    for seat in range(state.players):
+        total = mix(total, state.recalled[seat])
+    return total
