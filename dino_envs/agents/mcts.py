@@ -60,7 +60,7 @@ def _new_tree(game: Game, simulations: int) -> Tree:
 
 
 @inline_rule
-def _slot(table: np.ndarray, key: int) -> int:
+def find_slot(table: np.ndarray, key: int) -> int:
     """The key's slot, claimed if it is new. The table is never more than half full."""
     slot = mix(key, 0) & (len(table) - 1)
     while table[slot, NODE] != 0 and table[slot, KEY] != key:
@@ -132,7 +132,7 @@ def _search_kernel(spec: GameSpec) -> Callable[..., None]:
             advance(state, action, tree.generator)
             if state.status != RUNNING or stage(state) != first_stage or depth == MAX_DEPTH:
                 break
-            slot = _slot(tree.table, public_key(state, tree.spare_observation))
+            slot = find_slot(tree.table, public_key(state, tree.spare_observation))
             node = tree.table[slot, NODE]
             if node == -PLAYOUTS_BEFORE_EXPANDING and nodes < len(tree.visits):
                 node = tree.table[slot, NODE] = nodes

@@ -55,3 +55,9 @@ def seed_key(seed: int | None) -> int:
         return secrets.randbits(62)
     words = np.random.SeedSequence(whole_number("seed", seed, 0)).generate_state(1, np.uint64)
     return int(words[0]) >> 2
+
+
+def gumbel_noise(keys: np.ndarray, actions: int) -> np.ndarray:
+    """Noise of shape (rows, actions). Added to logits, it makes their argmax a sample of the policy."""
+    uniform = ((mix_arrays(keys[:, None], np.arange(actions)) >> 10) + 0.5) / 2**52
+    return -np.log(-np.log(uniform))

@@ -46,6 +46,15 @@ class Symmetries:
     observations: np.ndarray
     actions: np.ndarray
 
+    def of_observations(self, observations: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """Each row under its own symmetry."""
+        flat = observations.reshape(len(observations), -1)
+        return np.take_along_axis(flat, self.observations[chosen], axis=1).reshape(observations.shape)
+
+    def of_actions(self, by_action: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """The same for masks or policies."""
+        return np.take_along_axis(by_action, self.actions[chosen], axis=1)
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -58,11 +67,12 @@ class Layout:
     symmetries: Symmetries | None = None
     status_channel: int | None = None  # a channel that holds no picture of the board
     memory: int = 0  # bytes that the expert keeps between its moves
+    feature_planes: int = 0  # how many `features` writes
 
 
 @dataclass(frozen=True, eq=False)
 class GameSpec:
-    """A game. The functions from `start` to `appraise` are compiled; output arrays come zeroed."""
+    """A game. The functions from `start` to `features` are compiled; output arrays come zeroed."""
 
     id: str
     dtype: np.dtype
@@ -87,6 +97,7 @@ class GameSpec:
     playout: Callable[..., None] | None = None  # (state, generator, shares): estimate each seat's win share
     stage: Callable[..., int] | None = None  # (state): `mcts` stops where this changes...
     appraise: Callable[..., None] | None = None  # ...and asks this, as it would `playout`
+    features: Callable[..., None] | None = None  # (restored state, planes): input for convolutions
 
     options: type[Options] = Options
     tournament_options: Mapping[str, Any] = field(default_factory=dict)  # defaults when agents are rated

@@ -1,7 +1,7 @@
 """Dominance: four factions build lines and eat each other."""
 
 from dino_envs.games.contract import GameSpec
-from dino_envs.games.dominance import expert, greedy, observation, options, playout, rules, text
+from dino_envs.games.dominance import expert, features, greedy, observation, options, playout, rules, text
 
 SPEC = GameSpec(
     id="dominance-v0",
@@ -23,6 +23,7 @@ SPEC = GameSpec(
     playout=playout.playout,
     stage=rules.stage,
     appraise=playout.appraise,
+    features=features.features,
     options=options.DominanceOptions,
     tournament_options={"opening": 3},
     arrange=options.arrange,

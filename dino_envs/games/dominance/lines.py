@@ -28,7 +28,7 @@ from dino_envs.games.dominance.rules import (
 
 
 @inline_rule
-def _starts(own: Cells, room: Cells, direction: int, length: int) -> tuple[Cells, Cells, Cells, Cells]:
+def starts_lacking(own: Cells, room: Cells, direction: int, length: int) -> tuple[Cells, Cells, Cells, Cells]:
     """Where lines start that lie within `room` and lack at most 1, 2, 3 and 4 of `own` tiles."""
     whole, one, two, three, four, fits = own, room, room, room, room, room
     for _ in range(length - 1):
@@ -45,7 +45,7 @@ def _starts(own: Cells, room: Cells, direction: int, length: int) -> tuple[Cells
 
 @inline_rule
 def _covered(own: Cells, room: Cells, direction: int, length: int, lacking: int) -> Cells:
-    cells = _starts(own, room, direction, length)[lacking - 1]
+    cells = starts_lacking(own, room, direction, length)[lacking - 1]
     for _ in range(length - 1):
         cells |= cells << direction
     return cells
@@ -77,7 +77,7 @@ def count_lines(board: Board, faction: int) -> tuple[int, int, int, int]:
     room = own | open_cells(board, faction)
     one = two = three = four = 0
     for direction in DIRECTIONS:
-        starts = _starts(own, room, direction, NEEDED_TO_WIN[faction])
+        starts = starts_lacking(own, room, direction, NEEDED_TO_WIN[faction])
         one += count(starts[0])
         two += count(starts[1])
         three += count(starts[2])

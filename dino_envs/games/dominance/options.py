@@ -6,7 +6,7 @@ from pydantic import Field
 
 from dino_envs.errors import UserError
 from dino_envs.games.contract import Layout, Options, State
-from dino_envs.games.dominance import observation, rules
+from dino_envs.games.dominance import features, observation, rules
 from dino_envs.games.dominance.cells import bit_of
 from dino_envs.schema import Flag, Schema, Whole, parse
 
@@ -30,6 +30,7 @@ def layout(options: DominanceOptions) -> Layout:
         state_high=observation.state_high(options.size),
         symmetries=observation.symmetries(options.size),
         status_channel=observation.STATUS,
+        feature_planes=features.PLANES,
     )
 
 

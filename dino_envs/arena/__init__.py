@@ -1,0 +1,1 @@
+"""Matches, ratings, tracks and the leaderboard."""

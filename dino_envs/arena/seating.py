@@ -1,0 +1,56 @@
+"""Who sits where. Every deal is played with the seats rotated, so that luck cancels."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from dino_envs.arena.episodes import Fixtures
+
+Order = tuple[int, ...]
+
+
+def _rotations(order: Order) -> list[Order]:
+    return [order[-turn:] + order[:-turn] for turn in range(len(order))]
+
+
+def orders(agents: Sequence[int], seats: int) -> list[Order]:
+    """The ways to sit around a table that are not rotations of each other, each as often as it arises.
+
+    With fewer agents than seats, the spare seats are shared out evenly.
+    """
+    each, spare = divmod(seats, len(agents))
+    sittings = []
+    for doubled in itertools.combinations(agents, spare):
+        first, *rest = sorted([*agents] * each + [*doubled])
+        sittings.append([(first, *others) for others in itertools.permutations(rest)])
+    return [order for orders_in_step in zip(*sittings) for order in orders_in_step]
+
+
+def duplicate(table_orders: Sequence[Order], episodes: int, first_number: int = 0) -> Fixtures:
+    """At least `episodes` episodes: deals 0, 1, ..., each in the next order and in all its rotations."""
+    seats = len(table_orders[0])
+    deals = np.arange(-(-episodes // seats))
+    lineups = np.array([_rotations(order) for order in table_orders])[deals % len(table_orders)]
+    count = len(deals) * seats
+    return Fixtures(first_number + np.arange(count), deals.repeat(seats), lineups.reshape(count, seats))
+
+
+def against(entrant: int, opponent: int, seats: int, episodes: int, first_number: int = 0) -> Fixtures:
+    """One entrant, with the opponent in every other seat."""
+    return duplicate([(entrant, *[opponent] * (seats - 1))], episodes, first_number)
+
+
+def tables(entries: Sequence[Sequence[int]], seats: int) -> list[tuple[int, ...]]:
+    """The agents at each table of a round robin. An entry lists its agents: a method has one a seed.
+
+    Seeds of one method never meet, and each meets every seed of the others.
+    """
+    found: dict[tuple[int, ...], None] = {}
+    for group in itertools.combinations(entries, min(seats, len(entries))):
+        most = max(map(len, group))
+        largest_first = sorted(group, key=len, reverse=True)
+        for first, second in itertools.product(range(most), repeat=2):
+            picks = (first, second, first + second, first + 2 * second)
+            found[tuple(sorted(seeds[pick % len(seeds)] for seeds, pick in zip(largest_first, picks)))] = None
+    return list(found)

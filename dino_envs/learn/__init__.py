@@ -1,0 +1,1 @@
+"""Configs, networks, trainers and the run folder."""

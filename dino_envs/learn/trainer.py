@@ -1,0 +1,72 @@
+"""What the trainers share: a policy, optimisers, a step count, and their place in a checkpoint."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+
+from dino_envs.errors import UserError
+from dino_envs.games.game import Game
+from dino_envs.learn.config import Config
+from dino_envs.learn.devices import find_device, uses_bfloat16
+from dino_envs.learn.mixture import Mixture
+from dino_envs.learn.networks import build_network
+from dino_envs.learn.policy import Policy, Values
+
+Tensors = dict[str, torch.Tensor]
+
+
+class DivergedError(UserError):
+    """The loss or the weights are no longer finite."""
+
+
+def prefixed(prefix: str, tensors: Mapping[str, torch.Tensor]) -> Tensors:
+    return {f"{prefix}/{name}": tensor for name, tensor in tensors.items()}
+
+
+def under(prefix: str, tensors: Tensors) -> Tensors:
+    return {name.removeprefix(f"{prefix}/"): value for name, value in tensors.items() if name.startswith(f"{prefix}/")}
+
+
+class Trainer:
+    values: Values
+    optimizers: list[torch.optim.Optimizer]
+
+    def __init__(self, config: Config, steps: int = 0) -> None:
+        """A resumed run, which starts at `steps`, draws new games instead of repeating its first ones."""
+        self.config = config
+        self.steps = steps
+        self.generator = np.random.default_rng([config.seed, steps])
+        self.games = Mixture(config, self.generator)
+        game, device = Game(config.env, **config.options), find_device(config.device)
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(config.seed)
+            network = build_network(game, config.network).to(device)
+        self.policy = Policy(game, config.network, network, self.values, uses_bfloat16(config.precision, device))
+
+    @property
+    def progress(self) -> float:
+        return min(self.steps / self.config.steps, 1.0)
+
+    def iterate(self) -> dict[str, float]:
+        """Play, learn, add to `steps`, and return metrics."""
+        raise NotImplementedError
+
+    def check_finite(self, metrics: dict[str, float]) -> None:
+        weights_are_finite = all(weight.isfinite().all() for weight in self.policy.network.parameters())
+        if not weights_are_finite or not np.isfinite(metrics.get("train/loss", 0.0)):
+            raise DivergedError(f"the loss became NaN or infinite near step {self.steps:,}. Lower learning_rate.")
+
+    def tensors(self) -> Tensors:
+        tensors = prefixed("network", self.policy.network.state_dict())
+        for index, optimizer in enumerate(self.optimizers):
+            for parameter, state in optimizer.state_dict()["state"].items():
+                tensors |= prefixed(f"optimizer/{index}/{parameter}", state)
+        return tensors
+
+    def restore(self, tensors: Tensors) -> None:
+        self.policy.network.load_state_dict(under("network", tensors))
+        for index, optimizer in enumerate(self.optimizers):
+            saved = under(f"optimizer/{index}", tensors)
+            state = {int(key): under(key, saved) for key in {name.partition("/")[0] for name in saved}}
+            optimizer.load_state_dict({**optimizer.state_dict(), "state": state})
