@@ -9,15 +9,20 @@ variants:
   - {options: {players: 3, opening: 0}, weight: 1}
   - {options: {players: 4, opening: 3}, weight: 3}
   - {options: {players: 4, opening: 0}, weight: 1}
-steps: 4e6
+steps: 2e6
 num_envs: 256
 threads: 1
 learning_rate: [3e-3, 2e-3, 1e-4]
 symmetries: true
 network: {kind: conv, width: 32, depth: 2}
 alphazero:
-  simulations: 16
+  simulations: [16, 16, 32]
+  guidance_until: 0.05
   candidates: 8
   rollout_steps: 16
-  buffer_size: 40_000
+  buffer_size: 60_000
   reuse: 2
+evaluation:
+  opponents: [greedy, expert, "mcts:1000"]
+  every: 100_000
+checkpoint_seconds: 120

@@ -22,23 +22,23 @@ def orders(agents: Sequence[int], seats: int) -> list[Order]:
     each, spare = divmod(seats, len(agents))
     sittings = []
     for doubled in itertools.combinations(agents, spare):
-        first, *rest = sorted([*agents] * each + [*doubled])
+        first, *rest = [*agents] * each + [*doubled]
         sittings.append([(first, *others) for others in itertools.permutations(rest)])
     return [order for orders_in_step in zip(*sittings) for order in orders_in_step]
 
 
-def duplicate(table_orders: Sequence[Order], episodes: int, first_number: int = 0) -> Fixtures:
+def duplicate(table_orders: Sequence[Order], episodes: int) -> Fixtures:
     """At least `episodes` episodes: deals 0, 1, ..., each in the next order and in all its rotations."""
     seats = len(table_orders[0])
     deals = np.arange(-(-episodes // seats))
     lineups = np.array([_rotations(order) for order in table_orders])[deals % len(table_orders)]
     count = len(deals) * seats
-    return Fixtures(first_number + np.arange(count), deals.repeat(seats), lineups.reshape(count, seats))
+    return Fixtures(np.arange(count), deals.repeat(seats), lineups.reshape(count, seats))
 
 
-def against(entrant: int, opponent: int, seats: int, episodes: int, first_number: int = 0) -> Fixtures:
+def against(entrant: int, opponent: int, seats: int, episodes: int) -> Fixtures:
     """One entrant, with the opponent in every other seat."""
-    return duplicate([(entrant, *[opponent] * (seats - 1))], episodes, first_number)
+    return duplicate([(entrant, *[opponent] * (seats - 1))], episodes)
 
 
 def tables(entries: Sequence[Sequence[int]], seats: int) -> list[tuple[int, ...]]:
@@ -52,5 +52,5 @@ def tables(entries: Sequence[Sequence[int]], seats: int) -> list[tuple[int, ...]
         largest_first = sorted(group, key=len, reverse=True)
         for first, second in itertools.product(range(most), repeat=2):
             picks = (first, second, first + second, first + 2 * second)
-            found[tuple(sorted(seeds[pick % len(seeds)] for seeds, pick in zip(largest_first, picks)))] = None
+            found[tuple(seeds[pick % len(seeds)] for seeds, pick in zip(largest_first, picks))] = None
     return list(found)

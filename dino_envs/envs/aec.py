@@ -9,7 +9,7 @@ from gymnasium import spaces
 from pettingzoo import AECEnv
 
 from dino_envs.envs.kernels import EPISODE, env_kernels
-from dino_envs.envs.rendering import FPS, RENDER_MODES, Renderer
+from dino_envs.envs.rendering import Renderer, render_metadata
 from dino_envs.envs.spaces import ILLEGAL_MODES, action_space, box, checked_action, masked_observation_space
 from dino_envs.envs.tables import Tables
 from dino_envs.errors import UserError, brief, one_of
@@ -30,12 +30,7 @@ class DinoEnv(AECEnv):
         self.on_illegal = one_of("on_illegal", on_illegal, ILLEGAL_MODES)
         self._renderer = Renderer(game, render_mode)
         self.render_mode = self._renderer.mode
-        self.metadata = {
-            "name": game.id,
-            "render_modes": list(RENDER_MODES if game.spec.picture else ["ansi"]),
-            "render_fps": FPS,
-            "is_parallelizable": False,
-        }
+        self.metadata = {"name": game.id, "is_parallelizable": False, **render_metadata(game)}
         self.possible_agents = [f"player_{seat}" for seat in range(game.players)]
         self.observation_spaces = {agent: masked_observation_space(game) for agent in self.possible_agents}
         self.action_spaces = {agent: action_space(game) for agent in self.possible_agents}
@@ -67,7 +62,7 @@ class DinoEnv(AECEnv):
         else:
             key, episode = seed_key(seed), np.zeros(1, np.int64)
         self.tables: Tables = Tables.dealt(self.game, key, episode, options)
-        (self._observation,), (self._mask,) = self.tables.show()
+        (self._observation,), (self._mask,) = self.tables.show(np.zeros(1, np.int64))
         self.agents = self.possible_agents.copy()
         self.agent_selection = self._mover = self.agents[self.tables.states[0]["player"]]
         self.rewards = dict.fromkeys(self.agents, 0.0)

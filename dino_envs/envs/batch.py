@@ -88,9 +88,7 @@ class Batch:
         if rows is not None:
             if seed is not None or options is not None or episodes is not None:
                 raise UserError("reset(rows=...) keeps the seed, and takes no other argument")
-            chosen = self._checked_rows(rows)
-            self.tables.luck[chosen, EPISODE] += self.num_envs
-            self.tables.deal(chosen)
+            self.restart_rows(self._checked_rows(rows))
             return self.current()
         if seed is None and self._tables is not None:
             key, numbers = self._tables.seed, self._tables.luck[:, EPISODE] + self.num_envs
@@ -103,13 +101,22 @@ class Batch:
 
     def current(self) -> Timestep:
         """The positions as they stand, with no rewards or endings."""
+        return self._view(self._all_rows)
+
+    def restart_rows(self, rows: np.ndarray) -> Timestep:
+        """`reset(rows=...)` for distinct row numbers. The result has only those rows."""
+        rows = self._all_rows[rows]  # raises for a row that does not exist
+        self.tables.luck[rows, EPISODE] += self.num_envs
+        self.tables.deal(rows)
+        return self._view(rows)
+
+    def _view(self, rows: np.ndarray) -> Timestep:
         tables, game = self.tables, self.game
-        observation, mask = tables.show()
-        player, episode = game.player(tables.states), tables.luck[:, EPISODE].copy()
-        rewards = np.zeros((self.num_envs, self.players), np.float32)
-        terminated, truncated = np.zeros((2, self.num_envs), bool)
-        no_states = tables.states[:0].copy()
-        return Timestep(observation, mask, player, episode, rewards, terminated, truncated, no_states, game)
+        observation, mask = tables.show(rows)
+        player, episode = tables.states["player"][rows].astype(np.int64), tables.luck[rows, EPISODE]
+        rewards = np.zeros((len(rows), self.players), np.float32)
+        terminated, truncated = np.zeros((2, len(rows)), bool)
+        return Timestep(observation, mask, player, episode, rewards, terminated, truncated, game.blank[:0], game)
 
     def step(self, actions: Any) -> Timestep:
         """Play one action in every row. With `autoreset=False`, ended rows ignore theirs."""

@@ -85,14 +85,15 @@ def env_kernels(spec: GameSpec) -> EnvKernels:
         states: np.ndarray,
         luck: np.ndarray,
         script: np.ndarray,
+        rows: np.ndarray,
         spare_rewards: np.ndarray,
         observations: np.ndarray,
         masks: np.ndarray,
     ) -> None:
         """Make any first roll, and write the movers' views."""
-        for row in range(len(states)):
+        for index, row in enumerate(rows):
             roll(states[row], luck[row], script, False, spare_rewards)
-            write(states[row], observations[row], masks[row])
+            write(states[row], observations[index], masks[index])
 
     def first_illegal(
         states: np.ndarray, rows: np.ndarray, actions: np.ndarray, use_masks: bool, spare_mask: np.ndarray

@@ -1,6 +1,8 @@
 """Render modes, for every kind of environment."""
 
 import importlib
+import os
+import sys
 import warnings
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +16,15 @@ if TYPE_CHECKING:
 
 RENDER_MODES = ("human", "rgb_array", "ansi")
 FPS = 4
+
+
+def render_metadata(game: Game | None = None) -> dict[str, Any]:
+    drawable = game is None or game.spec.picture is not None
+    return {"render_modes": list(RENDER_MODES) if drawable else ["ansi"], "render_fps": FPS}
+
+
+def has_display() -> bool:
+    return not sys.platform.startswith("linux") or any(os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY"))
 
 
 def require_picture(game: Game) -> None:

@@ -44,13 +44,13 @@ class Tables:
         self.script = np.array(outcomes, np.int64)
         self.luck[:, SCRIPTED] = len(outcomes)
 
-    def show(self) -> tuple[np.ndarray, np.ndarray]:
+    def show(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The movers' observations and masks."""
-        game, rows = self.game, len(self.states)
-        observations = np.empty((rows, *game.observation_shape), np.int8)
-        masks = np.empty((rows, game.num_actions), np.int8)
+        game = self.game
+        observations = np.empty((len(rows), *game.observation_shape), np.int8)
+        masks = np.empty((len(rows), game.num_actions), np.int8)
         spare = np.zeros(game.players, np.float32)
-        env_kernels(game.spec).show(self.states, self.luck, self.script, spare, observations, masks)
+        env_kernels(game.spec).show(self.states, self.luck, self.script, rows, spare, observations, masks)
         return observations, masks
 
     def copy(self) -> "Tables":

@@ -46,7 +46,8 @@ class AlphaZeroTrainer(Trainer):
     def iterate(self) -> dict[str, float]:
         learning_rate = scheduled(self.config.learning_rate, self.progress)
         simulations = round(scheduled([*map(float, self.settings.simulations)], self.progress))
-        fresh = self._play(simulations)
+        guidance = self.settings.guidance * max(1 - self.progress / self.settings.guidance_until, 0)
+        fresh = self._play(simulations, guidance)
         self.steps += len(fresh["players"])
         self.buffer = {
             name: np.concatenate([self.buffer.get(name, array[:0]), array])[-self.settings.buffer_size :]
@@ -63,15 +64,16 @@ class AlphaZeroTrainer(Trainer):
             "train/entropy": entropy,
             "train/learning_rate": learning_rate,
             "train/simulations": simulations,
+            "train/guidance": guidance,
         }
 
-    def _play(self, simulations: int) -> dict[str, np.ndarray]:
+    def _play(self, simulations: int, guidance: float) -> dict[str, np.ndarray]:
         games, steps = self.games, []
         for _ in range(self.settings.rollout_steps):
             now = games.now
             keys = self.generator.integers(2**62, size=len(now.player))
             roots = now.observation, now.action_mask, keys, gumbel_noise(keys, now.action_mask.shape[1])
-            found = search(self.policy, games.blanks, *roots, simulations, self.settings.candidates)
+            found = search(self.policy, games.blanks, *roots, simulations, self.settings.candidates, guidance)
             after = games.step(found.actions)
             searched = rotated(found.shares, -now.player, games.players)
             ended = after.terminated | after.truncated

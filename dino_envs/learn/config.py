@@ -82,6 +82,8 @@ class AlphaZeroConfig(Schema):
     simulations: Annotated[list[Annotated[Whole, Field(ge=2, le=2000)]], Field(min_length=1), BeforeValidator(_listed)] = [16]
     candidates: Annotated[Whole, Field(ge=2, le=256)] = 8
     rollout_steps: Annotated[Whole, Field(ge=2, le=10_000)] = 24
+    guidance: Fraction = 1.0
+    guidance_until: Annotated[Fraction, Field(gt=0)] = 0.1
     td_lambda: Fraction = 0.8
     buffer_size: Annotated[Whole, Field(ge=1, le=10**7)] = 100_000
     batch_size: Annotated[Count, Field(le=10**6)] = 256

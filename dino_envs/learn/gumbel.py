@@ -20,7 +20,8 @@ from dino_envs.learn.policy import Policy
 
 MAX_SIMULATIONS = 100_000
 # An action's win share counts (VISIT_OFFSET + the most visits) * VALUE_SCALE times against its logit.
-VISIT_OFFSET, VALUE_SCALE = 50.0, 0.3
+VISIT_OFFSET, VALUE_SCALE = 50.0, 1.0
+PLAYOUTS = 8  # for each leaf, while the search is guided
 LOGIT, PRIOR, VISITS, SUMS = range(4)  # rows of a node's edges; SUMS has one for each seat
 ILLEGAL = -1e9
 NODES, DEPTH, DONE, CHOICES, LEAF_SEAT = range(5)  # a tree's counters
@@ -38,7 +39,8 @@ class Forest(NamedTuple):
     generators: np.ndarray
     noise: np.ndarray
     halving: np.ndarray
-    spare_state: np.ndarray
+    guidance: float
+    spare_states: np.ndarray
     spare_mask: np.ndarray
     scores: np.ndarray
     shares: np.ndarray
@@ -135,6 +137,7 @@ def _back_up(forest: Forest, row: int, shares: np.ndarray) -> None:
 def _add_node(forest: Forest, row: int, mask: np.ndarray, seat: int) -> None:
     edges = forest.edges[row, forest.counters[row, NODES]]
     clear(edges)
+    clear(forest.values[row, forest.counters[row, NODES]])
     for action in range(len(mask)):
         edges[LOGIT, action] = 0 if mask[action] else ILLEGAL
     forest.counters[row, NODES] += 1
@@ -148,12 +151,15 @@ def _fill_node(forest: Forest, row: int, logits: np.ndarray, shares: np.ndarray)
     for action in range(len(logits)):
         if edges[LOGIT, action] > ILLEGAL:
             edges[LOGIT, action] = logits[action] if abs(logits[action]) < 1e6 else 0  # NaN too
-        edges[PRIOR, action] = edges[LOGIT, action]
-    _softmax(edges[PRIOR])
-    clear(value)
+        forest.scores[action] = edges[LOGIT, action]
+    _softmax(forest.scores)
+    for action in range(len(logits)):
+        edges[PRIOR, action] += (1 - forest.guidance) * forest.scores[action]
+        if forest.guidance and edges[LOGIT, action] > ILLEGAL:
+            edges[LOGIT, action] = math.log(edges[PRIOR, action] + 1e-30)
     for offset in range(players):
-        share = shares[offset]
-        value[(forest.counters[row, LEAF_SEAT] + offset) % players] = share if share >= 0 else 0
+        share = shares[offset] if shares[offset] >= 0 else 0
+        value[(forest.counters[row, LEAF_SEAT] + offset) % players] += (1 - forest.guidance) * share
     _back_up(forest, row, value)
 
 
@@ -178,6 +184,23 @@ def _conclude(forest: Forest, actions: np.ndarray, policies: np.ndarray, shares:
 def _kernels(spec: GameSpec) -> tuple[Callable[..., None], Callable[..., int], Callable[..., None]]:
     rules, restore, observe = engine(spec), spec.restore, spec.observe
     guess, advance, public_key, legal, stage = rules.guess, rules.advance, rules.public_key, rules.legal, rules.stage
+    hints, playout = rules.hints, rules.playout
+
+    @rule
+    def guide(forest: Forest, row: int) -> None:
+        """Start the newest node, for the first spare state, with the game's own hints and playouts."""
+        node, spare = forest.counters[row, NODES] - 1, forest.spare_states
+        priors, total = forest.edges[row, node, PRIOR], 0.0
+        hints(spare[0], priors, forest.spare_mask)
+        for weight in priors:
+            total += weight
+        for action in range(len(priors)):
+            priors[action] *= forest.guidance / total
+        for _ in range(PLAYOUTS):
+            spare[1] = spare[0]
+            playout(spare[1], forest.generators[row : row + 1], forest.shares, forest.spare_mask)
+            for seat in range(spare[0].players):
+                forest.values[row, node, seat] += forest.guidance / PLAYOUTS * forest.shares[seat]
 
     def plant(forest: Forest, observations: np.ndarray, masks: np.ndarray) -> None:
         for row in range(len(masks)):
@@ -188,6 +211,10 @@ def _kernels(spec: GameSpec) -> tuple[Callable[..., None], Callable[..., int], C
                 forest.spare_mask[action] &= masks[row, action] != 0 and root.player == 0
                 forest.counters[row, CHOICES] += forest.spare_mask[action]
             _add_node(forest, row, forest.spare_mask, 0)
+            if forest.guidance:
+                forest.spare_states[0] = root
+                guess(forest.spare_states[0], 0, forest.generators[row : row + 1])
+                guide(forest, row)
 
     @inline_rule
     def simulate(forest: Forest, row: int, state: State, observation: np.ndarray) -> bool:
@@ -220,6 +247,8 @@ def _kernels(spec: GameSpec) -> tuple[Callable[..., None], Callable[..., int], C
                 _add_node(forest, row, forest.spare_mask, state.player)
                 clear(observation)
                 observe(state, np.int64(state.player), observation)
+                if forest.guidance:
+                    guide(forest, row)
                 return True
         _back_up(forest, row, forest.values[row, node])
         return False
@@ -231,8 +260,8 @@ def _kernels(spec: GameSpec) -> tuple[Callable[..., None], Callable[..., int], C
             row = rows[index]
             _fill_node(forest, row, logits[index], shares[index])
             while forest.counters[row, DONE] < forest.halving.shape[1] and forest.counters[row, CHOICES] > 1:
-                forest.spare_state[0] = forest.roots[row]
-                if simulate(forest, row, forest.spare_state[0], leaves[waiting]):
+                forest.spare_states[0] = forest.roots[row]
+                if simulate(forest, row, forest.spare_states[0], leaves[waiting]):
                     rows[waiting] = row
                     waiting += 1
                     break
@@ -254,8 +283,12 @@ def search(
     noise: np.ndarray,
     simulations: int,
     candidates: int,
+    guidance: float = 0.0,
 ) -> Result:
-    """Search from each observation. `blanks` holds each row's settings, so player counts can mix."""
+    """Search from each observation. `blanks` holds each row's settings, so player counts can mix.
+
+    `guidance`, from 0 to 1, is the weight of the game's hints and playouts beside the network's word.
+    """
     plant, grow, conclude = _kernels(policy.game.spec)
     count, actions = masks.shape
     forest = Forest(
@@ -268,7 +301,8 @@ def search(
         generators=mix_arrays(keys, actions),
         noise=noise,
         halving=_halving(max(min(candidates, simulations), 2), simulations),
-        spare_state=blanks[:1].copy(),
+        guidance=float(guidance),
+        spare_states=blanks[:1].repeat(2),
         spare_mask=np.empty(actions, np.int8),
         scores=np.empty(actions, np.float32),
         shares=np.empty(MAX_PLAYERS, np.float32),

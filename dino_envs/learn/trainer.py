@@ -28,6 +28,12 @@ def under(prefix: str, tensors: Tensors) -> Tensors:
     return {name.removeprefix(f"{prefix}/"): value for name, value in tensors.items() if name.startswith(f"{prefix}/")}
 
 
+def numbered(prefix: str, tensors: Tensors) -> dict[int, Tensors]:
+    """The groups `prefix/0`, `prefix/1`, ..."""
+    inside = under(prefix, tensors)
+    return {int(number): under(number, inside) for number in {name.partition("/")[0] for name in inside}}
+
+
 class Trainer:
     values: Values
     optimizers: list[torch.optim.Optimizer]
@@ -67,6 +73,4 @@ class Trainer:
     def restore(self, tensors: Tensors) -> None:
         self.policy.network.load_state_dict(under("network", tensors))
         for index, optimizer in enumerate(self.optimizers):
-            saved = under(f"optimizer/{index}", tensors)
-            state = {int(key): under(key, saved) for key in {name.partition("/")[0] for name in saved}}
-            optimizer.load_state_dict({**optimizer.state_dict(), "state": state})
+            optimizer.load_state_dict({**optimizer.state_dict(), "state": numbered(f"optimizer/{index}", tensors)})

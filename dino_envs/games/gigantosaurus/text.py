@@ -38,6 +38,10 @@ def action_name(state: State, action: int) -> str:
     )[action]
 
 
+def turn_number(state: State) -> int:
+    return int(min(state.turns + 1, state.max_turns))
+
+
 def headline(state: State) -> str:
     if state.status == TRUNCATED:
         return "Out of turns: nobody wins"
@@ -60,7 +64,7 @@ def _token_text(token: Token | None) -> str:
 
 
 def describe(state: State) -> str:
-    lines = [f"Turn {state.turns + 1}: {headline(state)}", "space  slot 0    slot 1"]
+    lines = [f"Turn {turn_number(state)}: {headline(state)}", "space  slot 0    slot 1"]
     for space in range(rules.SPACES):
         here = ["home"] * (space == rules.HOME) + ["GIGANTOSAURUS"] * int(space == state.giant)
         for seat in range(state.players):

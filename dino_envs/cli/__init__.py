@@ -1,0 +1,73 @@
+"""The dino-envs command. Commands import what they need when they run, so that help comes at once."""
+
+import functools
+import io
+import sys
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from dino_envs.cli import learning, listing, rating, watching
+from dino_envs.cli.arguments import with_ray_address
+from dino_envs.errors import UserError
+from dino_envs.terminal import say
+from dino_envs.version import __version__
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        say(f"dino-envs {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    """Two dinosaur board games for reinforcement learning: train, rank, watch and play."""
+
+
+def _reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        try:
+            command(**arguments)
+        except UserError as error:
+            say(f"Error: {error}", stderr=True)
+            raise typer.Exit(2) from None
+        except KeyboardInterrupt as interrupt:
+            say(f"Interrupted. {interrupt}".strip(), stderr=True)
+            raise typer.Exit(130) from None
+
+    return run
+
+
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "train": learning.train,
+    "tournament": rating.tournament,
+    "evaluate": rating.evaluate,
+    "leaderboard": rating.leaderboard,
+    "exploit": learning.exploit,
+    "play": watching.play,
+    "replay": watching.replay,
+    "export": rating.export,
+    "list": listing.list_everything,
+}
+for _name, _command in _COMMANDS.items():
+    app.command(_name)(_reporting_errors(_command))
+
+
+def main(arguments: list[str] | None = None) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # a name that the terminal cannot encode
+    app(with_ray_address(sys.argv[1:] if arguments is None else arguments), prog_name="dino-envs")

@@ -1,0 +1,71 @@
+"""Arguments that several commands share."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from dino_envs.errors import UserError
+
+
+def count(text: Any) -> int:
+    """A whole number, also written as 1e6 or 1_000_000."""
+    try:
+        number = int(text) if re.fullmatch(r"[-+]?[\d_]+", str(text)) else float(text)
+        if number == int(number):
+            return int(number)
+    except (ValueError, OverflowError):
+        pass
+    raise typer.BadParameter(f"{text!r} is not a whole number")
+
+
+def count_option(help: str, metavar: str = "N") -> Any:
+    return typer.Option(parser=count, metavar=metavar, help=help)
+
+
+Env = Annotated[str, typer.Argument(metavar="ENV", help="An environment, such as dominance-v0.")]
+Options = Annotated[list[str] | None, typer.Option("--option", metavar="KEY=VALUE", help="An option of the game.")]
+Settings = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A config key, such as ppo.epochs=4.")
+]
+Seed = Annotated[int, count_option("The seed of the deals, dice and agents.", "S")]
+Jobs = Annotated[int, count_option("Processes to use.", "J")]
+Ray = Annotated[str | None, typer.Option(metavar="[ADDRESS]", help="Run on a Ray cluster, by default a local one.")]
+Timeout = Annotated[float, typer.Option(metavar="SECONDS", help="An agent that takes longer for one batch forfeits.")]
+Resume = Annotated[bool, typer.Option("--resume", help="Continue from the run's last checkpoint.")]
+RunOut = Annotated[Path | None, typer.Option(metavar="DIR", help="The run folder. By default a new one in runs/.")]
+InWindow = Annotated[
+    bool | None, typer.Option("--window/--terminal", help="By default a window, if there is a display.")
+]
+
+
+def with_ray_address(arguments: list[str]) -> list[str]:
+    """Typer has no option whose value is optional, so a bare --ray is given one."""
+    address = re.compile(r"auto|local|ray://.+|(?!(mcts|champion)(-v\d+)?:)[\w.:\[\]-]+:\d+", re.IGNORECASE)
+    following = [*arguments[1:], ""]
+    return [
+        "--ray=local" if word == "--ray" and not address.fullmatch(after) else word
+        for word, after in zip(arguments, following)
+    ]
+
+
+def game_options(assignments: list[str] | None) -> dict[str, Any]:
+    from dino_envs.yaml_input import parse_assignments
+
+    return parse_assignments(assignments, "--option")
+
+
+def journal_for(out: Path | None) -> Path | None:
+    """Beside the output, or else in the user's cache. Where neither is writable, nothing resumes."""
+    from dino_envs.files import check_writable
+
+    if out is not None:
+        return out.absolute().parent / f"{out.name}.partial"
+    try:
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "dino-envs" / "journals"
+        check_writable(folder / "journal")
+    except (UserError, RuntimeError, OSError):
+        return None
+    return folder

@@ -1,0 +1,62 @@
+"""The commands that train."""
+
+from typing import Annotated
+
+import typer
+
+from dino_envs.cli.arguments import Jobs, Options, Ray, Resume, RunOut, Settings, count_option, game_options
+from dino_envs.terminal import printable, say
+
+Steps = Annotated[int | None, count_option("Steps to train for.")]
+TrainingSeed = Annotated[int | None, count_option("The training seed.", "S")]
+
+
+def train(
+    config: Annotated[str, typer.Argument(metavar="CONFIG", help="A YAML file, or a shipped config's name.")],
+    out: RunOut = None,
+    steps: Steps = None,
+    seed: TrainingSeed = None,
+    settings: Settings = None,
+    resume: Resume = False,
+    jobs: Jobs = 1,
+    ray: Ray = None,
+    allow_imports: Annotated[
+        bool, typer.Option("--allow-imports", help="Let the config name agents as package.module:factory.")
+    ] = False,
+) -> None:
+    """Train a policy from a config, then rank it against the baselines."""
+    from dino_envs.learn.launch import launch
+    from dino_envs.yaml_input import parse_assignments
+
+    overrides = parse_assignments(settings, "--set")
+    launch(config, out, steps=steps, seed=seed, overrides=overrides, resume=resume, jobs=jobs, ray=ray, allow_imports=allow_imports)
+
+
+def exploit(
+    agent: Annotated[str, typer.Argument(metavar="AGENT", help="The agent to find a best response to.")],
+    env: Annotated[str | None, typer.Option(metavar="ID", help="By default, the one that a policy was trained on.")] = None,
+    option: Options = None,
+    out: RunOut = None,
+    steps: Steps = None,
+    seed: TrainingSeed = None,
+    settings: Settings = None,
+    episodes: Annotated[int, count_option("Episodes to measure the best response on.")] = 4000,
+    resume: Resume = False,
+) -> None:
+    """Train a best response to a frozen agent, and report its score."""
+    from dino_envs.arena.report import print_standings, with_interval
+    from dino_envs.learn.exploit import exploit as find_best_response
+    from dino_envs.yaml_input import parse_assignments
+
+    overrides = parse_assignments(settings, "--set")
+    overrides |= {key: value for key, value in (("steps", steps), ("seed", seed)) if value is not None}
+    result = find_best_response(
+        agent, env, options=game_options(option), out=out, overrides=overrides, episodes=episodes, resume=resume, progress=True
+    )
+    print_standings(result)
+    row = result.best_response
+    say(
+        f"The best response scores {with_interval(row.score, row.score_low, row.score_high, 3)} against "
+        f"{printable(agent)}, where an even share is {1 / result.options['players']:.3f}. This is a lower bound: "
+        f"a longer run may find more. The run is in {printable(result.run)}."
+    )

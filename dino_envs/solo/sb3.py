@@ -1,0 +1,76 @@
+"""One seat in many games as a Stable-Baselines3 `VecEnv`."""
+
+import time
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
+
+from dino_envs.envs.rendering import Renderer, render_metadata
+from dino_envs.envs.spaces import action_space, observation_space
+from dino_envs.errors import UserError
+from dino_envs.solo.table import SoloTable
+
+
+class SoloVecEnv(VecEnv):
+    def __init__(
+        self, env_id: str, num_envs: int, seed: int | None = None, render_mode: str | None = None, **arguments: Any
+    ) -> None:
+        self.table = SoloTable(env_id, num_envs, **arguments)
+        game = self.table.game
+        self._renderer = Renderer(game, render_mode)
+        self.render_mode = self._renderer.mode
+        super().__init__(num_envs, observation_space(game), action_space(game))
+        self.metadata = render_metadata(game)
+        self._started = time.monotonic()
+        if seed is not None:
+            self.seed(seed)
+
+    def reset(self) -> np.ndarray:
+        observations, _ = self.table.reset(self._seeds[0], self._options[0] or None)
+        self._reset_seeds()
+        self._reset_options()
+        return observations
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> VecEnvStepReturn:
+        step = self.table.step(self._actions)
+        infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
+        seconds = time.monotonic() - self._started
+        totals = step.final_return.tolist(), step.final_length.tolist(), step.truncated[step.ended].tolist()
+        for row, final, total, length, truncated in zip(step.ended.tolist(), step.final_observation, *totals):
+            infos[row] = {
+                "episode": {"r": total, "l": length, "t": seconds},
+                "terminal_observation": final,
+                "TimeLimit.truncated": truncated,
+            }
+        return step.observation, step.reward, step.terminated | step.truncated, infos
+
+    def action_masks(self) -> np.ndarray:
+        return self.table.action_mask.copy()
+
+    def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> Any:
+        if method_name != "action_masks":
+            raise UserError(f"this VecEnv has no separate environments to call {method_name!r} on")
+        return self.action_masks() if indices is None else self.action_masks()[list(self._get_indices(indices))]
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        return [getattr(self, attr_name)] * len(list(self._get_indices(indices)))
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        if indices is not None:
+            raise UserError("this VecEnv has no separate environments: leave out indices")
+        setattr(self, attr_name, value)
+
+    def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
+        # It reports episodes as a Monitor does, which is what SB3's evaluation asks about.
+        return [wrapper_class.__name__ == "Monitor"] * len(list(self._get_indices(indices)))
+
+    def get_images(self) -> list[np.ndarray | None]:
+        return [self._renderer.render(state) for state in self.table.batch.tables.states]
+
+    def close(self) -> None:
+        self._renderer.close()

@@ -1,0 +1,1 @@
+"""People at the table: playing against agents, and watching replays."""

@@ -1,0 +1,46 @@
+"""Step through a replay, or write it as a GIF."""
+
+import contextlib
+
+import numpy as np
+
+from dino_envs.arena.replay import Replay
+from dino_envs.envs.rendering import draw, require_picture
+from dino_envs.errors import UserError
+from dino_envs.files import PathLike, atomic_file, check_writable
+from dino_envs.watch.screens import Quit, open_screen
+
+MAX_FRAMES = 2000
+MILLISECONDS_A_FRAME, MILLISECONDS_AT_THE_END = 600, 3000
+
+
+def step_through(replay: Replay, window: bool | None) -> None:
+    game, states = replay.game(), replay.states()
+    seats = ", ".join(f"player_{seat} is {name}" for seat, name in enumerate(replay.players))
+    captions = [f"Start: {seats}"] + [
+        f"Step {step} of {len(replay.actions)}: player_{state.player}, {game.action_name(state, action)}"
+        for step, (state, action) in enumerate(zip(states, replay.actions), start=1)
+    ]
+    with contextlib.closing(open_screen(game, window)) as screen, contextlib.suppress(Quit):
+        step = 0
+        while step < len(states):
+            step = max(step + screen.browse(states[step], captions[step]), 0)
+
+
+def write_gif(replay: Replay, path: PathLike) -> None:
+    game, states = replay.game(), replay.states()
+    require_picture(game)
+    check_writable(path)
+    if len(states) > MAX_FRAMES:
+        raise UserError(f"the episode has {len(replay.actions):,} steps, and a GIF holds at most {MAX_FRAMES:,}")
+    from PIL import Image
+
+    # One palette for all frames: nothing flickers, and only what changes is stored.
+    samples = [draw(game, state).pixels() for state in states[np.linspace(0, len(states) - 1, 6).astype(int)]]
+    palette = Image.fromarray(np.vstack(samples)).quantize(255, Image.Quantize.MAXCOVERAGE)
+    first, *rest = (
+        Image.fromarray(draw(game, state).pixels()).quantize(palette=palette, dither=Image.Dither.NONE) for state in states
+    )
+    durations = [MILLISECONDS_A_FRAME] * len(rest) + [MILLISECONDS_AT_THE_END]
+    with atomic_file(path) as file:
+        first.save(file, "GIF", save_all=True, append_images=rest, duration=durations if rest else durations[0], loop=0)
