@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from dino_envs.solo.sb3 import SoloVecEnv
 
 
-def make(env_id: str, *, render_mode: str | None = None, on_illegal: str = "forfeit", **options: Any) -> DinoEnv:
+def make(
+    env_id: str, *, render_mode: str | None = None, on_illegal: str = "forfeit", **options: Any
+) -> DinoEnv:
     """A PettingZoo AEC environment. `options` are the game's."""
     return DinoEnv(env_id, render_mode, on_illegal, **options)
 
@@ -30,7 +32,9 @@ def make_batch(
     **options: Any,
 ) -> Batch:
     """Many games that step together. `threads` is an upper limit, by default the number of cores."""
-    return Batch(Game(env_id, **options), num_envs, autoreset=autoreset, on_illegal=on_illegal, threads=threads)
+    return Batch(
+        Game(env_id, **options), num_envs, autoreset=autoreset, on_illegal=on_illegal, threads=threads
+    )
 
 
 def game(env_id: str, **options: Any) -> Game:
@@ -60,7 +64,9 @@ def make_vec_env(env_id: str, num_envs: int = 256, **arguments: Any) -> "SoloVec
     return SoloVecEnv(env_id, num_envs, **arguments)
 
 
-def train(config: str | os.PathLike[str], out: str | os.PathLike[str] | None = None, **arguments: Any) -> Path:
+def train(
+    config: str | os.PathLike[str], out: str | os.PathLike[str] | None = None, **arguments: Any
+) -> Path:
     """What `dino-envs train` does. Returns the run folder, which is also an agent's name."""
     from dino_envs.learn.launch import launch
 

@@ -39,7 +39,9 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
     """The first `names` columns are text, and the others numbers."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for column, heading in enumerate(header):
-        table.add_column(Text(printable(heading)), justify="left" if column < names else "right", overflow="fold")
+        table.add_column(
+            Text(printable(heading)), justify="left" if column < names else "right", overflow="fold"
+        )
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
     say(title)

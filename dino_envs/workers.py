@@ -23,7 +23,9 @@ LOCAL = "local"  # as Ray's address: start a cluster on this machine
 Work = Callable[[Any], Any]
 
 
-def run_tasks(work: Work, tasks: Sequence[Any], jobs: int = 1, ray: str | None = None) -> Iterator[tuple[int, Any]]:
+def run_tasks(
+    work: Work, tasks: Sequence[Any], jobs: int = 1, ray: str | None = None
+) -> Iterator[tuple[int, Any]]:
     """Yield each task's index and `work(task)`, as they finish. `work` is shipped once to each worker."""
     jobs = whole_number("jobs", jobs, 1, MAX_JOBS)
     if ray is None and (jobs == 1 or len(tasks) <= 1):
@@ -120,7 +122,9 @@ def _on_ray(parcel: bytes, tasks: Sequence[Any], address: str, jobs: int) -> Ite
     ours = not ray.is_initialized()
     if ours:
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-        local = {"include_dashboard": False, "num_cpus": jobs if jobs > 1 else None} if address == LOCAL else {}
+        local = (
+            {"include_dashboard": False, "num_cpus": jobs if jobs > 1 else None} if address == LOCAL else {}
+        )
         try:
             ray.init(address, logging_level="error", **local)
         except (ConnectionError, ValueError) as error:

@@ -8,7 +8,9 @@ import pytest
 
 import dino_envs
 
-CASES = [json.loads(line) for line in (Path(__file__).parent / "data/rule-cases.jsonl").read_text().splitlines()]
+CASES = [
+    json.loads(line) for line in (Path(__file__).parent / "data/rule-cases.jsonl").read_text().splitlines()
+]
 each_case = pytest.mark.parametrize("case", CASES, ids=[f"{n}-{case['env']}" for n, case in enumerate(CASES)])
 
 

@@ -55,7 +55,9 @@ def act_function(agent: Any) -> Act:
     """An agent's `act`, callable with a context whether or not it takes one."""
     act = getattr(agent, "act", None)
     if not callable(act) or inspect.isclass(agent):
-        raise UserError(f"an agent is a name, or an object with act(observation, action_mask): not {brief(agent)}")
+        raise UserError(
+            f"an agent is a name, or an object with act(observation, action_mask): not {brief(agent)}"
+        )
     try:
         inspect.signature(act).bind(None, None, None)
     except TypeError:

@@ -69,12 +69,16 @@ class ScriptedAgent(BuiltInAgent):
         super().__init__(game, seed)
         self.kind = kind
         self.name = f"{kind}-v0"
-        self._memory = Memory(game.layout.memory, np.int8) if kind == "expert" and game.layout.memory else None
+        self._memory = (
+            Memory(game.layout.memory, np.int8) if kind == "expert" and game.layout.memory else None
+        )
 
     def choose(
         self, observations: np.ndarray, masks: np.ndarray, keys: np.ndarray, context: Context | None
     ) -> np.ndarray:
-        memories = self._memory.read(context) if self._memory and context else np.empty((len(masks), 0), np.int8)
+        memories = (
+            self._memory.read(context) if self._memory and context else np.empty((len(masks), 0), np.int8)
+        )
         actions = np.empty(len(masks), np.int64)
         choose = _strategy_kernel(self.game.spec, self.kind)
         spare = np.empty(1, self.game.spec.dtype)

@@ -80,7 +80,9 @@ def parse_name(name: str | os.PathLike[str]) -> AgentName:
             return AgentName("policy", str(path / POLICY_FILE if path.is_dir() else path), search)
     module, colon, factory = text.partition(":")
     if colon and module.lower().removesuffix("-v0") in BUILT_IN:
-        raise UserError(f"in {brief(text)}, the number of simulations must be a whole number, as in mcts:1000")
+        raise UserError(
+            f"in {brief(text)}, the number of simulations must be a whole number, as in mcts:1000"
+        )
     if all(part.isidentifier() for part in (*module.split("."), *factory.split("."))):
         return AgentName("factory", text)
     raise UserError(

@@ -48,10 +48,17 @@ def export_games(
             raise UserError(f"{entrants[episode.lineup[episode.forfeit_seat]].label} {episode.forfeit_cause}")
     steps = sum(len(episode.actions) for episode in records)
     if steps * game.layout.observation_high.size > MAX_BYTES:
-        raise UserError(f"{steps:,} steps would take more than 8 GB: export fewer episodes, with several seeds")
-    parts = [_arrays(game, seed, records[first : first + _EPISODES_AT_ONCE]) for first in range(0, episodes, _EPISODES_AT_ONCE)]
+        raise UserError(
+            f"{steps:,} steps would take more than 8 GB: export fewer episodes, with several seeds"
+        )
+    parts = [
+        _arrays(game, seed, records[first : first + _EPISODES_AT_ONCE])
+        for first in range(0, episodes, _EPISODES_AT_ONCE)
+    ]
     arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    header = stamped("games", env=game.id, options=game.options, seed=int(seed), agents=[each.label for each in entrants])
+    header = stamped(
+        "games", env=game.id, options=game.options, seed=int(seed), agents=[each.label for each in entrants]
+    )
     arrays["metadata"] = np.array(json.dumps(header))
     if out is not None:
         with atomic_file(out) as file:
@@ -72,7 +79,9 @@ def _arrays(game: Game, seed: int, episodes: list[Episode]) -> dict[str, np.ndar
         live, before = live[~t.done], (t.observation[~t.done], t.action_mask[~t.done], t.player[~t.done])
     columns = [np.concatenate(column) for column in zip(*steps)]
     order = np.argsort(columns[0], kind="stable")
-    rows, observations, masks, seats, actions, rewards, terminated, truncated = (column[order] for column in columns)
+    rows, observations, masks, seats, actions, rewards, terminated, truncated = (
+        column[order] for column in columns
+    )
     # An action earns what its seat receives until it next acts: add each reward to its seat's last action.
     earned, indices = np.zeros(len(rows), np.float32), np.arange(len(rows))
     for seat in range(game.players):

@@ -86,7 +86,9 @@ def play_episodes(
             traces[live] = mix_arrays(traces[live], actions)
             t = batch.step_rows(live, actions)
             going = ~t.done
-            live, observations, masks, players = (a[going] for a in (live, t.observation, t.action_mask, t.player))
+            live, observations, masks, players = (
+                a[going] for a in (live, t.observation, t.action_mask, t.player)
+            )
 
     states = batch.tables.states
     traces, shares = mix_arrays(traces, game.key(states)), game.shares(states)
@@ -95,7 +97,9 @@ def play_episodes(
         seat, why = forfeits.get(row, (None, None))
         if seat is not None:
             # The offender gains nothing through a second seat of its own.
-            others = lineup != lineup[seat] if (lineup != lineup[seat]).any() else np.arange(len(lineup)) != seat
+            others = (
+                lineup != lineup[seat] if (lineup != lineup[seat]).any() else np.arange(len(lineup)) != seat
+            )
             shares[row] = others / others.sum()
         played.episodes.append(
             Episode(

@@ -138,17 +138,26 @@ def read_evaluation(path: PathLike) -> Stored:
     game = Game(track.env, **track.options)
     same_game = (claims.env, claims.options, claims.seed) == (track.env, game.options, track.seed)
     require(same_game, f"its environment, options or seed are not those of {track.id}")
-    require(tuple(agent.identity for agent in claims.agents[1:]) == track.opponents, "its opponents are not the track's")
+    require(
+        tuple(agent.identity for agent in claims.agents[1:]) == track.opponents,
+        "its opponents are not the track's",
+    )
     require(0 < claims.episodes_per_table <= track.episodes, "its number of episodes is not the track's")
     fixtures = track_fixtures(track, claims.episodes_per_table)
     lineups = np.concatenate([table.lineups for table in fixtures])
     deals = np.concatenate([table.deals for table in fixtures])
-    require((records.deals, records.lineups) == (deals.tolist(), lineups.tolist()), "its episodes are not the track's")
+    require(
+        (records.deals, records.lineups) == (deals.tolist(), lineups.tolist()),
+        "its episodes are not the track's",
+    )
     require(
         all(len(shares) == game.players and abs(sum(shares) - 1) < 1e-6 for shares in records.shares),
         "an episode's shares do not add up to one",
     )
     scores = np.array(records.shares)[lineups == ENTRANT].reshape(len(fixtures), -1).mean(axis=1)
     claimed = [claims.score, *(claims.scores.get(opponent, -1) for opponent in track.opponents)]
-    require(np.allclose(claimed, [scores.mean(), *scores], rtol=0, atol=2e-6), "its scores do not follow from its episodes")
+    require(
+        np.allclose(claimed, [scores.mean(), *scores], rtol=0, atol=2e-6),
+        "its scores do not follow from its episodes",
+    )
     return Stored(path, track, claims, records, fixtures)

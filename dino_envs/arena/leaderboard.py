@@ -30,7 +30,9 @@ def result_files(paths: Iterable[PathLike]) -> list[Path]:
     files = []
     for path in map(Path, paths):
         if not path.exists():
-            raise UserError(f"{path} does not exist. Give result files from dino-envs evaluate, or their folder.")
+            raise UserError(
+                f"{path} does not exist. Give result files from dino-envs evaluate, or their folder."
+            )
         found = path.rglob("*.json") if path.is_dir() else [path]
         files += [file for file in found if file.parent.parent.suffix != ".partial"]
     if not files:
@@ -50,7 +52,9 @@ def build_leaderboard(paths: Iterable[PathLike]) -> Leaderboard:
         if stored.claims.valid:
             by_track.setdefault(stored.track.id, []).append(stored)
         else:
-            leaderboard.left_out.append(f"{file.name}: {stored.claims.agent} forfeited episodes, so it is invalid")
+            leaderboard.left_out.append(
+                f"{file.name}: {stored.claims.agent} forfeited episodes, so it is invalid"
+            )
     if damaged:
         raise UserError("\n".join([*damaged, "Nothing was written. Remove those files, or evaluate again."]))
     leaderboard.boards = [_rank(TRACKS[track], by_track[track]) for track in TRACKS if track in by_track]
@@ -69,8 +73,12 @@ def _rank(track: Track, results: list[Stored]) -> Board:
         is_opponent = claims.agents[ENTRANT].identity in track.opponents and claims.method is None
         label = claims.agents[ENTRANT].identity if is_opponent else claims.method or _shown_name(stored)
         other = owners.setdefault((claims.method, claims.agent if claims.method else label), stored.path)
-        if other != stored.path or (label in entries and not is_opponent and not (claims.method and label in members)):
-            raise UserError(f"{stored.path} repeats the name {label!r} on {track.id}. Evaluate it with another --name.")
+        if other != stored.path or (
+            label in entries and not is_opponent and not (claims.method and label in members)
+        ):
+            raise UserError(
+                f"{stored.path} repeats the name {label!r} on {track.id}. Evaluate it with another --name."
+            )
         if not is_opponent:
             entries.setdefault(label, []).append(agents)
             agents += 1
@@ -82,7 +90,10 @@ def _rank(track: Track, results: list[Stored]) -> Board:
     anchor = next((index for index, label in enumerate(entries) if label == ANCHOR), None)
     standings = Standings(np.concatenate(lineups), shares, deals, list(entries.items()), anchor)
     rows = [
-        Row({key: row[key] for key in ("name", "rating", "low", "high", "seeds")}, **_scores(track, members.get(row.agent, [])))
+        Row(
+            {key: row[key] for key in ("name", "rating", "low", "high", "seeds")},
+            **_scores(track, members.get(row.agent, [])),
+        )
         for row in standings.rows()
     ]
     return Board(track, rows, anchor is not None)
@@ -98,7 +109,9 @@ def _scores(track: Track, results: list[Stored]) -> dict[str, object]:
     if not results:
         return {"score": None, "scores": [None] * len(track.opponents), "episodes": 0, "partial": False}
     count = min(stored.claims.episodes_per_table for stored in results)
-    by_opponent = np.mean([[stored.claims.scores[name] for name in track.opponents] for stored in results], axis=0)
+    by_opponent = np.mean(
+        [[stored.claims.scores[name] for name in track.opponents] for stored in results], axis=0
+    )
     return {
         "score": float(by_opponent.mean()),
         "scores": by_opponent.tolist(),

@@ -14,7 +14,9 @@ from dino_envs.terminal import printable
 
 def markdown_text(text: object) -> str:
     """Numeric entities, which every Markdown dialect reads as text, even inside a table."""
-    return re.sub(r"[\\`*_\[\]<>|&~$@#!]|:(?!\d)|(?<=www)\.", lambda found: f"&#{ord(found[0])};", printable(text))
+    return re.sub(
+        r"[\\`*_\[\]<>|&~$@#!]|:(?!\d)|(?<=www)\.", lambda found: f"&#{ord(found[0])};", printable(text)
+    )
 
 
 def _axis(board: Board) -> dict[str, Any]:

@@ -27,7 +27,9 @@ def interval(samples: np.ndarray) -> tuple[float, float, float]:
     return float(samples[0]), float(min(low, samples[0])), float(max(high, samples[0]))
 
 
-def fit_strengths(tables: np.ndarray, wins: np.ndarray, agents: int, start: np.ndarray | None = None) -> np.ndarray:
+def fit_strengths(
+    tables: np.ndarray, wins: np.ndarray, agents: int, start: np.ndarray | None = None
+) -> np.ndarray:
     """Maximum-likelihood log strengths, for each of a batch of tallies.
 
     A seat wins with probability proportional to its agent's strength: Bradley-Terry for two seats,
@@ -42,7 +44,9 @@ def fit_strengths(tables: np.ndarray, wins: np.ndarray, agents: int, start: np.n
         odds = np.exp(strengths[:, tables] - strengths[:, tables].max(axis=2, keepdims=True))
         odds /= odds.sum(axis=2, keepdims=True)
         expected = (played * odds).reshape(len(wins), -1) @ seated
-        shared = np.bincount(places, ((played * odds)[..., None] * odds[:, :, None]).ravel(), len(wins) * agents**2)
+        shared = np.bincount(
+            places, ((played * odds)[..., None] * odds[:, :, None]).ravel(), len(wins) * agents**2
+        )
         curvature = (expected[:, :, None] + 1e-7) * np.eye(agents) - shared.reshape(-1, agents, agents)
         step = np.linalg.solve(curvature, (won - expected)[..., None])[..., 0]
         step -= step.mean(axis=1, keepdims=True)
@@ -95,7 +99,9 @@ def estimate(
         scores.append(scores_of(wins))
 
     ratings = ELO * _by_entry(np.concatenate(strengths), entries, rank)
-    ratings += ANCHOR_RATING - (ratings.mean(axis=1, keepdims=True) if anchor is None else ratings[:, [anchor]])
+    ratings += ANCHOR_RATING - (
+        ratings.mean(axis=1, keepdims=True) if anchor is None else ratings[:, [anchor]]
+    )
     return Estimates(ratings, _by_entry(np.concatenate(scores), entries, rank).clip(0, 1))
 
 

@@ -36,7 +36,11 @@ class Replay(Schema):
         for step, action in enumerate(self.actions, start=1):
             legal = np.flatnonzero(t.action_mask[0]).tolist()
             if type(action) is not int or action not in legal:
-                why = f"player_{t.player[0]} may play {brief(legal, 200)}" if legal else "the episode is already over"
+                why = (
+                    f"player_{t.player[0]} may play {brief(legal, 200)}"
+                    if legal
+                    else "the episode is already over"
+                )
                 raise UserError(f"the record stops being legal at step {step}, action {brief(action)}: {why}")
             t = batch.step([action])
             states[step] = batch.tables.states[0]
@@ -59,7 +63,9 @@ def load_replay(path: PathLike, episode: int | None = None) -> Replay:
         data |= {"deal": records.deals[index], "players": players, "actions": records.actions[index]}
     elif episode:
         raise UserError(f"{path} holds a single episode: leave out --episode")
-    replay = parse(Replay, {key: data[key] for key in Replay.model_fields if key in data}, f"{path} is damaged")
+    replay = parse(
+        Replay, {key: data[key] for key in Replay.model_fields if key in data}, f"{path} is damaged"
+    )
     try:
         replay.states()
     except UserError as error:

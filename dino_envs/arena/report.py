@@ -41,7 +41,10 @@ def print_standings(result: Result, details: bool = False) -> None:
     print_table(
         "Head to head: the row's score against the column.",
         ["agent", *(row.name for row in rows)],
-        ([row.name, *("-" if cell is None else f"{cell:.3f}" for cell in cells)] for row, cells in zip(rows, result.head_to_head)),
+        (
+            [row.name, *("-" if cell is None else f"{cell:.3f}" for cell in cells)]
+            for row, cells in zip(rows, result.head_to_head)
+        ),
     )
     if details:
         _print_details(rows)
@@ -67,7 +70,10 @@ def _notes(result: Result) -> list[str]:
             notes.append(f"{pair.first} and {pair.second} cannot be told apart: the gap is {gap}.")
         elif {pair.first, pair.second} <= has_seeds:
             notes.append(f"{pair.first} is rated above {pair.second} by {gap}.")
-    notes += [f"A cycle, which no rating can express: {' beats '.join([*names, names[0]])}." for names in result.cycles]
+    notes += [
+        f"A cycle, which no rating can express: {' beats '.join([*names, names[0]])}."
+        for names in result.cycles
+    ]
     notes += [f"{row.agent} forfeited {row.episodes:,} episodes: it {row.cause}" for row in result.forfeits]
     if result.truncated_episodes:
         notes.append(f"{result.truncated_episodes:,} episodes ran out of turns, and count as ties.")

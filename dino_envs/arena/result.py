@@ -45,7 +45,12 @@ class Result:
         episode = self.records[whole_number("the episode", index, 0, len(self.records) - 1)]
         players = [self.labels[agent] for agent in episode.lineup]
         return Replay(
-            env=self.env, options=self.options, seed=self.seed, deal=episode.deal, players=players, actions=episode.actions
+            env=self.env,
+            options=self.options,
+            seed=self.seed,
+            deal=episode.deal,
+            players=players,
+            actions=episode.actions,
         )
 
     def save(self, path: PathLike) -> None:

@@ -35,8 +35,12 @@ class Logistics:
     progress: bool = False
 
     def __post_init__(self) -> None:
-        if self.timeout is not None and not (isinstance(self.timeout, numbers.Real) and 0 < self.timeout < 1e6):
-            raise UserError(f"timeout must be a number of seconds between 0 and 1e6, not {brief(self.timeout)}")
+        if self.timeout is not None and not (
+            isinstance(self.timeout, numbers.Real) and 0 < self.timeout < 1e6
+        ):
+            raise UserError(
+                f"timeout must be a number of seconds between 0 and 1e6, not {brief(self.timeout)}"
+            )
 
 
 @dataclass
@@ -49,7 +53,10 @@ class _Match:
     def __call__(self, fixtures: Fixtures) -> Played:
         # Named agents are built afresh, so no shard depends on which others a worker played before it.
         seed = int(np.random.SeedSequence([self.seed, int(fixtures.numbers[0])]).generate_state(1)[0])
-        agents = {index: self.entrants[index].build(self.game, seed) for index in np.unique(fixtures.lineups).tolist()}
+        agents = {
+            index: self.entrants[index].build(self.game, seed)
+            for index in np.unique(fixtures.lineups).tolist()
+        }
         return play_episodes(self.game, agents, fixtures, self.seed, self.timeout)
 
 
@@ -72,7 +79,9 @@ class Journal:
             return None  # missing or damaged: it is played again
 
     def write(self, index: int, played: Played) -> None:
-        shard = stamped("shard", **vars(played) | {"episodes": [vars(episode) for episode in played.episodes]})
+        shard = stamped(
+            "shard", **vars(played) | {"episodes": [vars(episode) for episode in played.episodes]}
+        )
         write_file(self.folder / f"{index}.json", json.dumps(shard))
 
     def discard(self) -> None:
@@ -89,7 +98,11 @@ def played_in_shards(
 ) -> Iterator[Played]:
     """Yields all the episodes. The journal is kept until the block, which stores them, has succeeded."""
     match = _Match(game, entrants, whole_number("seed", seed, 0), logistics.timeout)
-    shards = [table[first : first + SHARD_EPISODES] for table in tables for first in range(0, len(table), SHARD_EPISODES)]
+    shards = [
+        table[first : first + SHARD_EPISODES]
+        for table in tables
+        for first in range(0, len(table), SHARD_EPISODES)
+    ]
     journal = Journal(logistics.journal, match, shards) if logistics.journal is not None else None
     results = [journal.read(index) if journal else None for index in range(len(shards))]
     missing = [index for index, result in enumerate(results) if result is None]

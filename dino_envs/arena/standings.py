@@ -63,7 +63,9 @@ class Standings:
         rows = []
         for index, ((label, agents), seats) in enumerate(zip(self.entries, self.seats)):
             rating, low, high = (round(value, 1) for value in interval(self.estimates.ratings[:, index]))
-            score, score_low, score_high = (round(value, 6) for value in interval(self.estimates.scores[:, index]))
+            score, score_low, score_high = (
+                round(value, 6) for value in interval(self.estimates.scores[:, index])
+            )
             present = seats.any(axis=1)
             rows.append(
                 Row(
@@ -80,7 +82,9 @@ class Standings:
         size = len(self.seats)
         matrix: list[list[float | None]] = [[None] * size for _ in range(size)]
         held = [seats.sum(axis=1) for seats in self.seats]
-        each = [(self.shares * seats).sum(axis=1) / np.maximum(count, 1) for seats, count in zip(self.seats, held)]
+        each = [
+            (self.shares * seats).sum(axis=1) / np.maximum(count, 1) for seats, count in zip(self.seats, held)
+        ]
         for row, column in itertools.permutations(range(size), 2):
             met = (held[row] > 0) & (held[column] > 0)
             own, other = each[row][met].sum(), each[column][met].sum()
@@ -106,7 +110,9 @@ class Standings:
         for row, column in itertools.combinations(range(size), 2):
             own, other = self.seats[row], self.seats[column]
             met = own.any(axis=1) & other.any(axis=1)
-            lead = (self.shares * (own * other.sum(axis=1)[:, None] - other * own.sum(axis=1)[:, None])).sum(axis=1)
+            lead = (self.shares * (own * other.sum(axis=1)[:, None] - other * own.sum(axis=1)[:, None])).sum(
+                axis=1
+            )
             by_deal = np.bincount(deal_of[met], lead[met])
             if len(by_deal) > 1:
                 margin = 2 * by_deal.std(ddof=1) / np.sqrt(len(by_deal))
@@ -130,11 +136,21 @@ def summarise(
     for row, (_, agents) in zip(rows, standings.entries):
         seconds, moves = np.sum([played.clocks[str(agent)] for agent in agents], axis=0)
         row["seconds_per_move"] = float(seconds / moves) if moves else None
-        by_role = sum((np.array(played.roles.get(str(agent), 0)) for agent in agents), np.zeros((len(roles), 2), int))
-        row["by_role"] = {role: {"wins": won, "losses": lost} for role, (won, lost) in zip(roles, by_role.tolist())}
-        causes = Counter(e.forfeit_cause for e in episodes if e.forfeit_seat is not None and e.lineup[e.forfeit_seat] in agents)
+        by_role = sum(
+            (np.array(played.roles.get(str(agent), 0)) for agent in agents), np.zeros((len(roles), 2), int)
+        )
+        row["by_role"] = {
+            role: {"wins": won, "losses": lost} for role, (won, lost) in zip(roles, by_role.tolist())
+        }
+        causes = Counter(
+            e.forfeit_cause
+            for e in episodes
+            if e.forfeit_seat is not None and e.lineup[e.forfeit_seat] in agents
+        )
         row["forfeits"] = causes.total()
-        forfeits += [Row(agent=row["name"], cause=cause, episodes=count) for cause, count in causes.most_common()]
+        forfeits += [
+            Row(agent=row["name"], cause=cause, episodes=count) for cause, count in causes.most_common()
+        ]
     distinct = len({(episode.trace, *episode.lineup) for episode in episodes})
     return {
         "standings": rows,

@@ -54,10 +54,14 @@ def tournament(
     # Tables are seated in the order of the labels, so the order of entry changes no episode.
     tables = seating.tables([members for _, members in sorted(entries)], game.players)
     if len(tables) * episodes > MAX_EPISODES:
-        raise UserError(f"{len(tables):,} tables of {episodes:,} episodes exceed the limit of {MAX_EPISODES:,}")
+        raise UserError(
+            f"{len(tables):,} tables of {episodes:,} episodes exceed the limit of {MAX_EPISODES:,}"
+        )
     fixtures = [seating.duplicate(seating.orders(table, game.players), episodes) for table in tables]
     with played_in_shards(game, entrants, fixtures, seed, logistics) as played:
-        result = build_result("tournament", game, seed, entrants, entries, played, episodes_per_table=len(fixtures[0]))
+        result = build_result(
+            "tournament", game, seed, entrants, entries, played, episodes_per_table=len(fixtures[0])
+        )
         if out is not None:
             result.save(out)
     return result

@@ -24,11 +24,25 @@ TRACKS = {
     track.id: track
     for track in [
         *(
-            Track(f"dominance-{n}p-v0", "dominance-v0", {"players": n, "opening": 3}, _DOMINANCE_OPPONENTS, 600, 100 + n)
+            Track(
+                f"dominance-{n}p-v0",
+                "dominance-v0",
+                {"players": n, "opening": 3},
+                _DOMINANCE_OPPONENTS,
+                600,
+                100 + n,
+            )
             for n in (2, 3, 4)
         ),
         *(
-            Track(f"gigantosaurus-{n}p-v0", "gigantosaurus-v0", {"players": n}, _GIGANTOSAURUS_OPPONENTS, 2400, 200 + n)
+            Track(
+                f"gigantosaurus-{n}p-v0",
+                "gigantosaurus-v0",
+                {"players": n},
+                _GIGANTOSAURUS_OPPONENTS,
+                2400,
+                200 + n,
+            )
             for n in (2, 3, 4)
         ),
         Track(

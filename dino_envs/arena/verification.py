@@ -32,7 +32,12 @@ def verify(path: PathLike, progress: bool = False) -> dict[str, Any]:
             _replay_table(stored, game, table)
             update((table + 1) * claims.episodes_per_table)
     _check_standings(stored)
-    return {"track": track.id, "agent": claims.agent, "episodes": len(stored.records.deals), "score": claims.score}
+    return {
+        "track": track.id,
+        "agent": claims.agent,
+        "episodes": len(stored.records.deals),
+        "score": claims.score,
+    }
 
 
 def _replay_table(stored: Stored, game: Game, table: int) -> None:
@@ -51,12 +56,17 @@ def _replay_table(stored: Stored, game: Game, table: int) -> None:
 
     for step in range(lengths.max() + 1):
         running = t.action_mask.any(axis=1)
-        refuse(np.flatnonzero(running & (lengths == step)), f"the record ends after step {step}, before the episode")
+        refuse(
+            np.flatnonzero(running & (lengths == step)),
+            f"the record ends after step {step}, before the episode",
+        )
         refuse(np.flatnonzero(~running & (lengths > step)), f"step {step + 1} comes after the end")
         live = np.flatnonzero(running)
         actions = np.zeros(len(fixtures), np.int64)
         actions[live] = [recorded[row][step] for row in live]
-        legal = (actions < game.num_actions) & (t.action_mask[np.arange(len(actions)), actions % game.num_actions] != 0)
+        legal = (actions < game.num_actions) & (
+            t.action_mask[np.arange(len(actions)), actions % game.num_actions] != 0
+        )
         refuse(np.flatnonzero(running & ~legal), f"step {step + 1} is illegal")
         turn = live[fixtures.lineups[live, t.player[live]] != ENTRANT]
         context = contexts.next(t.player[turn], fixtures.numbers[turn], turn)
@@ -72,10 +82,16 @@ def _check_standings(stored: Stored) -> None:
     records, agents = stored.records, stored.claims.agents
     entries = [(agent.label, [index]) for index, agent in enumerate(agents)]
     anchor = anchor_of([[agent.identity] for agent in agents])
-    rows = Standings(np.array(records.lineups), np.array(records.shares), np.array(records.deals), entries, anchor).rows()
+    rows = Standings(
+        np.array(records.lineups), np.array(records.shares), np.array(records.deals), entries, anchor
+    ).rows()
     for row, claimed in itertools.zip_longest(rows, stored.claims.standings, fillvalue=Row()):
         # The ends of the intervals are left out: they depend on NumPy's generator, which may change.
         for key, slack in (("episodes", 0), ("score", 2e-6), ("rating", 0.2)):
             value = claimed.get(key)
-            if claimed.get("agent") != row.get("agent") or not isinstance(value, int | float) or not abs(value - row[key]) <= slack:
+            if (
+                claimed.get("agent") != row.get("agent")
+                or not isinstance(value, int | float)
+                or not abs(value - row[key]) <= slack
+            ):
                 raise UserError(f"{stored.path} does not hold: its standings do not follow from its episodes")

@@ -26,16 +26,24 @@ def count_option(help: str, metavar: str = "N") -> Any:
 
 
 Env = Annotated[str, typer.Argument(metavar="ENV", help="An environment, such as dominance-v0.")]
-Options = Annotated[list[str] | None, typer.Option("--option", metavar="KEY=VALUE", help="An option of the game.")]
+Options = Annotated[
+    list[str] | None, typer.Option("--option", metavar="KEY=VALUE", help="An option of the game.")
+]
 Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A config key, such as ppo.epochs=4.")
 ]
 Seed = Annotated[int, count_option("The seed of the deals, dice and agents.", "S")]
 Jobs = Annotated[int, count_option("Processes to use.", "J")]
-Ray = Annotated[str | None, typer.Option(metavar="[ADDRESS]", help="Run on a Ray cluster, by default a local one.")]
-Timeout = Annotated[float, typer.Option(metavar="SECONDS", help="An agent that takes longer for one batch forfeits.")]
+Ray = Annotated[
+    str | None, typer.Option(metavar="[ADDRESS]", help="Run on a Ray cluster, by default a local one.")
+]
+Timeout = Annotated[
+    float, typer.Option(metavar="SECONDS", help="An agent that takes longer for one batch forfeits.")
+]
 Resume = Annotated[bool, typer.Option("--resume", help="Continue from the run's last checkpoint.")]
-RunOut = Annotated[Path | None, typer.Option(metavar="DIR", help="The run folder. By default a new one in runs/.")]
+RunOut = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="The run folder. By default a new one in runs/.")
+]
 InWindow = Annotated[
     bool | None, typer.Option("--window/--terminal", help="By default a window, if there is a display.")
 ]

@@ -29,12 +29,24 @@ def train(
     from dino_envs.yaml_input import parse_assignments
 
     overrides = parse_assignments(settings, "--set")
-    launch(config, out, steps=steps, seed=seed, overrides=overrides, resume=resume, jobs=jobs, ray=ray, allow_imports=allow_imports)
+    launch(
+        config,
+        out,
+        steps=steps,
+        seed=seed,
+        overrides=overrides,
+        resume=resume,
+        jobs=jobs,
+        ray=ray,
+        allow_imports=allow_imports,
+    )
 
 
 def exploit(
     agent: Annotated[str, typer.Argument(metavar="AGENT", help="The agent to find a best response to.")],
-    env: Annotated[str | None, typer.Option(metavar="ID", help="By default, the one that a policy was trained on.")] = None,
+    env: Annotated[
+        str | None, typer.Option(metavar="ID", help="By default, the one that a policy was trained on.")
+    ] = None,
     option: Options = None,
     out: RunOut = None,
     steps: Steps = None,
@@ -51,7 +63,14 @@ def exploit(
     overrides = parse_assignments(settings, "--set")
     overrides |= {key: value for key, value in (("steps", steps), ("seed", seed)) if value is not None}
     result = find_best_response(
-        agent, env, options=game_options(option), out=out, overrides=overrides, episodes=episodes, resume=resume, progress=True
+        agent,
+        env,
+        options=game_options(option),
+        out=out,
+        overrides=overrides,
+        episodes=episodes,
+        resume=resume,
+        progress=True,
     )
     print_standings(result)
     row = result.best_response

@@ -26,7 +26,10 @@ def list_everything() -> None:
     from dino_envs.learn.config_files import shipped_configs
 
     games = [(env_id, _assignments(Game(env_id).options)) for env_id in game_ids()]
-    configs = [(name, path.read_text("utf-8").partition("\n")[0].lstrip("# ")) for name, path in shipped_configs().items()]
+    configs = [
+        (name, path.read_text("utf-8").partition("\n")[0].lstrip("# "))
+        for name, path in shipped_configs().items()
+    ]
     tracks = [(track.id, " ".join(track.opponents), track.episodes) for track in TRACKS.values()]
     print_table("Environments", ["id", "default options"], games, names=2)
     print_table("Agents", ["name", "plays"], _AGENTS, names=2)

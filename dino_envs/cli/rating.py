@@ -5,11 +5,23 @@ from typing import Annotated
 
 import typer
 
-from dino_envs.cli.arguments import Env, Jobs, Options, Ray, Seed, Timeout, count_option, game_options, journal_for
+from dino_envs.cli.arguments import (
+    Env,
+    Jobs,
+    Options,
+    Ray,
+    Seed,
+    Timeout,
+    count_option,
+    game_options,
+    journal_for,
+)
 from dino_envs.errors import UserError
 from dino_envs.terminal import printable, say
 
-Agents = Annotated[list[str] | None, typer.Argument(metavar="AGENT...", help="Names, run folders or policies.")]
+Agents = Annotated[
+    list[str] | None, typer.Argument(metavar="AGENT...", help="Names, run folders or policies.")
+]
 Details = Annotated[bool, typer.Option("--details/--no-details", help="Show results by seat and faction.")]
 
 
@@ -20,9 +32,12 @@ def tournament(
     seed: Seed = 0,
     jobs: Jobs = 1,
     option: Options = None,
-    out: Annotated[Path | None, typer.Option(metavar="FILE.json", help="Write the result, with every episode.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE.json", help="Write the result, with every episode.")
+    ] = None,
     method: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=AGENT,AGENT", help="Training seeds to report as one entry.")
+        list[str] | None,
+        typer.Option(metavar="NAME=AGENT,AGENT", help="Training seeds to report as one entry."),
     ] = None,
     ray: Ray = None,
     timeout: Timeout = 60,
@@ -40,17 +55,25 @@ def tournament(
     )  # fmt: skip
     report.print_standings(result, details)
     if result.episodes_per_table != episodes:
-        say(f"Each table played {result.episodes_per_table:,} episodes, so that every deal went round the seats.")
+        say(
+            f"Each table played {result.episodes_per_table:,} episodes, so that every deal went round the seats."
+        )
 
 
 def evaluate(
-    agent: Annotated[str | None, typer.Argument(metavar="AGENT", help="A name, run folder or policy.")] = None,
+    agent: Annotated[
+        str | None, typer.Argument(metavar="AGENT", help="A name, run folder or policy.")
+    ] = None,
     track: Annotated[str | None, typer.Option(metavar="T", help="A track: see dino-envs list.")] = None,
-    out: Annotated[Path | None, typer.Option(metavar="FILE.json", help="By default results/TRACK/NAME.json.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE.json", help="By default results/TRACK/NAME.json.")
+    ] = None,
     name: Annotated[str | None, typer.Option(help="The name to show on the leaderboard.")] = None,
     method: Annotated[str | None, typer.Option(help="Results that share it are seeds of one entry.")] = None,
     episodes: Annotated[int | None, count_option("Play only this many against each opponent.")] = None,
-    verify: Annotated[Path | None, typer.Option(metavar="FILE", help="Check a result file by replay instead.")] = None,
+    verify: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Check a result file by replay instead.")
+    ] = None,
     jobs: Jobs = 1,
     ray: Ray = None,
     timeout: Timeout = 60,
@@ -61,10 +84,16 @@ def evaluate(
 
     if verify is not None and agent is None and track is None:
         found = verification.verify(verify, progress=True)
-        say(printable("Verified: {agent} scores {score:.3f} on {track} over {episodes:,} episodes.".format(**found)))
+        say(
+            printable(
+                "Verified: {agent} scores {score:.3f} on {track} over {episodes:,} episodes.".format(**found)
+            )
+        )
         return
     if verify is not None or agent is None or track is None:
-        raise UserError("give an agent and --track, or else only --verify FILE. dino-envs list shows the tracks.")
+        raise UserError(
+            "give an agent and --track, or else only --verify FILE. dino-envs list shows the tracks."
+        )
     out = out or evaluation.default_file(track, name or agent)
     result = evaluation.evaluate(
         agent, track, name=name, method=method, episodes=episodes, jobs=jobs, ray=ray, timeout=timeout,
@@ -73,14 +102,19 @@ def evaluate(
     report.print_standings(result, details)
     say(printable(f"{result.agent} scores {result.score:.3f} on {result.track}. The result is in {out}."))
     if not result.valid:
-        raise UserError("this result is invalid, because episodes were forfeited. Mend the agent, and evaluate again.")
+        raise UserError(
+            "this result is invalid, because episodes were forfeited. Mend the agent, and evaluate again."
+        )
 
 
 def leaderboard(
     results: Annotated[
-        list[Path] | None, typer.Argument(metavar="[RESULT...]", help="Files or folders. By default results/.")
+        list[Path] | None,
+        typer.Argument(metavar="[RESULT...]", help="Files or folders. By default results/."),
     ] = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="For leaderboard.md and index.html.")] = Path("leaderboard"),
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For leaderboard.md and index.html.")] = Path(
+        "leaderboard"
+    ),
 ) -> None:
     """Build the leaderboard, as Markdown and HTML, from result files."""
     from dino_envs.arena.evaluation import RESULTS
@@ -106,5 +140,7 @@ def export(
     """Write games between agents as arrays, for imitation and offline learning."""
     from dino_envs.arena.dataset import export_games
 
-    arrays = export_games(env, agents or [], episodes, seed, out=out, jobs=jobs, progress=True, options=game_options(option))
+    arrays = export_games(
+        env, agents or [], episodes, seed, out=out, jobs=jobs, progress=True, options=game_options(option)
+    )
     say(printable(f"Wrote {len(arrays['action']):,} steps of {episodes:,} episodes to {out}."))

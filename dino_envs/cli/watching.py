@@ -12,10 +12,13 @@ from dino_envs.terminal import printable, say
 def play(
     env: Env,
     against: Annotated[
-        list[str] | None, typer.Option(metavar="AGENT", help="One for all other seats, or one each. By default expert.")
+        list[str] | None,
+        typer.Option(metavar="AGENT", help="One for all other seats, or one each. By default expert."),
     ] = None,
     seat: Annotated[int, count_option("Your seat.")] = 0,
-    seed: Annotated[int | None, count_option("The seed of the deal and dice. By default a fresh one.", "S")] = None,
+    seed: Annotated[
+        int | None, count_option("The seed of the deal and dice. By default a fresh one.", "S")
+    ] = None,
     option: Options = None,
     save: Annotated[Path | None, typer.Option(metavar="FILE.json", help="Keep a replay.")] = None,
     window: InWindow = None,
@@ -29,10 +32,14 @@ def play(
 
 
 def replay(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A replay, or a tournament's or evaluation's JSON.")],
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="A replay, or a tournament's or evaluation's JSON.")
+    ],
     episode: Annotated[int | None, count_option("Which episode of a result file, from 0.")] = None,
     gif: Annotated[Path | None, typer.Option(metavar="FILE.gif", help="Write an animation.")] = None,
-    save: Annotated[Path | None, typer.Option(metavar="FILE.json", help="Write the episode as a replay.")] = None,
+    save: Annotated[
+        Path | None, typer.Option(metavar="FILE.json", help="Write the episode as a replay.")
+    ] = None,
     window: InWindow = None,
 ) -> None:
     """Step through a recorded episode, or write it as a GIF."""

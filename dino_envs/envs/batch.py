@@ -116,7 +116,9 @@ class Batch:
         player, episode = tables.states["player"][rows].astype(np.int64), tables.luck[rows, EPISODE]
         rewards = np.zeros((len(rows), self.players), np.float32)
         terminated, truncated = np.zeros((2, len(rows)), bool)
-        return Timestep(observation, mask, player, episode, rewards, terminated, truncated, game.blank[:0], game)
+        return Timestep(
+            observation, mask, player, episode, rewards, terminated, truncated, game.blank[:0], game
+        )
 
     def step(self, actions: Any) -> Timestep:
         """Play one action in every row. With `autoreset=False`, ended rows ignore theirs."""
@@ -144,7 +146,9 @@ class Batch:
         # Copying records as bytes is many times quicker than field by field.
         raw = finals.view(np.uint8).reshape(count, finals.itemsize)
         ended = np.concatenate([raw[first:stop] for first, stop in spans]).view(finals.dtype)[:, 0]
-        return Timestep(observation, mask, numbers[0], numbers[1], rewards, endings[0], endings[1], ended, game)
+        return Timestep(
+            observation, mask, numbers[0], numbers[1], rewards, endings[0], endings[1], ended, game
+        )
 
     def _check_actions(self, rows: np.ndarray, actions: np.ndarray) -> None:
         first_illegal = env_kernels(self.game.spec).first_illegal

@@ -24,7 +24,9 @@ def render_metadata(game: Game | None = None) -> dict[str, Any]:
 
 
 def has_display() -> bool:
-    return not sys.platform.startswith("linux") or any(os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY"))
+    return not sys.platform.startswith("linux") or any(
+        os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY")
+    )
 
 
 def require_picture(game: Game) -> None:

@@ -20,8 +20,12 @@ def observation_space(game: Game) -> spaces.Box:
     return box(game.layout.observation_high)
 
 
+def mask_space(game: Game) -> spaces.Box:
+    return box(np.ones(game.num_actions))
+
+
 def masked_observation_space(game: Game) -> spaces.Dict:
-    return spaces.Dict(observation=observation_space(game), action_mask=box(np.ones(game.num_actions)))
+    return spaces.Dict(observation=observation_space(game), action_mask=mask_space(game))
 
 
 def action_space(game: Game) -> spaces.Discrete:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from dino_envs.errors import UserError, brief
 from dino_envs.envs.kernels import EPISODE, LUCK_COLUMNS, SCRIPTED, env_kernels
+from dino_envs.errors import UserError, brief
 from dino_envs.games.game import Game
 
 

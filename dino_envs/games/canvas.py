@@ -25,7 +25,9 @@ def rounded(points: Sequence[Point]) -> list[Point]:
     outline = np.array(points, float)
     for _ in range(3):
         following = np.roll(outline, -1, axis=0)
-        outline = np.stack([0.75 * outline + 0.25 * following, 0.25 * outline + 0.75 * following], 1).reshape(-1, 2)
+        outline = np.stack([0.75 * outline + 0.25 * following, 0.25 * outline + 0.75 * following], 1).reshape(
+            -1, 2
+        )
     return [(x, y) for x, y in outline]
 
 
@@ -35,7 +37,9 @@ def mirrored(half: Sequence[Point]) -> list[Point]:
 
 def star(points: int, inner: float) -> list[Point]:
     radii = [(1.0, inner)[corner % 2] for corner in range(2 * points)]
-    return [(r * math.sin(math.pi * i / points), -r * math.cos(math.pi * i / points)) for i, r in enumerate(radii)]
+    return [
+        (r * math.sin(math.pi * i / points), -r * math.cos(math.pi * i / points)) for i, r in enumerate(radii)
+    ]
 
 
 def oval(x: float, y: float, across: float, down: float) -> list[Point]:
@@ -52,12 +56,23 @@ class Canvas:
     def _fine(*numbers: float) -> list[float]:
         return [number * _OVERSAMPLING for number in numbers]
 
-    def box(self, box: Box, fill: str | None, outline: str | None = None, width: float = 2, radius: float = 8) -> None:
-        self._pen.rounded_rectangle(self._fine(*box), radius * _OVERSAMPLING, fill, outline, round(width * _OVERSAMPLING))
+    def box(
+        self, box: Box, fill: str | None, outline: str | None = None, width: float = 2, radius: float = 8
+    ) -> None:
+        self._pen.rounded_rectangle(
+            self._fine(*box), radius * _OVERSAMPLING, fill, outline, round(width * _OVERSAMPLING)
+        )
 
-    def disc(self, centre: Point, radius: float, fill: str | None, outline: str | None = None, width: float = 2) -> None:
+    def disc(
+        self, centre: Point, radius: float, fill: str | None, outline: str | None = None, width: float = 2
+    ) -> None:
         x, y = centre
-        self._pen.ellipse(self._fine(x - radius, y - radius, x + radius, y + radius), fill, outline, round(width * _OVERSAMPLING))
+        self._pen.ellipse(
+            self._fine(x - radius, y - radius, x + radius, y + radius),
+            fill,
+            outline,
+            round(width * _OVERSAMPLING),
+        )
 
     def line(self, start: Point, end: Point, colour: str, width: float) -> None:
         self._pen.line(self._fine(*start, *end), colour, round(width * _OVERSAMPLING))
@@ -76,7 +91,11 @@ class Canvas:
 
     def paste(self, pixels: np.ndarray) -> None:
         picture = Image.fromarray(pixels)
-        self._image.paste(picture.resize((picture.width * _OVERSAMPLING, picture.height * _OVERSAMPLING), Image.Resampling.NEAREST))
+        self._image.paste(
+            picture.resize(
+                (picture.width * _OVERSAMPLING, picture.height * _OVERSAMPLING), Image.Resampling.NEAREST
+            )
+        )
 
     def pixels(self) -> np.ndarray:
         return np.array(self._image.reduce(_OVERSAMPLING))

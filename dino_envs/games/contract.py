@@ -67,7 +67,8 @@ class Layout:
     symmetries: Symmetries | None = None
     status_channel: int | None = None  # a channel that holds no picture of the board
     memory: int = 0  # bytes that the expert keeps between its moves
-    feature_planes: int = 0  # how many `features` writes
+    feature_shape: tuple[int, ...] = ()  # of the int8 array that `features` writes; planes, for a board
+    feature_unit: int = 1  # the number in it that stands for 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +98,7 @@ class GameSpec:
     playout: Callable[..., None] | None = None  # (state, generator, shares): estimate each seat's win share
     stage: Callable[..., int] | None = None  # (state): `mcts` stops where this changes...
     appraise: Callable[..., None] | None = None  # ...and asks this, as it would `playout`
-    features: Callable[..., None] | None = None  # (restored state, planes): input for convolutions
+    features: Callable[..., None] | None = None  # (restored state, out): more input for the networks
 
     options: type[Options] = Options
     tournament_options: Mapping[str, Any] = field(default_factory=dict)  # defaults when agents are rated

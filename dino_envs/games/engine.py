@@ -15,7 +15,9 @@ MAX_PLAYOUT_STEPS = 10_000
 
 
 class Engine(NamedTuple):
-    step: Callable[..., None]  # (state, action, pay_points, rewards); adds to `rewards`, and may leave a roll pending
+    step: Callable[
+        ..., None
+    ]  # (state, action, pay_points, rewards); adds to `rewards`, and may leave a roll pending
     resolve: Callable[..., None]  # (state, outcome, pay_points, rewards)
     advance: Callable[..., None]  # (state, action, generator): play and roll, for searches
     legal: Callable[..., None]  # (state, mask), zeroing it first

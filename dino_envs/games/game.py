@@ -38,7 +38,9 @@ class Game:
     def __init__(self, env_id: str, /, **options: Any) -> None:
         self.spec: GameSpec = find_spec(env_id)
         self.id = self.spec.id
-        plain = {key: value.tolist() if isinstance(value, np.ndarray) else value for key, value in options.items()}
+        plain = {
+            key: value.tolist() if isinstance(value, np.ndarray) else value for key, value in options.items()
+        }
         self.parsed_options = parse(self.spec.options, plain, f"options of {self.id}")
         self.layout = self.spec.layout(self.parsed_options)
         self.players: int = self.parsed_options.players
@@ -90,7 +92,9 @@ class Game:
         observations = self.checked_observations(observations)
         states = np.zeros(len(observations), self.spec.dtype)
         generators = self.generators(len(states), seed)
-        self.compiled.sample(states, self.blank, observations, self.checked_seats(seat, len(states)), generators)
+        self.compiled.sample(
+            states, self.blank, observations, self.checked_seats(seat, len(states)), generators
+        )
         return states
 
     def legal_actions(self, states: np.ndarray) -> np.ndarray:
@@ -124,7 +128,9 @@ class Game:
         """As `step`, for the chosen outcome in each state that waits for chance."""
         after = self.checked_states(states).copy()
         outcomes = integers("outcomes", outcomes, len(after))
-        for row in np.flatnonzero((after["chance"] > 0) & ((outcomes < 0) | (outcomes >= after["chance"])))[:1]:
+        for row in np.flatnonzero((after["chance"] > 0) & ((outcomes < 0) | (outcomes >= after["chance"])))[
+            :1
+        ]:
             raise UserError(f"row {row} has outcomes 0 to {after['chance'][row] - 1}, not {outcomes[row]}")
         rewards = self._no_rewards(after)
         self.compiled.resolve(after, outcomes, self.pay_points, rewards)

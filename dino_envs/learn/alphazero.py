@@ -40,7 +40,9 @@ class AlphaZeroTrainer(Trainer):
         hidden = [named.pop(name) for name in list(named) if is_hidden[name] and settings.optimizer == "muon"]
         self.optimizers = [torch.optim.AdamW(named.values(), weight_decay=settings.weight_decay)]
         if hidden:
-            muon = torch.optim.Muon(hidden, weight_decay=settings.weight_decay, adjust_lr_fn="match_rms_adamw")
+            muon = torch.optim.Muon(
+                hidden, weight_decay=settings.weight_decay, adjust_lr_fn="match_rms_adamw"
+            )
             self.optimizers.append(muon)
 
     def iterate(self) -> dict[str, float]:
@@ -77,7 +79,9 @@ class AlphaZeroTrainer(Trainer):
             after = games.step(found.actions)
             searched = rotated(found.shares, -now.player, games.players)
             ended = after.terminated | after.truncated
-            steps.append((now.observation, now.action_mask, now.player, found.policies, searched, ended, after.shares))
+            steps.append(
+                (now.observation, now.action_mask, now.player, found.policies, searched, ended, after.shares)
+            )
         observations, masks, movers, policies, searched, ended, final = map(np.stack, zip(*steps))
         players = np.broadcast_to(games.players, movers.shape)
         shares = rotated(value_targets(searched, ended, final, self.settings.td_lambda), movers, players)
@@ -117,7 +121,9 @@ class AlphaZeroTrainer(Trainer):
         return policy_loss.item(), value_loss.item(), entropy.item()
 
     def tensors(self) -> Tensors:
-        return super().tensors() | prefixed("buffer", {k: torch.from_numpy(v) for k, v in self.buffer.items()})
+        return super().tensors() | prefixed(
+            "buffer", {k: torch.from_numpy(v) for k, v in self.buffer.items()}
+        )
 
     def restore(self, tensors: Tensors) -> None:
         super().restore(tensors)

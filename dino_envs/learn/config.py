@@ -44,6 +44,7 @@ class NetworkConfig(Schema):
     kind: Annotated[Literal["mlp", "conv"], AnyCase] = "mlp"
     width: Annotated[Whole, Field(ge=1, le=4096)] | None = None
     depth: Annotated[Whole, Field(ge=1, le=40)] = 2
+    features: Flag = True
     memory: Annotated[Whole, Field(ge=0, le=4096)] = 0
 
     @property
@@ -79,7 +80,9 @@ class PpoConfig(Schema):
 
 
 class AlphaZeroConfig(Schema):
-    simulations: Annotated[list[Annotated[Whole, Field(ge=2, le=2000)]], Field(min_length=1), BeforeValidator(_listed)] = [16]
+    simulations: Annotated[
+        list[Annotated[Whole, Field(ge=2, le=2000)]], Field(min_length=1), BeforeValidator(_listed)
+    ] = [16]
     candidates: Annotated[Whole, Field(ge=2, le=256)] = 8
     rollout_steps: Annotated[Whole, Field(ge=2, le=10_000)] = 24
     guidance: Fraction = 1.0

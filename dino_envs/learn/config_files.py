@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-
 from dino_envs.agents.names import parse_name
 from dino_envs.errors import UserError, brief, suggestion
 from dino_envs.games.game import Game
@@ -34,14 +33,18 @@ def find_config(name: str | os.PathLike[str]) -> Path:
             return candidate
     shipped, short = shipped_configs(), str(name).lower().removesuffix(".yaml")
     if short not in shipped:
-        raise UserError(f"there is no config file or shipped config {brief(str(name), 200)}. {suggestion(short, shipped)}")
+        raise UserError(
+            f"there is no config file or shipped config {brief(str(name), 200)}. {suggestion(short, shipped)}"
+        )
     return shipped[short]
 
 
 def overridden(data: Any, overrides: Mapping[str, Any], source: str) -> dict[str, Any]:
     """A copy of `data` with dotted keys set."""
     if not isinstance(data, dict):
-        raise UserError(f"{source}: a config holds keys with values, starting with a line like env: dominance-v0")
+        raise UserError(
+            f"{source}: a config holds keys with values, starting with a line like env: dominance-v0"
+        )
     data = copy.deepcopy(data)
     for key, value in overrides.items():
         *sections, last = key.split(".")
@@ -51,7 +54,9 @@ def overridden(data: Any, overrides: Mapping[str, Any], source: str) -> dict[str
                 place[section] = {}
             place = place[section]
             if not isinstance(place, dict):
-                raise UserError(f"{source}: cannot set {brief(key)}, because {brief(section)} is not a section")
+                raise UserError(
+                    f"{source}: cannot set {brief(key)}, because {brief(section)} is not a section"
+                )
         place[last] = value
     return data
 
@@ -87,7 +92,9 @@ def _misfit(config: Config, games: list[Game]) -> str | None:
     if config.num_envs * getattr(config, config.algorithm).rollout_steps > MAX_ROLLOUT:
         return f"'num_envs' times 'rollout_steps' should be at most {MAX_ROLLOUT:,}, to fit in memory"
     if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", config.device):
-        return f"'device' is {brief(config.device)}. {suggestion(config.device, ['auto', 'cpu', 'cuda', 'mps'])}"
+        return (
+            f"'device' is {brief(config.device)}. {suggestion(config.device, ['auto', 'cpu', 'cuda', 'mps'])}"
+        )
     return None
 
 

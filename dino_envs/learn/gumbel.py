@@ -114,7 +114,9 @@ def _select(forest: Forest, row: int, node: int, seat: int, at_root: bool) -> in
     visits = _improved_logits(edges, forest.values[row, node, seat], seat, scores)
     if at_root:
         candidates = min(forest.counters[row, CHOICES], len(forest.halving) - 1)
-        return _best_at_root(edges, scores, forest.noise[row], forest.halving[candidates, forest.counters[row, DONE]])
+        return _best_at_root(
+            edges, scores, forest.noise[row], forest.halving[candidates, forest.counters[row, DONE]]
+        )
     _softmax(scores)
     choice, best = 0, -math.inf
     for action in range(len(scores)):
@@ -183,7 +185,13 @@ def _conclude(forest: Forest, actions: np.ndarray, policies: np.ndarray, shares:
 @functools.cache
 def _kernels(spec: GameSpec) -> tuple[Callable[..., None], Callable[..., int], Callable[..., None]]:
     rules, restore, observe = engine(spec), spec.restore, spec.observe
-    guess, advance, public_key, legal, stage = rules.guess, rules.advance, rules.public_key, rules.legal, rules.stage
+    guess, advance, public_key, legal, stage = (
+        rules.guess,
+        rules.advance,
+        rules.public_key,
+        rules.legal,
+        rules.stage,
+    )
     hints, playout = rules.hints, rules.playout
 
     @rule
@@ -219,7 +227,11 @@ def _kernels(spec: GameSpec) -> tuple[Callable[..., None], Callable[..., int], C
     @inline_rule
     def simulate(forest: Forest, row: int, state: State, observation: np.ndarray) -> bool:
         """Walk down a tree. Return whether a new leaf, now in `observation`, awaits the network."""
-        generator, table, counters = forest.generators[row : row + 1], forest.tables[row], forest.counters[row]
+        generator, table, counters = (
+            forest.generators[row : row + 1],
+            forest.tables[row],
+            forest.counters[row],
+        )
         guess(state, 0, generator)
         first_stage = stage(state)
         node = counters[DEPTH] = 0
@@ -253,7 +265,9 @@ def _kernels(spec: GameSpec) -> tuple[Callable[..., None], Callable[..., int], C
         _back_up(forest, row, forest.values[row, node])
         return False
 
-    def grow(forest: Forest, rows: np.ndarray, logits: np.ndarray, shares: np.ndarray, leaves: np.ndarray) -> int:
+    def grow(
+        forest: Forest, rows: np.ndarray, logits: np.ndarray, shares: np.ndarray, leaves: np.ndarray
+    ) -> int:
         """Take the network's answers for `rows`. Put those with a new leaf first, and count them."""
         waiting = 0
         for index in range(len(rows)):
@@ -312,6 +326,10 @@ def search(
     while len(rows):
         logits, shares = policy.appraise(leaves[: len(rows)], players[rows])
         rows = rows[: grow(forest, rows, logits, shares, leaves)]
-    result = Result(np.empty(count, np.int64), np.empty(masks.shape, np.float32), np.zeros((count, MAX_PLAYERS), np.float32))
+    result = Result(
+        np.empty(count, np.int64),
+        np.empty(masks.shape, np.float32),
+        np.zeros((count, MAX_PLAYERS), np.float32),
+    )
     conclude(forest, *result)
     return result

@@ -56,7 +56,9 @@ def launch(
     if settings.is_sweep:
         from dino_envs.learn.sweep import run_sweep
 
-        run_sweep(settings, source, folder, changes, jobs=jobs, ray=ray, allow_imports=allow_imports, quiet=quiet)
+        run_sweep(
+            settings, source, folder, changes, jobs=jobs, ray=ray, allow_imports=allow_imports, quiet=quiet
+        )
         return folder.path
     if jobs != 1 or ray is not None:
         raise UserError("--jobs and --ray share out the runs of a config that lists seeds or a grid")

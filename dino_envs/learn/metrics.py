@@ -20,7 +20,9 @@ class MetricsLog:
         self.csv_file, self.history = csv_file, history
         self._board_folder = csv_file.parent / "tensorboard"
         with self._writing():
-            self._board = SummaryWriter(self._board_folder, purge_step=int(history[-1]["steps"]) + 1 if history else 0)
+            self._board = SummaryWriter(
+                self._board_folder, purge_step=int(history[-1]["steps"]) + 1 if history else 0
+            )
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
@@ -30,7 +32,9 @@ class MetricsLog:
             raise UserError(f"cannot write {self._board_folder}: {error.strerror}") from error
 
     def add(self, row: Row) -> None:
-        self.history.append({name: float(f"{value:.6g}") for name, value in row.items()} | {"steps": row["steps"]})
+        self.history.append(
+            {name: float(f"{value:.6g}") for name, value in row.items()} | {"steps": row["steps"]}
+        )
         # Each heading starts with a word of ours, so no spreadsheet takes an agent's name for a formula.
         columns = list(dict.fromkeys(name for row in self.history for name in row))
         text = io.StringIO()

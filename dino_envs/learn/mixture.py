@@ -40,7 +40,9 @@ class Mixture:
         for index, game in enumerate(self.games):
             self.blanks[self.variant == index] = game.blank
         # Seeds from 2**32 up, so that training never meets the deals of an everyday seed or a track.
-        self.now = self._joined([batch.reset(int(generator.integers(2**32, 2**63))) for batch in self._batches])
+        self.now = self._joined(
+            [batch.reset(int(generator.integers(2**32, 2**63))) for batch in self._batches]
+        )
 
     def step(self, actions: np.ndarray) -> MixedStep:
         parts = np.split(actions, self.bounds[1:-1])

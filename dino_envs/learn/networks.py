@@ -34,12 +34,28 @@ def _exact(layer: nn.Module, inputs: Tensor) -> Tensor:
         return layer(inputs.float())
 
 
+@functools.cache
+def _features_kernel(spec: GameSpec) -> Callable[..., None]:
+    restore, features = spec.restore, spec.features
+    assert features is not None
+
+    def write(blank: np.ndarray, spare: np.ndarray, observations: np.ndarray, out: np.ndarray) -> None:
+        for row in range(len(out)):
+            spare[0] = blank[0]
+            restore(spare[0], 0, observations[row])
+            features(spare[0], out[row])
+
+    return kernel(write, f"network inputs for {spec.id}")
+
+
 class Network(nn.Module):
     memory = 0  # the size of the recurrent state
     scale: Tensor
 
-    def __init__(self, game: Game) -> None:
+    def __init__(self, game: Game, features: bool = False) -> None:
         super().__init__()
+        self.game = game
+        self.feature_shape = game.layout.feature_shape if features else ()
         high = torch.from_numpy(np.maximum(game.layout.observation_high, 1).astype(np.float32))
         self.register_buffer("scale", high.rsqrt())
 
@@ -48,13 +64,22 @@ class Network(nn.Module):
         dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else torch.float32
         return observations.to(dtype) * self.scale.to(dtype)
 
+    def features(self, observations: Tensor, dtype: torch.dtype) -> Tensor:
+        """The game's fixed first layer, which is compiled code."""
+        game = self.game
+        array = game.checked_observations(observations.cpu().numpy())
+        out = np.zeros((len(array), *self.feature_shape), np.int8)
+        _features_kernel(game.spec)(game.blank, game.blank.copy(), array, out)
+        return torch.from_numpy(out).to(observations.device, dtype).mul_(1 / game.layout.feature_unit)
+
 
 class Mlp(Network):
     """Layers that the policy and the values share, and with `memory` a GRU beside the last one."""
 
     def __init__(self, game: Game, config: NetworkConfig) -> None:
-        super().__init__(game)
-        sizes = [math.prod(game.observation_shape)] + [config.units] * config.depth
+        super().__init__(game, config.features)
+        extra = math.prod(self.feature_shape) if self.feature_shape else 0
+        sizes = [math.prod(game.observation_shape) + extra] + [config.units] * config.depth
         self.layers = nn.ModuleList(_linear(*pair) for pair in zip(sizes, sizes[1:]))
         self.memory = config.memory
         if self.memory:
@@ -65,6 +90,8 @@ class Mlp(Network):
 
     def _encode(self, observations: Tensor) -> Tensor:
         hidden = self.inputs(observations).flatten(1)
+        if self.feature_shape:
+            hidden = torch.cat([hidden, self.features(observations, hidden.dtype).flatten(1)], dim=1)
         for layer in self.layers:
             hidden = layer(hidden).relu_()
         return hidden
@@ -90,20 +117,6 @@ class Mlp(Network):
         return *self._heads(self.merge(torch.cat([encoded, torch.cat(states)], dim=1)).relu()), state
 
 
-@functools.cache
-def _features_kernel(spec: GameSpec) -> Callable[..., None]:
-    restore, features = spec.restore, spec.features
-    assert features is not None
-
-    def write(blank: np.ndarray, spare: np.ndarray, observations: np.ndarray, out: np.ndarray) -> None:
-        for row in range(len(out)):
-            spare[0] = blank[0]
-            restore(spare[0], 0, observations[row])
-            features(spare[0], out[row])
-
-    return kernel(write, f"network inputs for {spec.id}")
-
-
 class _Convolution(nn.Module):
     """3 x 3 on channels-last boards. The weight is a matrix, as the Muon optimiser requires."""
 
@@ -113,7 +126,9 @@ class _Convolution(nn.Module):
 
     def forward(self, board: Tensor) -> Tensor:
         weight = self.matrix.weight.view(board.shape[-1], 3, 3, -1).permute(0, 3, 1, 2)
-        return functional.conv2d(board.permute(0, 3, 1, 2), weight, self.matrix.bias, padding=1).permute(0, 2, 3, 1)
+        return functional.conv2d(board.permute(0, 3, 1, 2), weight, self.matrix.bias, padding=1).permute(
+            0, 2, 3, 1
+        )
 
 
 class _Block(nn.Module):
@@ -133,11 +148,10 @@ class Conv(Network):
     """A residual network over the board. Where actions are cells, each cell gives its own logit."""
 
     def __init__(self, game: Game, config: NetworkConfig) -> None:
-        super().__init__(game)
-        self.game = game
+        super().__init__(game, config.features)
         height, width, planes = game.observation_shape
         channels, summary = config.units, 4 * config.units
-        self.stem = _linear(game.layout.feature_planes or planes, channels, 1.0)
+        self.stem = _linear(self.feature_shape[-1] if self.feature_shape else planes, channels, 1.0)
         self.status = _linear(height * width, summary)
         self.status_to_stem = _linear(summary, channels, 0.5)
         self.blocks = nn.ModuleList(_Block(channels, summary) for _ in range(config.depth))
@@ -146,21 +160,16 @@ class Conv(Network):
         self.value_head = _linear(summary, MAX_PLAYERS, 0.1)
         self.by_cell = game.num_actions == height * width
         self.policy_head = (
-            _linear(summary, channels, 0.01) if self.by_cell else _linear(height * width * channels, game.num_actions, 0.01)
+            _linear(summary, channels, 0.01)
+            if self.by_cell
+            else _linear(height * width * channels, game.num_actions, 0.01)
         )
-
-    def _planes(self, observations: Tensor) -> Tensor:
-        game = self.game
-        array = game.checked_observations(observations.cpu().numpy())
-        planes = np.zeros((*array.shape[:-1], game.layout.feature_planes), np.int8)
-        _features_kernel(game.spec)(game.blank, game.blank.copy(), array, planes)
-        return torch.from_numpy(planes).to(observations.device)
 
     def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
         inputs, layout = self.inputs(observations), self.game.layout
         status = inputs[..., layout.status_channel or 0].flatten(1) * (layout.status_channel is not None)
         summary = self.status(status).relu_()
-        planes = self._planes(observations).to(inputs.dtype) if layout.feature_planes else inputs
+        planes = self.features(observations, inputs.dtype) if self.feature_shape else inputs
         board = (self.stem(planes) + self.status_to_stem(summary)[:, None, None]).relu_()
         for block, summarise in zip([*self.blocks, None], self.summaries):
             pooled = board.flatten(1, 2).sum(dim=1) * (4 / status.shape[1])
@@ -169,7 +178,9 @@ class Conv(Network):
         values = _exact(self.value_head, self.value_layer(summary).relu_())
         if not self.by_cell:
             return _exact(self.policy_head, board.flatten(1)), values
-        return (board.flatten(1, 2) * self.policy_head(summary)[:, None]).sum(dim=2, dtype=torch.float32), values
+        return (board.flatten(1, 2) * self.policy_head(summary)[:, None]).sum(
+            dim=2, dtype=torch.float32
+        ), values
 
 
 def build_network(game: Game, config: NetworkConfig) -> Network:

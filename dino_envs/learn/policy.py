@@ -33,7 +33,9 @@ def read_tensors(path: Path, kind: str) -> tuple[dict[str, torch.Tensor], dict[s
     try:
         with safetensors.safe_open(path, "pt") as file:
             header = json.loads((file.metadata() or {}).get("dino-envs", "null"))
-            return {name: file.get_tensor(name).clone() for name in file.keys()}, check_stamp(header, kind, path)  # noqa: SIM118
+            return {name: file.get_tensor(name).clone() for name in file.keys()}, check_stamp(
+                header, kind, path
+            )
     except (safetensors.SafetensorError, OSError, json.JSONDecodeError) as error:
         raise UserError(f"{path} is damaged, or is not a dino-envs {kind}: {error}") from None
 
@@ -78,7 +80,9 @@ class Policy:
     def predict(self, observations: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
         rows = len(observations)
         if rows % ROW_MULTIPLE:
-            observations = np.concatenate([observations, observations[:1].repeat(-rows % ROW_MULTIPLE, axis=0)])
+            observations = np.concatenate(
+                [observations, observations[:1].repeat(-rows % ROW_MULTIPLE, axis=0)]
+            )
         logits, values = self.forward(self.tensor(observations))
         return logits[:rows].cpu(), values[:rows].cpu()
 
@@ -120,7 +124,9 @@ def load_policy(path: Path, game: Game) -> Policy:
     if header.env != game.id:
         raise UserError(f"{path} is a policy for {header.env}, and does not fit {game.id}")
     if header.observation_shape != game.observation_shape:
-        changes = ", ".join(f"{key}={value}" for key, value in header.options.items() if game.options.get(key) != value)
+        changes = ", ".join(
+            f"{key}={value}" for key, value in header.options.items() if game.options.get(key) != value
+        )
         raise UserError(
             f"{path} does not fit these options: it reads observations of shape {header.observation_shape}, "
             f"not {game.observation_shape}. It was trained with {changes}."

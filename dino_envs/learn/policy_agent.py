@@ -24,7 +24,9 @@ class PolicyAgent(BuiltInAgent):
 
     name = "policy"
 
-    def __init__(self, policy: Policy, seed: int | None = 0, simulations: int = 0, temperature: float = 0.0) -> None:
+    def __init__(
+        self, policy: Policy, seed: int | None = 0, simulations: int = 0, temperature: float = 0.0
+    ) -> None:
         super().__init__(policy.game, seed)
         if not isinstance(temperature, numbers.Real) or not 0 <= temperature < math.inf:
             raise UserError(f"temperature must be a number from 0 up, not {brief(temperature)}")
@@ -40,7 +42,11 @@ class PolicyAgent(BuiltInAgent):
     ) -> np.ndarray:
         if not len(masks):
             return np.zeros(0, np.int64)
-        noise = self.temperature * gumbel_noise(keys, masks.shape[1]) if self.temperature else np.zeros(masks.shape)
+        noise = (
+            self.temperature * gumbel_noise(keys, masks.shape[1])
+            if self.temperature
+            else np.zeros(masks.shape)
+        )
         with torch_threads(1):  # the last bits of a logit can depend on the number of threads
             if self.simulations:
                 return self._search(observations, masks, keys, noise)
@@ -55,7 +61,9 @@ class PolicyAgent(BuiltInAgent):
         self._memory.write(context, state)
         return logits.numpy()
 
-    def _search(self, observations: np.ndarray, masks: np.ndarray, keys: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    def _search(
+        self, observations: np.ndarray, masks: np.ndarray, keys: np.ndarray, noise: np.ndarray
+    ) -> np.ndarray:
         parts = -(-masks.size * self.simulations // MAX_EDGES)
         actions = np.empty(len(masks), np.int64)
         for rows in np.array_split(np.arange(len(masks)), min(parts, len(masks))):

@@ -32,7 +32,9 @@ class PpoTrainer(Trainer):
             self._choose_snapshot()
         experience = self.collector.collect(shaping)
         if experience.valid.sum() < 2:
-            raise UserError("a rollout held too few of the learner's moves: raise num_envs or ppo.rollout_steps")
+            raise UserError(
+                "a rollout held too few of the learner's moves: raise num_envs or ppo.rollout_steps"
+            )
         self.steps += len(experience.actions)
         logged = self.model.update(experience, learning_rate, entropy, self.generator)
         return {

@@ -36,7 +36,9 @@ class Experience(NamedTuple):
 
 
 class Collector:
-    def __init__(self, config: Config, policy: Policy, games: Mixture, generator: np.random.Generator) -> None:
+    def __init__(
+        self, config: Config, policy: Policy, games: Mixture, generator: np.random.Generator
+    ) -> None:
         self.config, self.policy, self.games, self.generator = config, policy, games, generator
         mix = {name: weight for name, weight in config.ppo.opponents.items() if weight}
         self._names = [name.lower() if name.lower() in (SELF, SNAPSHOTS) else name for name in mix]
@@ -77,7 +79,9 @@ class Collector:
         self.scores = {}
         for _ in range(settings.rollout_steps):
             now = self.games.now
-            context = self._contexts.next(now.player, now.episode * len(self.games.games) + self.games.variant)
+            context = self._contexts.next(
+                now.player, now.episode * len(self.games.games) + self.games.variant
+            )
             learning = (self._seat == EVERY_SEAT) | (self._seat == now.player)
             actions, values = np.empty(rows, np.int64), np.zeros(rows, np.float32)
             own = np.flatnonzero(learning)
@@ -92,7 +96,16 @@ class Collector:
                 act = self._acts[opponent][variant]
                 actions[turn] = act(now.observation[turn], now.action_mask[turn], part_of(context, turn))
             after = self.games.step(actions)
-            steps.append((now.player, self._rewards(after, shaping), after.terminated, after.truncated, values, learning))
+            steps.append(
+                (
+                    now.player,
+                    self._rewards(after, shaping),
+                    after.terminated,
+                    after.truncated,
+                    values,
+                    learning,
+                )
+            )
             self._finish(after)
         *history, learned = map(np.stack, zip(*steps))
         credit = seat_advantages(*history, gamma=settings.gamma, gae_lambda=settings.gae_lambda)
@@ -106,12 +119,24 @@ class Collector:
             masks = self._symmetries.of_actions(masks, self._symmetry[rows])
         seats = rows * MAX_PLAYERS + now.player[rows]
         if self.policy.network.memory:
-            logits, values, self._memories[seats] = self.policy.recur(observations, first, self._memories[seats])
+            logits, values, self._memories[seats] = self.policy.recur(
+                observations, first, self._memories[seats]
+            )
         else:
             logits, values = self.policy.predict(observations)
         log_policy = masked(logits, torch.from_numpy(masks)).log_softmax(dim=1).numpy()
-        actions = np.where(masks, log_policy + self.generator.gumbel(size=masks.shape), -np.inf).argmax(axis=1)
-        return observations, masks, actions, log_policy[np.arange(len(rows)), actions], values[:, 0].numpy(), seats, first
+        actions = np.where(masks, log_policy + self.generator.gumbel(size=masks.shape), -np.inf).argmax(
+            axis=1
+        )
+        return (
+            observations,
+            masks,
+            actions,
+            log_policy[np.arange(len(rows)), actions],
+            values[:, 0].numpy(),
+            seats,
+            first,
+        )
 
     def _rewards(self, after: MixedStep, shaping: float) -> np.ndarray:
         players = self.games.players[:, None]
@@ -123,5 +148,7 @@ class Collector:
     def _finish(self, after: MixedStep) -> None:
         ended = np.flatnonzero(after.terminated | after.truncated)
         for row in ended[self._seat[ended] != EVERY_SEAT]:
-            self.scores.setdefault(self._names[self._opponent[row]], []).append(after.shares[row, self._seat[row]])
+            self.scores.setdefault(self._names[self._opponent[row]], []).append(
+                after.shares[row, self._seat[row]]
+            )
         self._seat_players(ended)

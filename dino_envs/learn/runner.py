@@ -57,7 +57,9 @@ class Run:
 
     def __init__(self, config: Config, folder: RunFolder) -> None:
         self.config, self.folder = config, folder
-        tensors, saved = read_tensors(folder.checkpoint, "checkpoint") if folder.checkpoint.exists() else ({}, {})
+        tensors, saved = (
+            read_tensors(folder.checkpoint, "checkpoint") if folder.checkpoint.exists() else ({}, {})
+        )
         self.trainer = TRAINERS[config.algorithm](config, saved.get("steps", 0))
         if tensors:
             self.trainer.restore(tensors)
@@ -77,7 +79,9 @@ class Run:
                 self._loop(log, show_progress)
         except UserError as error:
             kept = f"The checkpoint at step {self.saved_steps:,} is intact: continue with --resume."
-            raise UserError(f"{str(error).rstrip('.')}. {kept if self.saved_steps else ''}".strip()) from error
+            raise UserError(
+                f"{str(error).rstrip('.')}. {kept if self.saved_steps else ''}".strip()
+            ) from error
 
     def _loop(self, log: MetricsLog, show_progress: bool) -> None:
         config, trainer, note = self.config, self.trainer, ""
@@ -92,9 +96,14 @@ class Run:
                 before, started = trainer.steps, time.monotonic()
                 metrics = trainer.iterate()
                 trainer.check_finite(metrics)
-                metrics["time/steps_per_second"] = (trainer.steps - before) / max(time.monotonic() - started, 1e-6)
+                metrics["time/steps_per_second"] = (trainer.steps - before) / max(
+                    time.monotonic() - started, 1e-6
+                )
                 scores = {}
-                if trainer.steps // evaluate_every > before // evaluate_every or trainer.steps >= config.steps:
+                if (
+                    trainer.steps // evaluate_every > before // evaluate_every
+                    or trainer.steps >= config.steps
+                ):
                     scores = self._evaluate()
                     note = "  ".join(f"{name} {score:.2f}" for name, score in scores.items())
                 self.seconds += time.monotonic() - started
@@ -114,14 +123,20 @@ class Run:
         fixtures = against(0, 1, self.game.players, self.config.evaluation.episodes)
         scores = {}
         for name, opponent in self.opponents.items():
-            played = play_episodes(self.game, {0: PolicyAgent(self.trainer.policy), 1: opponent}, fixtures, VALIDATION_SEED)
-            scores[name] = float(np.mean([episode.shares[episode.lineup.index(0)] for episode in played.episodes]))
+            played = play_episodes(
+                self.game, {0: PolicyAgent(self.trainer.policy), 1: opponent}, fixtures, VALIDATION_SEED
+            )
+            scores[name] = float(
+                np.mean([episode.shares[episode.lineup.index(0)] for episode in played.episodes])
+            )
         return scores
 
     def _save(self) -> None:
         trainer = self.trainer
         facts = {"steps": trainer.steps, "seconds": self.seconds}
-        header = stamped("checkpoint", env=self.game.id, options=trainer.policy.game.options, history=self.history)
+        header = stamped(
+            "checkpoint", env=self.game.id, options=trainer.policy.game.options, history=self.history
+        )
         write_tensors(self.folder.checkpoint, trainer.tensors(), header | facts)
         self.saved_steps = trainer.steps
         trainer.policy.save(self.folder.policy, steps=trainer.steps, seed=self.config.seed)

@@ -64,7 +64,9 @@ class _Buffer:
                 yield MaskableRolloutBufferSamples(inputs, *map(tensor, (*columns, data.masks[rows])))
 
     def _steps(self, batches: int) -> Iterator[tuple[Any, np.ndarray]]:
-        for rows in np.array_split(self.generator.permutation(np.flatnonzero(self.experience.valid)), batches):
+        for rows in np.array_split(
+            self.generator.permutation(np.flatnonzero(self.experience.valid)), batches
+        ):
             yield self.policy.tensor(self.experience.observations[rows]), rows
 
     def _sequences(self, batches: int) -> Iterator[tuple[Any, np.ndarray]]:
@@ -78,7 +80,9 @@ class _Buffer:
             present = steps < lengths[chosen]
             rows = by_seat[(starts[chosen] + steps)[present]]
             arrays = data.observations[rows], data.first[rows], data.memories[seats[chosen]]
-            inputs = Sequences(*map(tensor, arrays), widths=present.sum(axis=1).tolist(), valid=tensor(data.valid[rows]))  # type: ignore[misc]
+            inputs = Sequences(
+                *map(tensor, arrays), widths=present.sum(axis=1).tolist(), valid=tensor(data.valid[rows])
+            )  # type: ignore[misc]
             yield inputs, rows[data.valid[rows]]
 
 

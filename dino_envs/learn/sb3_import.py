@@ -17,7 +17,8 @@ from dino_envs.learn.policy import Policy
 
 MAX_UNPACKED_BYTES = 2**30
 _ACTIVATIONS = {
-    kind.__name__: kind for kind in (nn.Tanh, nn.ReLU, nn.LeakyReLU, nn.ELU, nn.GELU, nn.SiLU, nn.Sigmoid, nn.Mish)
+    kind.__name__: kind
+    for kind in (nn.Tanh, nn.ReLU, nn.LeakyReLU, nn.ELU, nn.GELU, nn.SiLU, nn.Sigmoid, nn.Mish)
 }
 _STANDARD_WEIGHT = re.compile(r"(mlp_extractor\.(policy|value)_net\.\d+|action_net|value_net)\.(weight|bias)")
 
@@ -37,8 +38,12 @@ def _stack(weights: dict[str, Tensor], hidden: str, head: str, activation: type[
     numbers = sorted({int(name.split(".")[2]) for name in weights if name.startswith(hidden)})
     layers: list[nn.Module] = []
     for name in (*(f"{hidden}.{number}" for number in numbers), head):
-        layer = nn.Linear(weights[f"{name}.weight"].shape[1], weights[f"{name}.weight"].shape[0], device="meta")
-        layer.load_state_dict({part: weights[f"{name}.{part}"].float() for part in ("weight", "bias")}, assign=True)
+        layer = nn.Linear(
+            weights[f"{name}.weight"].shape[1], weights[f"{name}.weight"].shape[0], device="meta"
+        )
+        layer.load_state_dict(
+            {part: weights[f"{name}.{part}"].float() for part in ("weight", "bias")}, assign=True
+        )
         layers += [layer, activation()]
     return nn.Sequential(*layers[:-1])
 
@@ -60,9 +65,13 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
 
 def load_sb3_policy(path: Path, game: Game) -> Policy:
     settings, weights = _read(path)
-    activation = re.fullmatch(r"<class 'torch\.nn\.modules\.activation\.(\w+)'>", str(settings.get("activation_fn", nn.Tanh)))
+    activation = re.fullmatch(
+        r"<class 'torch\.nn\.modules\.activation\.(\w+)'>", str(settings.get("activation_fn", nn.Tanh))
+    )
     extractor = str(settings.get("features_extractor_class", "FlattenExtractor"))
-    standard = "FlattenExtractor" in extractor and all(_STANDARD_WEIGHT.fullmatch(str(name)) for name in weights)
+    standard = "FlattenExtractor" in extractor and all(
+        _STANDARD_WEIGHT.fullmatch(str(name)) for name in weights
+    )
     if not standard or not activation or activation[1] not in _ACTIVATIONS:
         raise UserError(
             f"{path} is not a standard MlpPolicy, and only those load without unpickling. "

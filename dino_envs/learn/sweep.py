@@ -56,7 +56,9 @@ def _plan(config: Config, source: str, root: Path, allow_imports: bool) -> list[
             where = f"{source}, at the grid's point {label}"
             settings = checked_config(overridden(base, point | {"seed": seed}, where), where, allow_imports)
             if evaluation_game(settings).observation_shape != game.observation_shape:
-                raise UserError(f"{where}: its policy could not play the others, as its observations differ in shape")
+                raise UserError(
+                    f"{where}: its policy could not play the others, as its observations differ in shape"
+                )
             check_runnable(settings, where)
             tasks.append(_Task(label, settings, RunFolder(root / f"{stem}seed-{seed}")))
     return tasks
@@ -111,7 +113,10 @@ def run_sweep(
             runs.setdefault(task.label, []).append(task.folder)
         curves = {label: [read_metrics(run.metrics) for run in group] for label, group in runs.items()}
         plot_curves(curves, folder.path / "curves.png")
-        entries = [*(Method(label, [run.path for run in group]) for label, group in runs.items()), *evaluation_opponents(config)]
+        entries = [
+            *(Method(label, [run.path for run in group]) for label, group in runs.items()),
+            *evaluation_opponents(config),
+        ]
         if config.evaluation.final_episodes and len(entries) > 1:
             result = tournament(
                 config.env, entries, config.evaluation.final_episodes, options=evaluation_game(config).options,

@@ -25,7 +25,11 @@ def prefixed(prefix: str, tensors: Mapping[str, torch.Tensor]) -> Tensors:
 
 
 def under(prefix: str, tensors: Tensors) -> Tensors:
-    return {name.removeprefix(f"{prefix}/"): value for name, value in tensors.items() if name.startswith(f"{prefix}/")}
+    return {
+        name.removeprefix(f"{prefix}/"): value
+        for name, value in tensors.items()
+        if name.startswith(f"{prefix}/")
+    }
 
 
 def numbered(prefix: str, tensors: Tensors) -> dict[int, Tensors]:
@@ -48,7 +52,9 @@ class Trainer:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(config.seed)
             network = build_network(game, config.network).to(device)
-        self.policy = Policy(game, config.network, network, self.values, uses_bfloat16(config.precision, device))
+        self.policy = Policy(
+            game, config.network, network, self.values, uses_bfloat16(config.precision, device)
+        )
 
     @property
     def progress(self) -> float:
@@ -61,7 +67,9 @@ class Trainer:
     def check_finite(self, metrics: dict[str, float]) -> None:
         weights_are_finite = all(weight.isfinite().all() for weight in self.policy.network.parameters())
         if not weights_are_finite or not np.isfinite(metrics.get("train/loss", 0.0)):
-            raise DivergedError(f"the loss became NaN or infinite near step {self.steps:,}. Lower learning_rate.")
+            raise DivergedError(
+                f"the loss became NaN or infinite near step {self.steps:,}. Lower learning_rate."
+            )
 
     def tensors(self) -> Tensors:
         tensors = prefixed("network", self.policy.network.state_dict())
@@ -73,4 +81,6 @@ class Trainer:
     def restore(self, tensors: Tensors) -> None:
         self.policy.network.load_state_dict(under("network", tensors))
         for index, optimizer in enumerate(self.optimizers):
-            optimizer.load_state_dict({**optimizer.state_dict(), "state": numbered(f"optimizer/{index}", tensors)})
+            optimizer.load_state_dict(
+                {**optimizer.state_dict(), "state": numbered(f"optimizer/{index}", tensors)}
+            )

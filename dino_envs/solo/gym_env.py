@@ -1,14 +1,16 @@
 """One seat as a Gymnasium environment."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium
 import numpy as np
 
 from dino_envs.envs.rendering import Renderer, render_metadata
-from dino_envs.envs.spaces import action_space, checked_action, observation_space
+from dino_envs.envs.spaces import action_space, checked_action
 from dino_envs.errors import UserError
 from dino_envs.solo.table import SoloTable
+from dino_envs.solo.view import ObservationFormat
 
 
 class ResetNeededError(UserError, gymnasium.error.ResetNeeded):
@@ -20,30 +22,38 @@ class SoloEnv(gymnasium.Env):
 
     metadata = render_metadata()
 
-    def __init__(self, env_id: str, render_mode: str | None = None, **arguments: Any) -> None:
+    def __init__(
+        self,
+        env_id: str,
+        render_mode: str | None = None,
+        observation_keys: Sequence[str] | None = None,
+        **arguments: Any,
+    ) -> None:
         self.table = SoloTable(env_id, 1, **arguments)
         game = self.table.game
+        self._format = ObservationFormat(game, observation_keys)
         self._renderer = Renderer(game, render_mode)
         self.render_mode = self._renderer.mode
         self.metadata = render_metadata(game)
-        self.observation_space, self.action_space = observation_space(game), action_space(game)
+        self.observation_space, self.action_space = self._format.space, action_space(game)
         self._running = False
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[np.ndarray, dict[str, Any]]:
+    ) -> tuple[Any, dict[str, Any]]:
         observations, masks = self.table.reset(seed, options)
         super().reset(seed=None if seed is None else int(seed))
         self._running = True
-        return observations[0], self._info(masks[0])
+        return self._format(observations[0], masks[0]), self._info(masks[0])
 
-    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if not self._running:
             raise ResetNeededError("call reset() first: no episode is running")
         step = self.table.step([checked_action(action, self.table.game.num_actions)], restart=False)
         terminated, truncated = bool(step.terminated[0]), bool(step.truncated[0])
         self._running = not (terminated or truncated)
-        return step.observation[0], float(step.reward[0]), terminated, truncated, self._info(step.action_mask[0])
+        observation, mask = step.observation[0], step.action_mask[0]
+        return self._format(observation, mask), float(step.reward[0]), terminated, truncated, self._info(mask)
 
     def _info(self, mask: np.ndarray) -> dict[str, Any]:
         if self.render_mode == "human":

@@ -1,5 +1,6 @@
 """One seat in many games as a Gymnasium vector environment."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,9 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from dino_envs.envs.rendering import Renderer, render_metadata
-from dino_envs.envs.spaces import action_space, observation_space
+from dino_envs.envs.spaces import action_space
 from dino_envs.solo.table import SoloTable
+from dino_envs.solo.view import ObservationFormat
 
 
 class SoloVectorEnv(VectorEnv):
@@ -16,36 +18,57 @@ class SoloVectorEnv(VectorEnv):
 
     metadata = render_metadata() | {"autoreset_mode": AutoresetMode.SAME_STEP}
 
-    def __init__(self, env_id: str, num_envs: int = 1, render_mode: str | None = None, **arguments: Any) -> None:
+    def __init__(
+        self,
+        env_id: str,
+        num_envs: int = 1,
+        render_mode: str | None = None,
+        observation_keys: Sequence[str] | None = None,
+        **arguments: Any,
+    ) -> None:
         self.table = SoloTable(env_id, num_envs, **arguments)
         game = self.table.game
+        self._format = ObservationFormat(game, observation_keys)
         self._renderer = Renderer(game, render_mode)
         self.render_mode = self._renderer.mode
         self.num_envs = num_envs
-        self.single_observation_space, self.single_action_space = observation_space(game), action_space(game)
+        self.single_observation_space, self.single_action_space = self._format.space, action_space(game)
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[np.ndarray, dict[str, Any]]:
+    ) -> tuple[Any, dict[str, Any]]:
         observations, masks = self.table.reset(seed, options)
         super().reset(seed=None if seed is None else int(seed))
-        return observations, self._info(masks)
+        return self._format(observations, masks), self._info(masks)
 
-    def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+    def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         step = self.table.step(actions)
         info = self._info(step.action_mask)
         if len(step.ended):
             ended = step.terminated | step.truncated
             finals = np.full(self.num_envs, None, object)
-            finals[step.ended] = np.fromiter(step.final_observation, object, len(step.ended))
+            no_moves = np.zeros_like(step.action_mask[0])
+            formatted = (self._format(final, no_moves) for final in step.final_observation)
+            finals[step.ended] = np.fromiter(formatted, object, len(step.ended))
             info |= {"final_obs": finals, "_final_obs": ended, "final_info": {}, "_final_info": ended.copy()}
-        return step.observation, step.reward, step.terminated, step.truncated, info
+        return (
+            self._format(step.observation, step.action_mask),
+            step.reward,
+            step.terminated,
+            step.truncated,
+            info,
+        )
 
     def _info(self, masks: np.ndarray) -> dict[str, Any]:
         everywhere = np.ones((2, self.num_envs), bool)
-        return {"action_mask": masks, "_action_mask": everywhere[0], "seat": self.table.seat.copy(), "_seat": everywhere[1]}
+        return {
+            "action_mask": masks,
+            "_action_mask": everywhere[0],
+            "seat": self.table.seat.copy(),
+            "_seat": everywhere[1],
+        }
 
     def action_masks(self) -> np.ndarray:
         return self.table.action_mask.copy()

@@ -15,7 +15,12 @@ from dino_envs.solo.table import SoloTable
 
 class SoloVecEnv(VecEnv):
     def __init__(
-        self, env_id: str, num_envs: int, seed: int | None = None, render_mode: str | None = None, **arguments: Any
+        self,
+        env_id: str,
+        num_envs: int,
+        seed: int | None = None,
+        render_mode: str | None = None,
+        **arguments: Any,
     ) -> None:
         self.table = SoloTable(env_id, num_envs, **arguments)
         game = self.table.game
@@ -55,7 +60,9 @@ class SoloVecEnv(VecEnv):
     def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> Any:
         if method_name != "action_masks":
             raise UserError(f"this VecEnv has no separate environments to call {method_name!r} on")
-        return self.action_masks() if indices is None else self.action_masks()[list(self._get_indices(indices))]
+        return (
+            self.action_masks() if indices is None else self.action_masks()[list(self._get_indices(indices))]
+        )
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
         return [getattr(self, attr_name)] * len(list(self._get_indices(indices)))

@@ -44,12 +44,16 @@ class SoloTable:
     ) -> None:
         self.game = game = Game(env_id, **options)
         self.batch = Batch(game, num_envs, autoreset=False, on_illegal=on_illegal, threads=threads)
-        self._fixed_seat = None if seat in (None, "random") else whole_number("seat", seat, 0, game.players - 1)
+        self._fixed_seat = (
+            None if seat in (None, "random") else whole_number("seat", seat, 0, game.players - 1)
+        )
         opponents = list(opponent) if isinstance(opponent, list | tuple) else [opponent]
         if not opponents:
             raise UserError(f"opponent must name at least one agent, not {brief(opponent)}")
         self._acts: list[Act] = [
-            act_function(build_agent(each, game, 0, opponent_settings) if isinstance(each, str | os.PathLike) else each)
+            act_function(
+                build_agent(each, game, 0, opponent_settings) if isinstance(each, str | os.PathLike) else each
+            )
             for each in opponents
         ]
         self.seat = np.zeros(num_envs, np.int64)
@@ -88,7 +92,9 @@ class SoloTable:
                 self._begin(ended, self.batch.restart_rows(ended))
             else:
                 self._observation[ended] = final
-        return SoloStep(self._observation, self._mask.copy(), reward, terminated, truncated, ended, final, *totals)
+        return SoloStep(
+            self._observation, self._mask.copy(), reward, terminated, truncated, ended, final, *totals
+        )
 
     def _begin(self, rows: np.ndarray, t: Timestep) -> None:
         """Seat the players of fresh episodes, and play up to the learner's first move."""
@@ -96,7 +102,9 @@ class SoloTable:
             keys = mix_arrays(mix_arrays(self.batch.tables.seed, SEAT_STREAM), t.episode)
             self.seat[rows] = keys % self.game.players if self._fixed_seat is None else self._fixed_seat
             if len(self._acts) > 1:
-                self._lineups[rows] = mix_arrays(keys[:, None], np.arange(self.game.players)) % len(self._acts)
+                self._lineups[rows] = mix_arrays(keys[:, None], np.arange(self.game.players)) % len(
+                    self._acts
+                )
             self._observation[rows], self._mask[rows] = t.observation, t.action_mask
             self._owed[rows] = self._return[rows] = self._length[rows] = 0
             over = np.zeros(len(self._rows), bool)
@@ -105,9 +113,13 @@ class SoloTable:
             if not len(rows):
                 return
             t = self.batch.restart_rows(rows)
-        raise UserError("episodes keep ending before the learner's seat has a move: raise max_turns, or change seat")
+        raise UserError(
+            "episodes keep ending before the learner's seat has a move: raise max_turns, or change seat"
+        )
 
-    def _play_opponents(self, rows: np.ndarray, t: Timestep, terminated: np.ndarray, truncated: np.ndarray) -> None:
+    def _play_opponents(
+        self, rows: np.ndarray, t: Timestep, terminated: np.ndarray, truncated: np.ndarray
+    ) -> None:
         """`t` is the latest step of `rows`. Each agent moves in all its games at once."""
         while len(turn := np.flatnonzero((t.player != self.seat[rows]) & ~t.done)):
             rows, players = rows[turn], t.player[turn]

@@ -30,11 +30,20 @@ def _lineup(game: Game, against: Sequence[str], seat: int) -> list[str]:
 
 
 def play(
-    game: Game, against: Sequence[str], seat: int, seed: int | None, window: bool | None, save: PathLike | None
+    game: Game,
+    against: Sequence[str],
+    seat: int,
+    seed: int | None,
+    window: bool | None,
+    save: PathLike | None,
 ) -> None:
     """With `save`, the record is kept even if the game is left unfinished."""
     names, seed = _lineup(game, against, seat), secrets.randbelow(10**9) if seed is None else seed
-    referees = {other: Referee(build_agent(name, game, seed), None) for other, name in enumerate(names) if other != seat}
+    referees = {
+        other: Referee(build_agent(name, game, seed), None)
+        for other, name in enumerate(names)
+        if other != seat
+    }
     if save is not None:
         check_writable(save)
     batch, contexts = Batch(game, 1, autoreset=False), Contexts(1, game.players, seed)
@@ -45,11 +54,18 @@ def play(
         while not t.done[0]:
             mover = int(t.player[0])
             if mover == seat:
-                moves = {int(action): game.action_name(states[0], action) for action in np.flatnonzero(t.action_mask[0])}
+                moves = {
+                    int(action): game.action_name(states[0], action)
+                    for action in np.flatnonzero(t.action_mask[0])
+                }
                 action = screen.ask(states[0], moves, f"Your move, player_{seat}")
             else:
                 try:
-                    action = int(referees[mover].ask(t.observation, t.action_mask, contexts.next(t.player, t.episode))[0])
+                    action = int(
+                        referees[mover].ask(t.observation, t.action_mask, contexts.next(t.player, t.episode))[
+                            0
+                        ]
+                    )
                 except Fault as fault:
                     raise UserError(f"{names[mover]} {fault}") from None
                 if action == ILLEGAL:

@@ -32,15 +32,25 @@ def write_gif(replay: Replay, path: PathLike) -> None:
     require_picture(game)
     check_writable(path)
     if len(states) > MAX_FRAMES:
-        raise UserError(f"the episode has {len(replay.actions):,} steps, and a GIF holds at most {MAX_FRAMES:,}")
+        raise UserError(
+            f"the episode has {len(replay.actions):,} steps, and a GIF holds at most {MAX_FRAMES:,}"
+        )
     from PIL import Image
 
     # One palette for all frames: nothing flickers, and only what changes is stored.
     samples = [draw(game, state).pixels() for state in states[np.linspace(0, len(states) - 1, 6).astype(int)]]
     palette = Image.fromarray(np.vstack(samples)).quantize(255, Image.Quantize.MAXCOVERAGE)
     first, *rest = (
-        Image.fromarray(draw(game, state).pixels()).quantize(palette=palette, dither=Image.Dither.NONE) for state in states
+        Image.fromarray(draw(game, state).pixels()).quantize(palette=palette, dither=Image.Dither.NONE)
+        for state in states
     )
     durations = [MILLISECONDS_A_FRAME] * len(rest) + [MILLISECONDS_AT_THE_END]
     with atomic_file(path) as file:
-        first.save(file, "GIF", save_all=True, append_images=rest, duration=durations if rest else durations[0], loop=0)
+        first.save(
+            file,
+            "GIF",
+            save_all=True,
+            append_images=rest,
+            duration=durations if rest else durations[0],
+            loop=0,
+        )

@@ -58,7 +58,11 @@ class TerminalScreen:
         while True:
             entry = self._read(f"{prompt} (q to quit)> ")
             exact = [action for action, name in moves.items() if entry in (name.lower(), str(action))]
-            begun = [action for action, name in moves.items() if entry and name.lower().startswith(entry) and " " in name]
+            begun = [
+                action
+                for action, name in moves.items()
+                if entry and name.lower().startswith(entry) and " " in name
+            ]
             if len(exact or begun) == 1:
                 return (exact or begun)[0]
             say(f"'{printable(entry)}' is not one of the legal moves. Type a move as it is listed.")

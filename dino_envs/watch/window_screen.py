@@ -21,7 +21,9 @@ class WindowScreen:
         self.window = Window(f"dino-envs: {game.id}")
         self._news = ""
 
-    def _show(self, state: State, note: str = "", moves: Mapping[int, str] | None = None) -> list[tuple[Box, int]]:
+    def _show(
+        self, state: State, note: str = "", moves: Mapping[int, str] | None = None
+    ) -> list[tuple[Box, int]]:
         """Return where a click plays each of `moves`."""
         picture, moves = draw(self.game, state), moves or {}
         pixels = picture.pixels()
@@ -32,7 +34,11 @@ class WindowScreen:
         canvas.text((20, height + 22), printable(self._news), 16, FAINT)
         canvas.text((width - 20, height + 22), printable(note), 16, INK, "rm")
         targets = [(box, action) for action, box in picture.targets.items() if action in moves]
-        buttons = moves if len(moves) <= MAX_BUTTONS else {a: name for a, name in moves.items() if a not in picture.targets}
+        buttons = (
+            moves
+            if len(moves) <= MAX_BUTTONS
+            else {a: name for a, name in moves.items() if a not in picture.targets}
+        )
         if len(buttons) < len(moves):
             for (left, top, right, bottom), _ in targets:
                 canvas.disc((right - (right - left) / 7, top + (bottom - top) / 7), 3, FAINT)

@@ -1,4 +1,4 @@
-"""The fixed first layer of Dominance's convolutional network. Saved policies depend on it."""
+"""The fixed first layer of Dominance's networks. Saved policies depend on it."""
 
 import numpy as np
 

@@ -30,7 +30,7 @@ def layout(options: DominanceOptions) -> Layout:
         state_high=observation.state_high(options.size),
         symmetries=observation.symmetries(options.size),
         status_channel=observation.STATUS,
-        feature_planes=features.PLANES,
+        feature_shape=(options.size, options.size, features.PLANES),
     )
 
 

@@ -103,7 +103,11 @@ def _draw_board(canvas: Canvas, state: State, corner: Point, side: float, won: b
 
 def _draw_seat(canvas: Canvas, state: State, seat: int, top: float) -> None:
     active = state.player == seat if state.status == RUNNING else state.winners >> seat & 1
-    canvas.box((PANEL, top, WIDTH - 20, top + 58), "#ffffff", (INK if state.status == RUNNING else GOLD) if active else LINE)
+    canvas.box(
+        (PANEL, top, WIDTH - 20, top + 58),
+        "#ffffff",
+        (INK if state.status == RUNNING else GOLD) if active else LINE,
+    )
     canvas.text((PANEL + 14, top + 19), f"player_{seat}", 18)
     canvas.text((PANEL + 14, top + 41), f"{state.points[seat]} points", 15, FAINT)
     held = [faction for faction in range(rules.FACTIONS) if rules.seat_of(state, faction) == seat]
@@ -114,7 +118,13 @@ def _draw_seat(canvas: Canvas, state: State, seat: int, top: float) -> None:
         tiles = rules.TILES_A_TURN[faction]
         for tile in range(tiles):
             left = placing and tile < state.tiles_left
-            canvas.disc((x + 12 * (tile - (tiles - 1) / 2), top + 47), 4, INK if left else None, INK if left else LINE, 1)
+            canvas.disc(
+                (x + 12 * (tile - (tiles - 1) / 2), top + 47),
+                4,
+                INK if left else None,
+                INK if left else LINE,
+                1,
+            )
 
 
 def draw(state: State) -> Canvas:
@@ -126,7 +136,9 @@ def draw(state: State) -> Canvas:
         canvas.text((BOARD_CORNER[0] + along, BOARD_CORNER[1] - 9), text.COLUMNS[index], 13, FAINT, "mm")
         canvas.text((BOARD_CORNER[0] - 5, BOARD_CORNER[1] + along), str(index + 1), 13, FAINT, "rm")
     played = text.games_played(state)
-    _draw_board(canvas, state, BOARD_CORNER, BOARD_SIDE, won=state.status != RUNNING and played == state.games)
+    _draw_board(
+        canvas, state, BOARD_CORNER, BOARD_SIDE, won=state.status != RUNNING and played == state.games
+    )
 
     top = BOARD_CORNER[1] + 3
     for seat in range(state.players):
@@ -134,7 +146,12 @@ def draw(state: State) -> Canvas:
         top += 66
     for game in range(played):
         faction = state.winning_factions[game]
-        canvas.text((PANEL + 2, top + 8), f"Game {game + 1}: {rules.FACTION_NAMES[faction]}, +{rules.POINTS[faction]}", 15, FAINT)
+        canvas.text(
+            (PANEL + 2, top + 8),
+            f"Game {game + 1}: {rules.FACTION_NAMES[faction]}, +{rules.POINTS[faction]}",
+            15,
+            FAINT,
+        )
         top += 20
     if 0 < played < state.games:
         side = min(BOARD_CORNER[1] + BOARD_SIDE - top - 4, WIDTH - 20 - PANEL)

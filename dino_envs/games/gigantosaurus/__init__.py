@@ -1,7 +1,7 @@
 """Gigantosaurus: a race with a die and face-down tokens."""
 
 from dino_envs.games.contract import GameSpec
-from dino_envs.games.gigantosaurus import expert, greedy, observation, options, playout, rules, text
+from dino_envs.games.gigantosaurus import expert, features, greedy, observation, options, playout, rules, text
 
 SPEC = GameSpec(
     id="gigantosaurus-v0",
@@ -21,6 +21,7 @@ SPEC = GameSpec(
     greedy=greedy.greedy,
     expert=expert.expert,
     playout=playout.playout,
+    features=features.features,
     options=options.GigantosaurusOptions,
     arrange=options.arrange,
     describe=text.describe,

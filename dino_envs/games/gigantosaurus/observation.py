@@ -122,7 +122,9 @@ def reveal(state: State, out: np.ndarray) -> None:
         for seat in range(state.players):
             out[row, COLUMNS + (token & 1)] |= ((int(state.recalled[seat]) >> token) & 1) << seat
     for digit in range(SPACES * CLOCK_COLUMNS):
-        out[digit % SPACES, COLUMNS + SLOTS + digit // SPACES] = ((state.max_turns - state.turns) >> digit) & 1
+        out[digit % SPACES, COLUMNS + SLOTS + digit // SPACES] = (
+            (state.max_turns - state.turns) >> digit
+        ) & 1
 
 
 @inline_rule

@@ -6,7 +6,7 @@ from pydantic import Field, field_validator
 
 from dino_envs.errors import UserError
 from dino_envs.games.contract import Layout, Options, State
-from dino_envs.games.gigantosaurus import expert, observation, rules
+from dino_envs.games.gigantosaurus import expert, features, observation, rules
 from dino_envs.schema import Flag, Schema, Whole, parse
 
 BULLY = -1
@@ -57,6 +57,8 @@ def layout(options: GigantosaurusOptions) -> Layout:
         state_high=observation.state_high(),
         symmetries=observation.symmetries(),
         memory=0 if recall else expert.MEMORY,
+        feature_shape=features.SHAPE,
+        feature_unit=features.ONE,
     )
 
 
@@ -85,4 +87,6 @@ def _lay_tokens(options: GigantosaurusOptions, state: State, tokens: list[int]) 
     slots = [1 << slot for slot in range(rules.SPACES * rules.SLOTS) if state.face_down >> slot & 1]
     state.bullies = sum(slot for slot, token in zip(slots, tokens) if token == BULLY)
     for book in range(rules.BOOKS):
-        state.items[book] = sum(slot for slot, token in zip(slots, tokens) if token // state.book_size == book)
+        state.items[book] = sum(
+            slot for slot, token in zip(slots, tokens) if token // state.book_size == book
+        )

@@ -37,8 +37,13 @@ BULLY = [
     ([(-x, y) for x, y in _EYE], WHITE),
     (mirrored([(0.5, 0.28), (0.33, 0.6), (0.17, 0.36), (0, 0.62)]), WHITE),
 ]
-HUT = [([(0, -1), (1.1, 0), (0.75, 0), (0.75, 0.85), (-0.75, 0.85), (-0.75, 0), (-1.1, 0)], "#b59b6a"), (oval(0, 0.55, 0.25, 0.4), CARD)]
-FOOTPRINT = rounded(mirrored([(0, -1), (0.2, -0.45), (0.16, 0.05), (0.8, -0.6), (0.8, -0.6), (0.5, 0.45), (0.15, 0.95)]))
+HUT = [
+    ([(0, -1), (1.1, 0), (0.75, 0), (0.75, 0.85), (-0.75, 0.85), (-0.75, 0), (-1.1, 0)], "#b59b6a"),
+    (oval(0, 0.55, 0.25, 0.4), CARD),
+]
+FOOTPRINT = rounded(
+    mirrored([(0, -1), (0.2, -0.45), (0.16, 0.05), (0.8, -0.6), (0.8, -0.6), (0.5, 0.45), (0.15, 0.95)])
+)
 
 
 def _on_ring(space: float, radius: float = RADIUS) -> Point:
@@ -67,7 +72,12 @@ def _draw_pawn(canvas: Canvas, state: State, seat: int, at: Point) -> None:
 
 def _draw_space(canvas: Canvas, state: State, space: int) -> None:
     x, y = _on_ring(space)
-    canvas.disc((x, y), SPACE_RADIUS, "#dcecd6" if space == state.giant else CARD, MOSS if space == state.giant else LINE)
+    canvas.disc(
+        (x, y),
+        SPACE_RADIUS,
+        "#dcecd6" if space == state.giant else CARD,
+        MOSS if space == state.giant else LINE,
+    )
     canvas.text((x, y - 28), str(space), 13, FAINT, "mm")
     if space == rules.HOME:
         canvas.figure(HUT, (x, y + 4), 19)
@@ -79,7 +89,12 @@ def _draw_space(canvas: Canvas, state: State, space: int) -> None:
             _draw_token(canvas, token, at)
         if token is not None and space == state.spaces[state.player]:
             action = (rules.HIDE if token.face_up else rules.FLIP) + slot
-            canvas.targets[action] = at[0] - TOKEN_RADIUS, y - TOKEN_RADIUS, at[0] + TOKEN_RADIUS, y + TOKEN_RADIUS
+            canvas.targets[action] = (
+                at[0] - TOKEN_RADIUS,
+                y - TOKEN_RADIUS,
+                at[0] + TOKEN_RADIUS,
+                y + TOKEN_RADIUS,
+            )
     here = [seat for seat in range(state.players) if state.spaces[seat] == space and state.rider != seat]
     for place, seat in enumerate(here):
         _draw_pawn(canvas, state, seat, _on_ring(space + 0.245 * (place - (len(here) - 1) / 2), RADIUS + 54))
@@ -103,7 +118,13 @@ def _draw_die(canvas: Canvas, state: State) -> None:
 
 
 def _draw_book(canvas: Canvas, state: State, seat: int, top: float) -> None:
-    outline = GOLD if state.winners >> seat & 1 else INK if state.status == RUNNING and state.player == seat else LINE
+    outline = (
+        GOLD
+        if state.winners >> seat & 1
+        else INK
+        if state.status == RUNNING and state.player == seat
+        else LINE
+    )
     canvas.box((PANEL, top, WIDTH - 16, top + 84), WHITE, outline)
     _draw_pawn(canvas, state, seat, (PANEL + 26, top + 25))
     canvas.text((PANEL + 48, top + 25), f"player_{seat}", 18)

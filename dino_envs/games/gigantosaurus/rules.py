@@ -26,7 +26,6 @@ RIDER_CHOOSES, FOOTPRINTS, HE_MOVED, LANDED, WALKED_UP, HIDING = range(6)
 
 DTYPE = state_dtype(
     ("lair", np.int16),
-
     ("book_size", np.int16),
     ("advanced", np.bool_),
     ("recall", np.bool_),

@@ -1,0 +1,197 @@
+"""What is timed. Each function prepares a workload and returns `run`, which returns the work that it did.
+
+Every side chooses a random legal action, steps, produces observation and mask, and restarts ended games.
+"""
+
+import random
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium
+import numpy as np
+import pettingzoo
+
+import dino_envs
+
+Run = Callable[[], int]
+ROWS_A_RUN = 200_000
+
+
+def _aec_loop(env: Any) -> Run:
+    env.reset(seed=0)
+
+    def run() -> int:
+        steps = 0
+        while steps < 1000:
+            env.reset()
+            for _ in env.agent_iter():
+                observation, _, terminated, truncated, _ = env.last()
+                if terminated or truncated:
+                    env.step(None)
+                else:
+                    legal = observation["action_mask"].nonzero()[0]
+                    env.step(legal[int(random.random() * len(legal))])
+                    steps += 1
+        return steps
+
+    return run
+
+
+def our_aec(env_id: str) -> Run:
+    return _aec_loop(dino_envs.make(env_id))
+
+
+def pettingzoo_aec() -> Run:
+    return _aec_loop(pettingzoo.make("aec", "classic/connect_four-v3"))
+
+
+def open_spiel_loop() -> Run:
+    import pyspiel
+
+    game = pyspiel.load_game("mnk(m=7,n=7,k=5)")
+
+    def run() -> int:
+        steps = 0
+        while steps < 1000:
+            state = game.new_initial_state()
+            while not state.is_terminal():
+                np.asarray(state.observation_tensor(), np.float32)
+                legal = state.legal_actions()
+                state.apply_action(legal[int(random.random() * len(legal))])
+                steps += 1
+        return steps
+
+    return run
+
+
+def our_batch(env_id: str, size: int, threads: int | None = None) -> Run:
+    batch = dino_envs.make_batch(env_id, size, threads=threads)
+    agent = dino_envs.make_agent("random", env_id, seed=0)
+    t, steps = batch.reset(seed=0), max(min(ROWS_A_RUN // size, 1000), 2)
+
+    def run() -> int:
+        nonlocal t
+        for _ in range(steps):
+            t = batch.step(agent.act(t.observation, t.action_mask))
+        return steps * size
+
+    return run
+
+
+def filling_outputs(env_id: str, size: int) -> Run:
+    """The limit: fresh arrays of the same shapes, filled with a constant by one core."""
+    t = dino_envs.make_batch(env_id, size).reset(seed=0)
+    outputs = (t.observation, t.action_mask, t.player, t.episode, t.rewards, t.terminated, t.truncated)
+
+    def run() -> int:
+        for _ in range(50):
+            for array in outputs:
+                np.empty_like(array).fill(1)
+        return 50 * size
+
+    return run
+
+
+def pgx_batch(size: int) -> Run:
+    """The choice, the step and the restart are one jitted call, and the calls are not waited for singly."""
+    import jax
+    import jax.numpy as jnp
+    import pgx
+    from pgx.experimental import auto_reset
+
+    env = pgx.make("connect_four")
+    step = jax.vmap(auto_reset(env.step, env.init))
+
+    @jax.jit
+    def advance(state: Any, key: Any) -> Any:
+        key, choice, restart = jax.random.split(key, 3)
+        actions = jax.random.categorical(choice, jnp.where(state.legal_action_mask, 0.0, -jnp.inf))
+        return step(state, actions, jax.random.split(restart, size)), key
+
+    key, steps = jax.random.key(0), min(ROWS_A_RUN // size, 1000)
+    state = jax.jit(jax.vmap(env.init))(jax.random.split(key, size))
+
+    def run() -> int:
+        nonlocal state, key
+        for _ in range(steps):
+            state, key = advance(state, key)
+        jax.block_until_ready(state)
+        return steps * size
+
+    return run
+
+
+def our_vector(env_id: str) -> Run:
+    envs = gymnasium.make_vec(f"dino/{env_id}", num_envs=1024, opponent="greedy")
+    agent = dino_envs.make_agent("random", env_id, seed=0)
+    observations, info = envs.reset(seed=0)
+
+    def run() -> int:
+        nonlocal observations, info
+        for _ in range(50):
+            observations, _, _, _, info = envs.step(agent.act(observations, info["action_mask"]))
+        return 50 * 1024
+
+    return run
+
+
+def maskable_ppo(env_id: str, idle: bool) -> Run:
+    from sb3_contrib import MaskablePPO
+
+    envs = dino_envs.make_vec_env(env_id, 512, opponent="greedy", seed=0)
+    if idle:
+        first = envs.reset()
+        constant = first, np.zeros(512, np.float32), np.zeros(512, bool), [{} for _ in range(512)]
+        envs.reset, envs.step_wait = (lambda: first), (lambda: constant)
+    model = MaskablePPO(
+        "MlpPolicy",
+        envs,
+        n_steps=32,
+        batch_size=2048,
+        n_epochs=2,
+        policy_kwargs={"net_arch": [256, 256]},
+        seed=0,
+    )
+
+    def run() -> int:
+        model.learn(32 * 512, reset_num_timesteps=False)
+        return 32 * 512
+
+    return run
+
+
+def our_search(env_id: str) -> Run:
+    """From the first position, on one core. A simulation of Dominance ends with the game, not the match."""
+    batch = dino_envs.make_batch(env_id, 64)
+    t = batch.reset(seed=0)
+    row = [t.action_mask.sum(axis=1).argmax()]  # one with a choice: a forced move needs no search
+    agent = dino_envs.make_agent("mcts:10000", env_id, seed=0)
+
+    def run() -> int:
+        agent.act(t.observation[row], t.action_mask[row])
+        return 10_000
+
+    return run
+
+
+def open_spiel_search() -> Run:
+    import pyspiel
+
+    game = pyspiel.load_game("connect_four")
+    evaluator = pyspiel.RandomRolloutEvaluator(1, 0)
+    bot = pyspiel.MCTSBot(
+        game,
+        evaluator,
+        uct_c=2.0,
+        max_simulations=10_000,
+        max_memory_mb=1000,
+        solve=False,
+        seed=0,
+        verbose=False,
+    )
+
+    def run() -> int:
+        bot.step(game.new_initial_state())
+        return 10_000
+
+    return run
