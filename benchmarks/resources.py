@@ -40,7 +40,8 @@ t = play(batch, batch.current(), 2_000_000)
 before, started = peak(), time.perf_counter()
 play(batch, t, steps)
 nanoseconds = (time.perf_counter() - started) / (steps // size * size) * 1e9
-print(json.dumps(dict(state=state / size, peak=traced_peak / size, growth=peak() - before, nanoseconds=nanoseconds)))
+growth = peak() - before
+print(json.dumps(dict(state=state / size, peak=traced_peak / size, growth=growth, nanoseconds=nanoseconds)))
 """
 
 

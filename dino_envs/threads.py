@@ -3,10 +3,9 @@
 Numba's own `parallel=True` is not fork-safe, resets torch's thread count and slows small batches.
 """
 
-import itertools
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from dino_envs.errors import whole_number
@@ -35,15 +34,12 @@ def thread_count(threads: int | None) -> int:
     return whole_number("threads", threads, 1, MAX_THREADS)
 
 
-def over_rows(kernel: Callable[..., Any], rows: int, threads: int, least: int, *arguments: Any) -> list[Any]:
-    """Call `kernel(start, stop, *arguments)` on shares of at least `least` rows; return each result."""
-    shares = min(threads, rows // least)
-    if shares <= 1:
-        return [kernel(0, rows, *arguments)]
-    first, *rest = itertools.pairwise(rows * share // shares for share in range(shares + 1))
-    futures = [_pool.submit(kernel, start, stop, *arguments) for start, stop in rest]
-    try:
-        return [kernel(*first, *arguments), *(future.result() for future in futures)]
-    except BaseException:
-        wait(futures)  # nothing may still write to the arrays once the caller has them back
-        raise
+def with_helpers(work: Callable[..., bool], helpers: int, *arguments: Any) -> None:
+    """Call `work(*arguments, helping)` here and on `helpers` threads, which share the work out themselves.
+
+    If the call here returns True, all is done, and a helper that wakes late will find nothing left.
+    """
+    futures = [_pool.submit(work, *arguments, True) for _ in range(helpers)]
+    if not work(*arguments, False):
+        for future in futures:
+            future.cancel() or future.result()

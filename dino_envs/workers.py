@@ -8,31 +8,38 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any
 
 import cloudpickle
 
 from dino_envs.errors import UserError, require_extra, whole_number
-from dino_envs.games.registry import adopt_games, own_games
+from dino_envs.games.registry import own_spec, register_game
 
 MAX_JOBS = 256
 LOCAL = "local"  # as Ray's address: start a cluster on this machine
+# A cluster that we start listens on the loopback address alone, reports nothing, and runs at normal priority.
+_LOCAL_RAY = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_worker_niceness": "0",
+}
 
 Work = Callable[[Any], Any]
+Finished = Generator[tuple[int, Any], None, None]
 
 
 def run_tasks(
-    work: Work, tasks: Sequence[Any], jobs: int = 1, ray: str | None = None
-) -> Iterator[tuple[int, Any]]:
+    work: Work, tasks: Sequence[Any], env_id: str, jobs: int = 1, ray: str | None = None
+) -> Finished:
     """Yield each task's index and `work(task)`, as they finish. `work` is shipped once to each worker."""
     jobs = whole_number("jobs", jobs, 1, MAX_JOBS)
     if ray is None and (jobs == 1 or len(tasks) <= 1):
         return ((index, work(task)) for index, task in enumerate(tasks))
     try:
         # In two layers, since a user's game must be registered before anything that names it is unpacked.
-        parcel = cloudpickle.dumps((own_games(), cloudpickle.dumps(work)))
+        parcel = cloudpickle.dumps((own_spec(env_id), cloudpickle.dumps(work)))
     except Exception as error:
         raise UserError(
             f"an agent or game cannot be sent to other processes ({error}). "
@@ -46,9 +53,13 @@ def run_tasks(
 
 @functools.lru_cache(maxsize=1)
 def _unpacked(parcel: bytes) -> Work:
-    games, work = cloudpickle.loads(parcel)
-    adopt_games(games)
-    return cloudpickle.loads(work)
+    try:
+        spec, work = cloudpickle.loads(parcel)
+        if spec is not None:
+            register_game(spec)
+        return cloudpickle.loads(work)
+    except ImportError as error:
+        raise UserError(f"a worker cannot import {error.name}: install it where the workers run") from None
 
 
 def _run(parcel: bytes, task: Any) -> Any:
@@ -90,7 +101,7 @@ def _run_in_worker(task: Any) -> Any:
 def _without_main_module() -> Iterator[None]:
     """Stop new processes from running the user's script again: cloudpickle ships what they need of it."""
     main = vars(sys.modules["__main__"])
-    hidden = {name: main.pop(name) for name in ("__file__", "__spec__") if name in main}
+    hidden: dict[str, Any] = {name: main.pop(name) for name in ("__file__", "__spec__") if name in main}
     main["__spec__"] = None
     try:
         yield
@@ -98,7 +109,7 @@ def _without_main_module() -> Iterator[None]:
         main.update(hidden)
 
 
-def _on_processes(parcel: bytes, tasks: Sequence[Any], jobs: int) -> Iterator[tuple[int, Any]]:
+def _on_processes(parcel: bytes, tasks: Sequence[Any], jobs: int) -> Finished:
     others = set(multiprocessing.active_children())
     spawn = multiprocessing.get_context("spawn")
     with concurrent.futures.ProcessPoolExecutor(jobs, spawn, _start_worker, (parcel,)) as pool:
@@ -116,12 +127,14 @@ def _on_processes(parcel: bytes, tasks: Sequence[Any], jobs: int) -> Iterator[tu
             raise
 
 
-def _on_ray(parcel: bytes, tasks: Sequence[Any], address: str, jobs: int) -> Iterator[tuple[int, Any]]:
+def _on_ray(parcel: bytes, tasks: Sequence[Any], address: str, jobs: int) -> Finished:
+    if address == LOCAL:
+        for name, value in _LOCAL_RAY.items():
+            os.environ.setdefault(name, value)
     import ray
 
     ours = not ray.is_initialized()
     if ours:
-        os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
         local = (
             {"include_dashboard": False, "num_cpus": jobs if jobs > 1 else None} if address == LOCAL else {}
         )

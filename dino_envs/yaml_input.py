@@ -17,7 +17,7 @@ _TAG = "tag:yaml.org,2002:"
 class _Loader(yaml.SafeLoader):
     """YAML 1.2's scalars: 3e-4 is a number, `no` is a word, 010 is ten, and mcts:10 or 1:30 is text."""
 
-    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
+    yaml_implicit_resolvers: dict[Any, Any] = {}
 
 
 class _Dumper(yaml.SafeDumper):

@@ -102,7 +102,7 @@ def test_greedy_wins_whenever_an_exhaustive_search_can():
 
 @pytest.mark.parametrize("name", ["greedy", "expert", "mcts:2000"])
 def test_the_next_threat_is_stopped(name):
-    assert decide(name, position("TT..... ....... ......W", "C")) == 2
+    assert decide(name, position("TT..... ....... ......W", "P")) == 2
 
 
 def test_the_expert_builds_a_double_threat():
@@ -157,7 +157,7 @@ def test_released_baselines_never_change_their_play():
     for env_id, options in VARIANTS:
         for episode in dino_envs.tournament(env_id, BASELINES, 2, **options).records:
             digest.update(bytes(episode.actions))
-    assert digest.hexdigest()[:16] == "DIGEST"
+    assert digest.hexdigest()[:16] == "41720716df26b0a3"
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from dino_envs.games.dominance.text import LETTERS, factions_on
 
 
 def position(picture, mover, tiles_left=1, **options):
-    """An environment whose top left corner holds the rows of `picture`, with `mover` (P, C, T or W) to place."""
+    """An environment with the rows of `picture` at the top left, and `mover` (P, C, T or W) to place."""
     env = dino_envs.make(DOMINANCE, **{"players": 4, "match": False, "reward": "points"} | options)
     env.reset(seed=0)
     state = env.tables.states[0]

@@ -171,7 +171,7 @@ def test_set_state_brings_back_the_dice_too():
 
 
 @pytest.mark.parametrize(
-    ("num_envs", "message"), [(0, "at least 1"), (10**9, "at most 4,194,304: each game"), (2.5, "whole")]
+    ("num_envs", "message"), [(0, "at least 1"), (10**9, "at most 4,194,304, .*: each game"), (2.5, "whole")]
 )
 def test_the_size_of_a_batch_is_checked(num_envs, message):
     with pytest.raises(ValueError, match=message):
@@ -249,4 +249,4 @@ def test_released_observations_and_rewards_never_change():
         for t in random_steps(batch, 200):
             for array in (t.observation, t.action_mask, t.rewards, batch.state()):
                 digest.update(array.tobytes())
-    assert digest.hexdigest()[:16] == "DIGEST"
+    assert digest.hexdigest()[:16] == "32bb620695518d3b"

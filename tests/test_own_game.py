@@ -38,7 +38,8 @@ def test_tree_search_solves_it():
 )
 def test_it_can_be_learned(trainer):
     Path("c.yaml").write_text(
-        f"env: {ENV}\nsteps: 15000\nnum_envs: 64\nthreads: 1\nlearning_rate: 1e-2\nnetwork: {{width: 32}}\n{trainer}"
+        f"env: {ENV}\nsteps: 15000\nnum_envs: 64\nthreads: 1\n"
+        f"learning_rate: 1e-2\nnetwork: {{width: 32}}\n{trainer}"
     )
     folder = dino_envs.train("c.yaml", "run", quiet=True)
     assert row_of(dino_envs.tournament(ENV, [folder, "random"], 200), "run").score > 0.85

@@ -46,12 +46,12 @@ def test_a_champion_can_search(env_id):
 
 
 @pytest.mark.parametrize(
-    ("picture", "mover", "tiles", "best"),
-    [("CC... ..... ..... ..... ....W", "C", 2, {2, 3}), ("TT... ..... ..... ..... ....W", "C", 1, {2})],
+    ("picture", "mover", "tiles", "players", "best"),
+    [("CC... ..... ..... ..... ....W", "C", 2, 3, {2, 3}), ("PPPP.", "W", 1, 4, {4})],
     ids=["a win in two moves of one seat", "a block of the next seat"],
 )
-def test_search_with_a_blank_network_credits_the_right_seat(picture, mover, tiles, best):
-    env = position(picture, mover, tiles, size=5, players=3, reward="outcome")
+def test_search_with_a_blank_network_credits_the_right_seat(picture, mover, tiles, players, best):
+    env = position(picture, mover, tiles, size=5, players=players, reward="outcome")
     config, seen = NetworkConfig(width=4), env.last()[0]
     policy = Policy(env.game, config, build_network(env.game, config), "shares")
     for weight in policy.network.parameters():

@@ -56,9 +56,9 @@ from dino_envs.cli import main
 with contextlib.suppress(SystemExit):
     main(["--help"])
 assert "numba" not in sys.modules
-for arguments in (["tournament", "dominance-v0", "random", "greedy", "--episodes", "4"], ["train", "quickstart"]):
+for command in ("tournament dominance-v0 random greedy --episodes 4", "train quickstart"):
     try:
-        main(arguments)
+        main(command.split())
     except SystemExit as stop:
         print("status", stop.code)
 """)
@@ -123,7 +123,7 @@ from support import VARIANTS
 warnings.simplefilter("error")
 for env_id, options in VARIANTS[6:12]:
     batch = dino_envs.make_batch(env_id, 1, **options)
-    names = ["greedy", "random", "mcts:4", "greedy", "expert"] if options.get("size") != 12 else ["greedy"] * 5
+    names = ["greedy", "random", "mcts:4", "greedy", "greedy" if options.get("size") == 12 else "expert"]
     agents = [dino_envs.make_agent(name, env_id, 0, **options) for name in names]
     t = batch.reset(seed=0)
     for step in range(40):

@@ -7,10 +7,10 @@ import numpy as np
 
 from dino_envs.agents.base import BuiltInAgent, Context, Memory
 from dino_envs.errors import UserError
+from dino_envs.games.arrays import random_action
 from dino_envs.games.chance import mix
 from dino_envs.games.compiling import kernel
 from dino_envs.games.contract import RUNNING, GameSpec
-from dino_envs.games.engine import random_action
 from dino_envs.games.game import Game
 
 
@@ -19,7 +19,7 @@ def _choose_at_random(masks: np.ndarray, keys: np.ndarray, actions: np.ndarray) 
         actions[row] = random_action(masks[row], mix(keys[row], 0))
 
 
-_random_kernel = kernel(_choose_at_random, "the random agent")
+_random_kernel = kernel(_choose_at_random, "the random agent", release_gil=False)
 
 
 class RandomAgent(BuiltInAgent):

@@ -15,14 +15,16 @@ import numpy as np
 
 from dino_envs.agents.base import BuiltInAgent, Context
 from dino_envs.errors import whole_number
+from dino_envs.games.arrays import clear, random_action
 from dino_envs.games.chance import below, mix
 from dino_envs.games.compiling import inline_rule, kernel, rule
 from dino_envs.games.contract import MAX_PLAYERS, RUNNING, GameSpec, State
-from dino_envs.games.engine import clear, engine, random_action, win_share
+from dino_envs.games.engine import engine, win_share
 from dino_envs.games.game import Game
-from dino_envs.threads import over_rows, thread_count
+from dino_envs.threads import thread_count, with_helpers
 
 MAX_SIMULATIONS = 1_000_000
+SIMULATIONS_A_CALL = 10_000
 MAX_DEPTH = 64
 EXPLORATION = 1.5
 PLAYOUTS_BEFORE_EXPANDING = 2
@@ -210,10 +212,16 @@ class MctsAgent(BuiltInAgent):
     ) -> np.ndarray:
         game, actions = self.game, np.empty(len(masks), np.int64)
         search = _search_kernel(game.spec)
+        # A few rows at a time, so that threads can share them and Ctrl-C gets through.
+        at_once = max(SIMULATIONS_A_CALL // self.simulations, 1)
+        firsts = iter(range(0, max(len(masks), 1), at_once))
 
-        def search_rows(first: int, stop: int) -> None:
+        def search_rows(helping: bool) -> bool:
             tree = _new_tree(game, self.simulations)
-            search(first, stop, tree, game.blank, self.simulations, observations, masks, keys, actions)
+            for first in firsts:
+                stop = min(first + at_once, len(masks))
+                search(first, stop, tree, game.blank, self.simulations, observations, masks, keys, actions)
+            return False
 
-        over_rows(search_rows, len(masks), self.threads, 1)
+        with_helpers(search_rows, min(self.threads, len(masks)) - 1)
         return actions

@@ -140,7 +140,7 @@ def _call_factory(target: str, game: Game, seed: int | None, settings: dict[str,
         factory = getattr(factory, part)
     offered = {"env_id": game.id, "game": game, "seed": seed, "options": game.options, **game.options}
     try:
-        arguments = {}
+        arguments: dict[str, Any] = {}
         for position, parameter in enumerate(inspect.signature(factory).parameters.values()):
             if parameter.kind is parameter.VAR_KEYWORD:
                 arguments |= game.options

@@ -41,7 +41,9 @@ class Entrant:
 
     @property
     def identity(self) -> str:
-        """The versioned name, where there is one."""
+        """The versioned name, where there is one. A policy goes by its digest, not by where it lay."""
+        if self.name and self.name.kind == "policy":
+            return str(replace(self.name, target=f"policy-{str(self.digest)[:12]}"))
         return str(self.name) if self.name else str(getattr(self.live, "name", self.label))
 
     def build(self, game: Game, seed: int) -> Any:
@@ -76,10 +78,11 @@ def enter(agent: Any, game: Game, label: str | None = None) -> Entrant:
 
 def enter_all(agents: Any, game: Game) -> tuple[list[Entrant], list[tuple[str, list[int]]]]:
     """The entrants, and the entries of the standings: each a label with the indices of its entrants."""
+    labelled: list[tuple[str | None, Any]]
     if isinstance(agents, Mapping):
         labelled = [(str(label), agent) for label, agent in agents.items()]
     elif isinstance(agents, list | tuple):
-        labelled = [(None, agent) for agent in agents]  # type: ignore[misc]
+        labelled = [(None, agent) for agent in agents]
     else:
         raise UserError(f"agents must be a list, or a dict of them by label, not {brief(agents)}")
     entrants: list[Entrant] = []

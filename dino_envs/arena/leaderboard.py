@@ -65,17 +65,17 @@ def _rank(track: Track, results: list[Stored]) -> Board:
     """One fit over all results. The track's opponents are agents 0, 1, ... and connect them."""
     entries = {opponent: [index] for index, opponent in enumerate(track.opponents)}
     members: dict[str, list[Stored]] = {}
-    owners: dict[tuple[str | None, str], PathLike] = {}
     lineups, agents = [], len(track.opponents)
     results = sorted(results, key=lambda stored: (stored.claims.method or "", stored.claims.agent))
     for stored in results:
         claims = stored.claims
         is_opponent = claims.agents[ENTRANT].identity in track.opponents and claims.method is None
         label = claims.agents[ENTRANT].identity if is_opponent else claims.method or _shown_name(stored)
-        other = owners.setdefault((claims.method, claims.agent if claims.method else label), stored.path)
-        if other != stored.path or (
-            label in entries and not is_opponent and not (claims.method and label in members)
-        ):
+        earlier = members.get(label, [])
+        is_new_seed = all(
+            claims.method and e.claims.method and e.claims.agent != claims.agent for e in earlier
+        )
+        if not is_new_seed or (label in track.opponents and not is_opponent):
             raise UserError(
                 f"{stored.path} repeats the name {label!r} on {track.id}. Evaluate it with another --name."
             )

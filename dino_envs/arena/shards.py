@@ -110,8 +110,8 @@ def played_in_shards(
     done = total - sum(len(shards[index]) for index in missing)
     if done and logistics.progress:
         say(f"Resuming: {done:,} of {total:,} episodes are already played.", stderr=True)
-    tasks = run_tasks(match, [shards[index] for index in missing], logistics.jobs, logistics.ray)
-    with progress_bar("Playing", total, done, logistics.progress) as update, contextlib.closing(tasks):  # type: ignore[type-var]
+    tasks = run_tasks(match, [shards[index] for index in missing], game.id, logistics.jobs, logistics.ray)
+    with progress_bar("Playing", total, done, logistics.progress) as update, contextlib.closing(tasks):
         for position, played in tasks:
             results[missing[position]] = played
             if journal:
@@ -127,6 +127,6 @@ def _merged(shards: list[Played]) -> Played:
     whole = Played([episode for shard in shards for episode in shard.episodes])
     for shard in shards:
         for totals, parts in ((whole.clocks, shard.clocks), (whole.roles, shard.roles)):
-            for agent, part in parts.items():  # type: ignore[attr-defined]
-                totals[agent] = np.add(totals.get(agent, 0), part).tolist()  # type: ignore[index,attr-defined]
+            for agent, part in parts.items():
+                totals[agent] = np.add(totals.get(agent, 0), part).tolist()
     return whole

@@ -78,7 +78,7 @@ class Standings:
         return rows
 
     def head_to_head(self) -> list[list[float | None]]:
-        """The row's part of the win that it and the column took between them, seat for seat, where they met."""
+        """The row's part of what it and the column won between them, seat for seat, where they met."""
         size = len(self.seats)
         matrix: list[list[float | None]] = [[None] * size for _ in range(size)]
         held = [seats.sum(axis=1) for seats in self.seats]
@@ -169,8 +169,8 @@ def _warnings(distinct: int, episodes: int, deals: int) -> list[str]:
     warnings = []
     if distinct < FEW_DISTINCT * episodes:
         warnings.append(
-            f"Only {distinct:,} of {episodes:,} episodes were distinct, so the result says little about other "
-            "positions. Deterministic agents need a longer opening."
+            f"Only {distinct:,} of {episodes:,} episodes were distinct, so the result says little about "
+            "other positions. Deterministic agents need a longer opening."
         )
     if deals < FEW_DEALS:
         warnings.append(f"With only {deals} deals the intervals are rough. Play more episodes.")

@@ -76,6 +76,6 @@ def exploit(
     row = result.best_response
     say(
         f"The best response scores {with_interval(row.score, row.score_low, row.score_high, 3)} against "
-        f"{printable(agent)}, where an even share is {1 / result.options['players']:.3f}. This is a lower bound: "
-        f"a longer run may find more. The run is in {printable(result.run)}."
+        f"{printable(agent)}, where an even share is {1 / result.options['players']:.3f}. This is a "
+        f"lower bound: a longer run may find more. The run is in {printable(result.run)}."
     )

@@ -55,9 +55,7 @@ def tournament(
     )  # fmt: skip
     report.print_standings(result, details)
     if result.episodes_per_table != episodes:
-        say(
-            f"Each table played {result.episodes_per_table:,} episodes, so that every deal went round the seats."
-        )
+        say(f"Each table played {result.episodes_per_table:,} episodes, to rotate every deal in full.")
 
 
 def evaluate(

@@ -46,7 +46,7 @@ class DinoEnv(AECEnv):
         return {name: value for name, value in vars(self).items() if name != "_step_one"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        self.__dict__.update(state)
         self._step_one = env_kernels(self.game.spec).step_one
 
     def observation_space(self, agent: str) -> spaces.Dict:
@@ -108,7 +108,8 @@ class DinoEnv(AECEnv):
             self._object_to(action)
         self._cumulative_rewards[self._mover] = 0.0
         result = self._step_one(
-            tables.states, tables.luck, tables.script, action, game.pay_points, self._paid, self._observation, mask
+            tables.states, tables.luck, tables.script, action, game.pay_points,
+            self._paid, self._observation, mask
         )  # fmt: skip
         self.agent_selection = self._mover = self.possible_agents[result & 3]
         if result > 3 or not self._rewards_are_zero:

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from dino_envs.envs.kernels import ALL_LEGAL, BAD_ROWS, EPISODE, env_kernels
+from dino_envs.envs.kernels import ALL_LEGAL, BAD_ROWS, COUNTERS, EPISODE, env_kernels, first_illegal
 from dino_envs.envs.spaces import ILLEGAL_MODES, action_space, observation_space
 from dino_envs.envs.tables import Tables
 from dino_envs.errors import UserError, brief, one_of, whole_number
 from dino_envs.games.chance import seed_key
 from dino_envs.games.game import MAX_GAMES, WHY_MAX_GAMES, Game, integers
-from dino_envs.threads import over_rows, thread_count
+from dino_envs.threads import thread_count, with_helpers
 
-ROWS_WORTH_A_THREAD = 2048
+ROWS_WORTH_A_THREAD = 1024
 
 
 @dataclass(eq=False)
@@ -138,31 +138,30 @@ class Batch:
         rewards = np.zeros((count, self.players), np.float32)
         endings = np.zeros((2, count), bool)
         finals = np.empty(count, game.spec.dtype)
-        spans = over_rows(
-            env_kernels(game.spec).step, count, self.threads, ROWS_WORTH_A_THREAD,
-            rows, tables.states, tables.luck, tables.script, game.blank, tables.seed, game.pay_points,
-            self.autoreset, actions, observation, mask, numbers, rewards, endings, finals,
+        with_helpers(
+            env_kernels(game.spec).step, min(self.threads, count // ROWS_WORTH_A_THREAD) - 1,
+            np.zeros(COUNTERS, np.int64), rows, tables.states, tables.luck, tables.legal_bits, tables.script,
+            game.blank, tables.seed, game.pay_points, self.autoreset, actions,
+            observation, mask, numbers, rewards, endings, finals,
         )  # fmt: skip
-        # Copying records as bytes is many times quicker than field by field.
-        raw = finals.view(np.uint8).reshape(count, finals.itemsize)
-        ended = np.concatenate([raw[first:stop] for first, stop in spans]).view(finals.dtype)[:, 0]
+        terminated, truncated = endings
+        ended = finals.take((terminated | truncated).nonzero()[0])
         return Timestep(
-            observation, mask, numbers[0], numbers[1], rewards, endings[0], endings[1], ended, game
+            observation, mask, numbers[0], numbers[1], rewards, terminated, truncated, ended, game
         )
 
     def _check_actions(self, rows: np.ndarray, actions: np.ndarray) -> None:
-        first_illegal = env_kernels(self.game.spec).first_illegal
-        states, spare = self.tables.states, np.empty(self.game.num_actions, np.int8)
-        index = first_illegal(states, rows, actions, True, spare)
+        legal_bits, limit = self.tables.legal_bits, self.game.num_actions
+        index = first_illegal(legal_bits, rows, actions, limit, True)
         if index == ALL_LEGAL:
             return
-        unplayable = first_illegal(states, rows, actions, False, spare)
+        unplayable = first_illegal(legal_bits, rows, actions, limit, False)
         if unplayable == BAD_ROWS:
             raise UserError(f"rows must be ascending numbers from 0 to {self.num_envs - 1}")
         if unplayable != ALL_LEGAL:
             raise UserError(
                 f"action {actions[unplayable]} in row {rows[unplayable]} is outside the action space, "
-                f"0 to {len(spare) - 1}. No row has moved."
+                f"0 to {limit - 1}. No row has moved."
             )
         if self.on_illegal == "raise":
             raise UserError(

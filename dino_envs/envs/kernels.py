@@ -2,26 +2,30 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from dino_envs.games.arrays import BLOCK, clear, fetch_and_add, packed
+from dino_envs.games.bits import wide
 from dino_envs.games.chance import DEAL_STREAM, DICE_STREAM, mix, scale
 from dino_envs.games.compiling import inline_rule, kernel, rule
 from dino_envs.games.contract import RUNNING, TERMINATED, TRUNCATED, GameSpec, State
-from dino_envs.games.engine import clear, engine
+from dino_envs.games.engine import engine
 
 # Columns of `luck`, the int64 row that lives beside each state, out of reach of any search.
 EPISODE, GENERATOR, DRAWS, SCRIPTED = range(4)
 LUCK_COLUMNS = 4
 ALL_LEGAL, BAD_ROWS = -1, -2
+CHUNK = 128  # rows that a thread takes at a time
+CLAIMED, FROM_THE_FRONT, FROM_THE_BACK, FINISHED, COUNTERS = range(5)
+PATIENCE = 20_000  # looks at the counter, about 0.1 ms
 
 
 class EnvKernels(NamedTuple):
     deal: Callable[..., None]
     show: Callable[..., None]
-    first_illegal: Callable[..., int]
-    step: Callable[..., tuple[int, int]]
+    step: Callable[..., bool]
     step_one: Callable[..., int]
 
 
@@ -33,11 +37,35 @@ def _forfeit(state: State, rewards: np.ndarray) -> None:
         rewards[seat] = -1 if seat == state.player else 1 / (state.players - 1)
 
 
+@inline_rule
+def _is_legal(legal_bits: np.ndarray, action: int) -> bool:
+    block = action // BLOCK if action >= BLOCK else 0
+    return (legal_bits[block] >> (action - BLOCK * block)) & 1 == 1
+
+
+def _first_illegal(
+    legal_bits: np.ndarray, rows: np.ndarray, actions: np.ndarray, limit: int, masked: bool
+) -> int:
+    """The first action that is outside the space, or with `masked` is not legal. Ended rows take any."""
+    for index in range(len(rows)):
+        if not (rows[index - 1] if index else -1) < rows[index] < len(legal_bits):
+            return BAD_ROWS
+        bits, action = legal_bits[rows[index]], actions[index]
+        if not (0 <= action < limit and (not masked or _is_legal(bits, action))):
+            for block in bits:
+                if block:
+                    return index
+    return ALL_LEGAL
+
+
+first_illegal = kernel(_first_illegal, "the check of actions", release_gil=False)
+
+
 @functools.cache
 def env_kernels(spec: GameSpec) -> EnvKernels:
     rules = engine(spec)
-    start, observe = spec.start, spec.observe
-    play, resolve, legal, allows = rules.step, rules.resolve, rules.legal, rules.allows
+    start, observe, mark_legal = spec.start, spec.observe, spec.legal
+    play, resolve, legal = rules.step, rules.resolve, rules.legal
 
     @rule
     def deal_one(state: State, luck: np.ndarray, seed: int) -> None:
@@ -57,26 +85,25 @@ def env_kernels(spec: GameSpec) -> EnvKernels:
             resolve(state, outcome, points, rewards)
 
     @rule
-    def move(
-        state: State,
-        luck: np.ndarray,
-        script: np.ndarray,
-        action: int,
-        points: bool,
-        rewards: np.ndarray,
-        spare_mask: np.ndarray,
+    def write_rows(
+        states: np.ndarray,
+        legal_bits: np.ndarray,
+        rows: np.ndarray,
+        observations: np.ndarray,
+        masks: np.ndarray,
     ) -> None:
-        if allows(state, action, spare_mask):
-            play(state, action, points, rewards)
-            roll(state, luck, script, points, rewards)
-        else:
-            _forfeit(state, rewards)
-
-    @rule
-    def write(state: State, observation: np.ndarray, mask: np.ndarray) -> None:
-        clear(observation)
-        observe(state, np.int64(state.player), observation)
-        legal(state, mask)
+        """Three tight loops are quicker than one that does it all."""
+        clear(observations)
+        clear(masks)
+        for index in range(len(rows)):
+            state = states[rows[index]]
+            observe(state, wide(state.player), observations[index])
+        for index in range(len(rows)):
+            if states[rows[index]].status == RUNNING:
+                mark_legal(states[rows[index]], masks[index])
+        for index in range(len(rows)):
+            for block in range(legal_bits.shape[1]):
+                legal_bits[rows[index], block] = packed(masks[index], BLOCK * block)
 
     def deal(states: np.ndarray, luck: np.ndarray, blank: np.ndarray, seed: int, rows: np.ndarray) -> None:
         for row in rows:
@@ -86,6 +113,7 @@ def env_kernels(spec: GameSpec) -> EnvKernels:
     def show(
         states: np.ndarray,
         luck: np.ndarray,
+        legal_bits: np.ndarray,
         script: np.ndarray,
         rows: np.ndarray,
         spare_rewards: np.ndarray,
@@ -93,29 +121,16 @@ def env_kernels(spec: GameSpec) -> EnvKernels:
         masks: np.ndarray,
     ) -> None:
         """Make any first roll, and write the movers' views."""
-        for index, row in enumerate(rows):
+        for row in rows:
             roll(states[row], luck[row], script, False, spare_rewards)
-            write(states[row], observations[index], masks[index])
-
-    def first_illegal(
-        states: np.ndarray, rows: np.ndarray, actions: np.ndarray, use_masks: bool, spare_mask: np.ndarray
-    ) -> int:
-        for index in range(len(rows)):
-            if not (rows[index - 1] if index else -1) < rows[index] < len(states):
-                return BAD_ROWS
-            state, action = states[rows[index]], actions[index]
-            if state.status == RUNNING and not (
-                0 <= action < len(spare_mask) and (not use_masks or allows(state, action, spare_mask))
-            ):
-                return index
-        return ALL_LEGAL
+        write_rows(states, legal_bits, rows, observations, masks)
 
     def step(
-        first: int,
-        stop: int,
+        counters: np.ndarray,
         rows: np.ndarray,
         states: np.ndarray,
         luck: np.ndarray,
+        legal_bits: np.ndarray,
         script: np.ndarray,
         blank: np.ndarray,
         seed: int,
@@ -128,29 +143,45 @@ def env_kernels(spec: GameSpec) -> EnvKernels:
         rewards: np.ndarray,
         endings: np.ndarray,
         finals: np.ndarray,
-    ) -> tuple[int, int]:
-        """Step `rows[first:stop]`. Outputs are indexed as `rows` is; `finals` fills up from `first`."""
-        ended = first
-        for index in range(first, stop):
-            row = rows[index]
-            state = states[row]
-            running = state.status == RUNNING
-            if running:
-                move(state, luck[row], script, actions[index], points, rewards[index], masks[index])
-            if running and state.status != RUNNING:
-                endings[0, index] = state.status == TERMINATED
-                endings[1, index] = state.status == TRUNCATED
-                finals[ended] = state
-                ended += 1
-                if autoreset:
-                    states[row] = blank[0]
-                    luck[row, EPISODE] += len(states)
-                    deal_one(state, luck[row], seed)
-                    roll(state, luck[row], script, False, rewards[index])
-            write(state, observations[index], masks[index])
-            numbers[0, index] = state.player
-            numbers[1, index] = luck[row, EPISODE]
-        return first, ended
+        helping: bool,
+    ) -> bool:
+        """Step chunks of `rows` until none is left, and return whether all are done.
+
+        Outputs are indexed as `rows` is. Helpers work from the back, so that a game tends to stay in
+        one core's cache.
+        """
+        chunks = (len(rows) + CHUNK - 1) // CHUNK
+        while fetch_and_add(counters, CLAIMED, 1) < chunks:
+            taken = fetch_and_add(counters, FROM_THE_BACK if helping else FROM_THE_FRONT, 1)
+            first = CHUNK * (chunks - 1 - taken if helping else taken)
+            stop = min(first + CHUNK, len(rows))
+            for index in range(first, stop):
+                row = rows[index]
+                state = states[row]
+                if state.status == RUNNING:
+                    if _is_legal(legal_bits[row], actions[index]):
+                        play(state, actions[index], points, rewards[index])
+                        roll(state, luck[row], script, points, rewards[index])
+                    else:
+                        _forfeit(state, rewards[index])
+                    if state.status != RUNNING:
+                        endings[0, index] = state.status == TERMINATED
+                        endings[1, index] = state.status == TRUNCATED
+                        finals[index] = state
+                        if autoreset:
+                            states[row] = blank[0]
+                            luck[row, EPISODE] += len(states)
+                            deal_one(state, luck[row], seed)
+                            roll(state, luck[row], script, False, rewards[index])
+                numbers[0, index] = state.player
+                numbers[1, index] = luck[row, EPISODE]
+            write_rows(states, legal_bits, rows[first:stop], observations[first:stop], masks[first:stop])
+            fetch_and_add(counters, FINISHED, 1)
+        # A helper is at most one chunk from its end, which is sooner than a sleeping thread wakes.
+        for _ in range(0 if helping else PATIENCE):  # noqa: SIM110
+            if fetch_and_add(counters, FINISHED, 0) == chunks:
+                return True
+        return False
 
     def step_one(
         states: np.ndarray,
@@ -165,12 +196,18 @@ def env_kernels(spec: GameSpec) -> EnvKernels:
         """Return the seat to move, plus 4 times the status, plus 16 if anything was paid."""
         state = states[0]
         clear(rewards)
-        move(state, luck[0], script, action, points, rewards, mask)
-        write(state, observation, mask)
+        if mask[action]:
+            play(state, action, points, rewards)
+            roll(state, luck[0], script, points, rewards)
+        else:
+            _forfeit(state, rewards)
+        clear(observation)
+        observe(state, wide(state.player), observation)
+        legal(state, mask)
         paid = False
         for reward in rewards:
             paid |= reward != 0
         return state.player + 4 * state.status + 16 * paid
 
-    functions = (deal, show, first_illegal, step, step_one)
+    functions: tuple[Any, ...] = (deal, show, step, step_one)
     return EnvKernels(*(kernel(function, f"the rules of {spec.id}") for function in functions))

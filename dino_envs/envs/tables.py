@@ -8,6 +8,7 @@ import numpy as np
 
 from dino_envs.envs.kernels import EPISODE, LUCK_COLUMNS, SCRIPTED, env_kernels
 from dino_envs.errors import UserError, brief
+from dino_envs.games.arrays import BLOCK
 from dino_envs.games.game import Game
 
 
@@ -18,6 +19,7 @@ class Tables:
     game: Game
     states: np.ndarray
     luck: np.ndarray
+    legal_bits: np.ndarray  # the masks once more, packed, since a user may change those that were returned
     seed: int  # a key
     script: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # a set-up's rolls
 
@@ -27,7 +29,8 @@ class Tables:
             raise UserError(f"reset's options must be a dict, not {brief(options)}")
         luck = np.zeros((len(episodes), LUCK_COLUMNS), np.int64)
         luck[:, EPISODE] = episodes
-        tables = cls(game, np.zeros(len(episodes), game.spec.dtype), luck, seed)
+        legal_bits = np.zeros((len(episodes), -(-game.num_actions // BLOCK)), np.int64)
+        tables = cls(game, np.zeros(len(episodes), game.spec.dtype), luck, legal_bits, seed)
         tables.deal(np.arange(len(episodes)))
         if options and options.get("setup") is not None:
             tables._arrange(options["setup"])
@@ -50,8 +53,12 @@ class Tables:
         observations = np.empty((len(rows), *game.observation_shape), np.int8)
         masks = np.empty((len(rows), game.num_actions), np.int8)
         spare = np.zeros(game.players, np.float32)
-        env_kernels(game.spec).show(self.states, self.luck, self.script, rows, spare, observations, masks)
+        env_kernels(game.spec).show(
+            self.states, self.luck, self.legal_bits, self.script, rows, spare, observations, masks
+        )
         return observations, masks
 
     def copy(self) -> "Tables":
-        return Tables(self.game, self.states.copy(), self.luck.copy(), self.seed, self.script)
+        return Tables(
+            self.game, self.states.copy(), self.luck.copy(), self.legal_bits.copy(), self.seed, self.script
+        )

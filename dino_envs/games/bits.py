@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
@@ -28,6 +29,12 @@ def _leading_zeros(typing: Any, word: Any) -> Any:
         return builder.ctlz(values[0], ir.Constant(ir.IntType(1), 0))
 
     return types.int64(types.int64), generate
+
+
+@compiled_as(lambda number: np.int64(number))
+def wide(number: int) -> int:
+    """A record's small field as 64 bits, so that what it is passed to is compiled for one type only."""
+    return int(number)
 
 
 @compiled_as(lambda word: 63 - _leading_zeros(word))

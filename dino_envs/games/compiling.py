@@ -48,8 +48,11 @@ def compiled_as(implementation: Any) -> Callable[[F], F]:
     return register
 
 
-def kernel(function: F, label: str) -> F:
-    """Compile `function` on its first call. It releases the GIL, checks no bounds and cannot allocate."""
+def kernel(function: F, label: str, release_gil: bool = True) -> F:
+    """Compile `function` on its first call. It checks no bounds and cannot allocate.
+
+    A kernel that takes microseconds should keep the GIL: getting it back can take longer.
+    """
     if numba.config.DISABLE_JIT:
         return function
     digest = hashlib.sha256()
@@ -58,7 +61,7 @@ def kernel(function: F, label: str) -> F:
     # Numba's cache overlooks edits to callees, and races when two closures share an index file.
     # A name made from everything that the kernel depends on mends both.
     function.__qualname__ = f"{function.__name__}_{digest.hexdigest()[:20]}"
-    options = {"nogil": True, "_nrt": False, "no_cfunc_wrapper": True, "error_model": "numpy"}
+    options = {"nogil": release_gil, "_nrt": False, "no_cfunc_wrapper": True, "error_model": "numpy"}
     try:
         compiled = numba.njit(cache=True, **options)(function)
     except RuntimeError:  # no folder is writable

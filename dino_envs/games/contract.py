@@ -88,7 +88,6 @@ class GameSpec:
     resolve: Callable[..., None] | None = None  # (state, outcome): needed if `chance` is ever set
     guess: Callable[..., None] | None = None  # (state, seat, generator): fill in what `restore` cannot know
     reveal: Callable[..., None] | None = None  # (state, out): the full truth; by default seat 0's view
-    allows: Callable[..., bool] | None = None  # (state, action): a quicker test than `legal`
     key: Callable[..., int] | None = None  # (state): a hash; by default of the record's bytes
     public_key: Callable[..., int] | None = None  # (state): a hash of what the mover sees
 

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dino_envs.games.arrays import clear, random_action
 from dino_envs.games.bits import count_bits
-from dino_envs.games.chance import below, mix, scale
+from dino_envs.games.chance import below, mix
 from dino_envs.games.compiling import inline_rule, rule
 from dino_envs.games.contract import RUNNING, TERMINATED, GameSpec, State
 
@@ -21,7 +22,6 @@ class Engine(NamedTuple):
     resolve: Callable[..., None]  # (state, outcome, pay_points, rewards)
     advance: Callable[..., None]  # (state, action, generator): play and roll, for searches
     legal: Callable[..., None]  # (state, mask), zeroing it first
-    allows: Callable[..., bool]  # (state, action, spare mask)
     guess: Callable[..., None]
     reveal: Callable[..., None]
     key: Callable[..., int]  # (state, its bytes)
@@ -30,12 +30,6 @@ class Engine(NamedTuple):
     playout: Callable[..., None]  # (state, generator, shares, spare mask)
     stage: Callable[..., int]
     appraise: Callable[..., None]  # as `playout`
-
-
-@inline_rule
-def clear(array: np.ndarray) -> None:
-    for index in range(array.size):
-        array.flat[index] = 0
 
 
 @rule
@@ -49,20 +43,6 @@ def win_share(state: State, seat: int) -> float:
 @rule
 def outcome_reward(share: float, players: int) -> float:
     return (share * players - 1) / (players - 1)
-
-
-@inline_rule
-def random_action(mask: np.ndarray, key: int) -> int:
-    """A uniform choice among the marked actions, or 0 if there are none."""
-    marked = 0
-    for action in range(len(mask)):
-        marked += mask[action] != 0
-    skip = scale(key, marked)
-    choice = 0
-    for action in range(len(mask)):
-        skip -= int(mask[action] != 0)
-        choice += int(skip >= 0)
-    return choice if marked else 0
 
 
 @rule
@@ -133,7 +113,6 @@ def engine(spec: GameSpec) -> Engine:
         resolve=_paid(resolve),
         advance=advance,
         legal=legal,
-        allows=_allows(spec.allows, legal),
         guess=spec.guess or _nothing_hidden,
         reveal=spec.reveal or reveal,
         key=_key(spec.key),
@@ -143,17 +122,6 @@ def engine(spec: GameSpec) -> Engine:
         stage=spec.stage or _one_stage,
         appraise=_playout(spec.appraise or spec.playout, legal, advance),
     )
-
-
-def _allows(own: Any, legal: Any) -> Callable[..., bool]:
-    def given(state: State, action: int, mask: np.ndarray) -> bool:
-        return own(state, action)
-
-    def from_mask(state: State, action: int, mask: np.ndarray) -> bool:
-        legal(state, mask)
-        return mask[action] != 0
-
-    return inline_rule(given if own else from_mask)
 
 
 def _key(own: Any) -> Callable[..., int]:

@@ -25,7 +25,7 @@ def integers(what: str, values: Any, rows: int) -> np.ndarray:
         raise UserError(f"{what} must be integers, not {array.dtype}")
     if array.shape != (rows,):
         raise UserError(f"{what} must have shape ({rows},), not {array.shape}")
-    return np.require(array, np.int64, "CW") if not _is_plain(array, np.int64) else array
+    return np.require(array, np.int64, ["C", "W"]) if not _is_plain(array, np.int64) else array
 
 
 def _is_plain(array: np.ndarray, dtype: Any) -> bool:
@@ -201,7 +201,7 @@ class Game:
         for name in self._settings():
             if (states[name] != self.blank[name]).any():
                 raise UserError(f"the states come from a game with other options ({name} differs)")
-        return np.require(states, self.spec.dtype, "CW")
+        return np.require(states, self.spec.dtype, ["C", "W"])
 
     def checked_observations(self, observations: Any) -> np.ndarray:
         array = np.asarray(observations)
@@ -210,7 +210,7 @@ class Game:
                 f"observations must be a batch of shape (N, {', '.join(map(str, self.observation_shape))}) "
                 f"for {self.id} with these options, not {array.shape}. For one, pass observation[None]."
             )
-        return array if _is_plain(array, np.int8) else np.require(array, np.int8, "CW")
+        return array if _is_plain(array, np.int8) else np.require(array, np.int8, ["C", "W"])
 
     def checked_masks(self, masks: Any, rows: int) -> np.ndarray:
         array = np.asarray(masks)

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dino_envs.games.arrays import clear
 from dino_envs.games.chance import below
 from dino_envs.games.compiling import kernel
 from dino_envs.games.contract import RUNNING, GameSpec
-from dino_envs.games.engine import clear, engine
+from dino_envs.games.engine import engine
 
 
 class Kernels(NamedTuple):

@@ -58,13 +58,6 @@ def find_spec(env_id: str) -> "GameSpec":
     return importlib.import_module(entry).SPEC if isinstance(entry, str) else entry
 
 
-def own_games() -> list["GameSpec"]:
-    """The games that a worker process has to be told about."""
-    return [entry for entry in _games.values() if not isinstance(entry, str)]
-
-
-def adopt_games(specs: list["GameSpec"]) -> None:
-    """In a worker, register what `own_games` gave, keeping any that is already compiled."""
-    for spec in specs:
-        if spec.id not in _games:
-            register_game(spec)
+def own_spec(env_id: str) -> "GameSpec | None":
+    """A user's game, which a worker process has to be told about. None for a built-in one."""
+    return None if env_id in _BUILT_IN else find_spec(env_id)

@@ -12,10 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from dino_envs.agents.mcts import MAX_DEPTH, NODE, find_slot
+from dino_envs.games.arrays import clear
+from dino_envs.games.bits import wide
 from dino_envs.games.chance import mix, mix_arrays
 from dino_envs.games.compiling import inline_rule, kernel, rule
 from dino_envs.games.contract import MAX_PLAYERS, RUNNING, GameSpec, State
-from dino_envs.games.engine import clear, engine, win_share
+from dino_envs.games.engine import engine, win_share
 from dino_envs.learn.policy import Policy
 
 MAX_SIMULATIONS = 100_000
@@ -236,7 +238,7 @@ def _kernels(spec: GameSpec) -> tuple[Callable[..., None], Callable[..., int], C
         first_stage = stage(state)
         node = counters[DEPTH] = 0
         while counters[DEPTH] < MAX_DEPTH and stage(state) == first_stage:
-            action = _select(forest, row, node, np.int64(state.player), node == 0)
+            action = _select(forest, row, node, wide(state.player), node == 0)
             forest.paths[row, counters[DEPTH], 0], forest.paths[row, counters[DEPTH], 1] = node, action
             counters[DEPTH] += 1
             advance(state, action, generator)
@@ -258,7 +260,7 @@ def _kernels(spec: GameSpec) -> tuple[Callable[..., None], Callable[..., int], C
                 legal(state, forest.spare_mask)
                 _add_node(forest, row, forest.spare_mask, state.player)
                 clear(observation)
-                observe(state, np.int64(state.player), observation)
+                observe(state, wide(state.player), observation)
                 if forest.guidance:
                     guide(forest, row)
                 return True

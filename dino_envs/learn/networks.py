@@ -1,6 +1,7 @@
 """The networks. Each maps int8 observations to logits, and to a value for each seat from the observer's."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable
 
@@ -80,7 +81,7 @@ class Mlp(Network):
         super().__init__(game, config.features)
         extra = math.prod(self.feature_shape) if self.feature_shape else 0
         sizes = [math.prod(game.observation_shape) + extra] + [config.units] * config.depth
-        self.layers = nn.ModuleList(_linear(*pair) for pair in zip(sizes, sizes[1:]))
+        self.layers = nn.ModuleList(_linear(*pair) for pair in itertools.pairwise(sizes))
         self.memory = config.memory
         if self.memory:
             self.cell = nn.GRUCell(config.units, self.memory)

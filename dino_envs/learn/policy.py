@@ -33,9 +33,9 @@ def read_tensors(path: Path, kind: str) -> tuple[dict[str, torch.Tensor], dict[s
     try:
         with safetensors.safe_open(path, "pt") as file:
             header = json.loads((file.metadata() or {}).get("dino-envs", "null"))
-            return {name: file.get_tensor(name).clone() for name in file.keys()}, check_stamp(
-                header, kind, path
-            )
+            check_stamp(header, kind, path)
+            names = file.keys()
+            return {name: file.get_tensor(name).clone() for name in names}, header
     except (safetensors.SafetensorError, OSError, json.JSONDecodeError) as error:
         raise UserError(f"{path} is damaged, or is not a dino-envs {kind}: {error}") from None
 

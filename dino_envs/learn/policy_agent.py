@@ -1,7 +1,6 @@
 """A policy as an agent, with or without search."""
 
 import math
-import numbers
 import zipfile
 from pathlib import Path
 
@@ -28,7 +27,7 @@ class PolicyAgent(BuiltInAgent):
         self, policy: Policy, seed: int | None = 0, simulations: int = 0, temperature: float = 0.0
     ) -> None:
         super().__init__(policy.game, seed)
-        if not isinstance(temperature, numbers.Real) or not 0 <= temperature < math.inf:
+        if not isinstance(temperature, int | float) or not 0 <= temperature < math.inf:
             raise UserError(f"temperature must be a number from 0 up, not {brief(temperature)}")
         if simulations and policy.network.memory:
             raise UserError("a policy with memory cannot search: leave out the number of simulations")
@@ -50,7 +49,9 @@ class PolicyAgent(BuiltInAgent):
         with torch_threads(1):  # the last bits of a logit can depend on the number of threads
             if self.simulations:
                 return self._search(observations, masks, keys, noise)
-            return np.where(masks, self._logits(observations, context) + noise, -np.inf).argmax(axis=1)
+            return np.where(
+                masks, np.nan_to_num(self._logits(observations, context)) + noise, -np.inf
+            ).argmax(axis=1)
 
     def _logits(self, observations: np.ndarray, context: Context | None) -> np.ndarray:
         if not self.policy.network.memory:

@@ -13,9 +13,10 @@ from dino_envs.envs.returns import seat_advantages
 from dino_envs.games.contract import MAX_PLAYERS
 from dino_envs.learn.config import SELF, SNAPSHOTS, Config
 from dino_envs.learn.mixture import MixedStep, Mixture
-from dino_envs.learn.networks import masked
+from dino_envs.learn.networks import FORBIDDEN, masked
 from dino_envs.learn.policy import Policy
 from dino_envs.learn.policy_agent import PolicyAgent
+from dino_envs.learn.trainer import DivergedError
 
 EVERY_SEAT = -1
 
@@ -124,6 +125,8 @@ class Collector:
             )
         else:
             logits, values = self.policy.predict(observations)
+        if not (logits.abs() < -FORBIDDEN / 2).all():
+            raise DivergedError
         log_policy = masked(logits, torch.from_numpy(masks)).log_softmax(dim=1).numpy()
         actions = np.where(masks, log_policy + self.generator.gumbel(size=masks.shape), -np.inf).argmax(
             axis=1

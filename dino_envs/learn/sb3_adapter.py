@@ -79,10 +79,13 @@ class _Buffer:
             steps = np.arange(lengths[chosen[0]])[:, None]
             present = steps < lengths[chosen]
             rows = by_seat[(starts[chosen] + steps)[present]]
-            arrays = data.observations[rows], data.first[rows], data.memories[seats[chosen]]
             inputs = Sequences(
-                *map(tensor, arrays), widths=present.sum(axis=1).tolist(), valid=tensor(data.valid[rows])
-            )  # type: ignore[misc]
+                tensor(data.observations[rows]),
+                tensor(data.first[rows]),
+                tensor(data.memories[seats[chosen]]),
+                present.sum(axis=1).tolist(),
+                tensor(data.valid[rows]),
+            )
             yield inputs, rows[data.valid[rows]]
 
 

@@ -99,7 +99,7 @@ def run_sweep(
     for task in tasks:
         task.show_progress = not quiet and jobs == 1
         task.files = None if ray is None else _files_in(task.folder.path)
-    finished = run_tasks(_train, tasks, jobs, ray)
+    finished = run_tasks(_train, tasks, config.env, jobs, ray)
     with folder.locked():
         folder.describe(config, Game(config.env, **config.options).options, overrides)
         if not quiet:
@@ -119,8 +119,8 @@ def run_sweep(
         ]
         if config.evaluation.final_episodes and len(entries) > 1:
             result = tournament(
-                config.env, entries, config.evaluation.final_episodes, options=evaluation_game(config).options,
-                jobs=jobs, ray=ray, out=folder.tournament, progress=not quiet,
+                config.env, entries, config.evaluation.final_episodes, jobs=jobs, ray=ray,
+                options=evaluation_game(config).options, out=folder.tournament, progress=not quiet,
             )  # fmt: skip
             write_file(folder.path / "summary.csv", _summary(result.standings))
             if not quiet:

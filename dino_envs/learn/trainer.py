@@ -17,7 +17,8 @@ Tensors = dict[str, torch.Tensor]
 
 
 class DivergedError(UserError):
-    """The loss or the weights are no longer finite."""
+    def __init__(self) -> None:
+        super().__init__("the loss or the network became NaN or infinite. Lower learning_rate.")
 
 
 def prefixed(prefix: str, tensors: Mapping[str, torch.Tensor]) -> Tensors:
@@ -67,9 +68,7 @@ class Trainer:
     def check_finite(self, metrics: dict[str, float]) -> None:
         weights_are_finite = all(weight.isfinite().all() for weight in self.policy.network.parameters())
         if not weights_are_finite or not np.isfinite(metrics.get("train/loss", 0.0)):
-            raise DivergedError(
-                f"the loss became NaN or infinite near step {self.steps:,}. Lower learning_rate."
-            )
+            raise DivergedError
 
     def tensors(self) -> Tensors:
         tensors = prefixed("network", self.policy.network.state_dict())

@@ -55,8 +55,8 @@ def play(
             mover = int(t.player[0])
             if mover == seat:
                 moves = {
-                    int(action): game.action_name(states[0], action)
-                    for action in np.flatnonzero(t.action_mask[0])
+                    action: game.action_name(states[0], action)
+                    for action in np.flatnonzero(t.action_mask[0]).tolist()
                 }
                 action = screen.ask(states[0], moves, f"Your move, player_{seat}")
             else:

@@ -14,7 +14,6 @@ SPEC = GameSpec(
     restore=observation.restore,
     guess=observation.guess,
     reveal=observation.reveal,
-    allows=rules.allows,
     key=rules.key,
     public_key=rules.public_key,
     greedy=greedy.greedy,

@@ -13,7 +13,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, overload, register_model
 
-from dino_envs.games.bits import count_bits, lowest_bit, nth_bit
+from dino_envs.games.arrays import write_eight
+from dino_envs.games.bits import count_bits, lowest_bit, nth_bit, wide
 from dino_envs.games.chance import below
 from dino_envs.games.compiling import compiled_as, inline_rule, rule
 
@@ -23,6 +24,7 @@ WORDS = 3  # 64-bit words that a board of up to 12 rows reaches
 ACROSS, DOWN, FALLING, RISING = 1, ROW, ROW + 1, ROW - 1
 DIRECTIONS = (ACROSS, DOWN, FALLING, RISING)
 
+_RECIPROCALS = np.array([2**16 // max(size, 1) + 1 for size in range(ROW)])
 _WORD = ir.IntType(64)
 _VECTOR = ir.VectorType(_WORD, 4)
 _ZERO = ir.Constant(_VECTOR, None)
@@ -110,20 +112,6 @@ def _store(typing: Any, planes: Any, index: Any, cells: Any) -> Any:
     return types.void(planes, types.int64, _cells), generate
 
 
-@intrinsic
-def _spread(typing: Any, out: Any, offset: Any, bits: Any) -> Any:
-    """Write the low eight bits as eight bytes of 0 or 1."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        data = context.make_array(signature.args[0])(context, builder, values[0]).data
-        flags = builder.bitcast(builder.trunc(values[2], ir.IntType(8)), ir.VectorType(ir.IntType(1), 8))
-        row = builder.zext(flags, ir.VectorType(ir.IntType(8), 8))
-        builder.store(row, builder.bitcast(builder.gep(data, [values[1]]), row.type.as_pointer()), align=1)
-        return context.get_dummy_value()
-
-    return types.void(out, types.int64, types.int64), generate
-
-
 def _define(operation: Any, implementation: Any) -> None:
     options = {"_nrt": False, "no_cfunc_wrapper": True, "forceinline": True}
     overload(operation, jit_options=options, strict=False)(
@@ -200,7 +188,8 @@ def around(cells: Cells) -> Cells:
 
 @inline_rule
 def bit_of(action: int, size: int) -> int:
-    return int(action) // int(size) * ROW + int(action) % int(size)
+    row = (int(action) * _RECIPROCALS[size]) >> 16  # a division would take as long as the rest of a move
+    return int(row * (ROW - size) + action)
 
 
 @inline_rule
@@ -208,24 +197,19 @@ def action_of(bit: int, size: int) -> int:
     return (bit >> 4) * int(size) + (bit & 15)
 
 
-@compiled_as(lambda out, offset, bits: _spread(out, offset, bits))
-def _write_eight(out: np.ndarray, offset: int, bits: int) -> None:
-    out[offset : offset + 8] = [(bits >> column) & 1 for column in range(8)]
-
-
 @inline_rule
 def mark(cells: Cells, size: int, mask: np.ndarray) -> None:
     """Write the set into an int8 mask of actions, eight cells at a time."""
-    size = int(size)
-    pending = filled = written = last_eight = 0
-    for row in range(size):
-        bits = (word(cells, row >> 2) >> (ROW * (row & 3))) & 0xFFFF
-        pending |= bits << filled
-        filled += size
-        last_eight = (last_eight | (bits << 8)) >> size
-        while filled >= 8:
-            _write_eight(mask, written, pending)
-            pending >>= 8
-            filled -= 8
-            written += 8
-    _write_eight(mask, size * size - 8, last_eight)
+    size, previous, bits = wide(size), 0, 0
+    for index in range(WORDS):
+        rows = word(cells, index)
+        for row in range(4 * index, min(4 * index + 4, size)):
+            previous, bits = bits, rows & 0xFFFF
+            rows >>= ROW
+            if size >= 8:
+                write_eight(mask, row * size, bits)
+                write_eight(mask, row * size + size - 8, bits >> (size - 8))
+            elif row < size - 1:  # it spills into the next row, which is written later
+                write_eight(mask, row * size, bits)
+            else:
+                write_eight(mask, size * size - 8, (previous | bits << size) >> (2 * size - 8))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from dino_envs.games.bits import wide
 from dino_envs.games.chance import below
 from dino_envs.games.compiling import rule
 from dino_envs.games.contract import State
@@ -101,7 +102,7 @@ def _best_tile(state: State, board: Board, untried: Cells, generator: np.ndarray
     while untried:
         bit = first(untried)
         untried &= ~single(bit)
-        value = _forecast(state, with_tile(board, np.int64(state.faction), bit))
+        value = _forecast(state, with_tile(board, wide(state.faction), bit))
         if value > best:
             best, ties = value, 0
         if value == best:
@@ -113,8 +114,8 @@ def _best_tile(state: State, board: Board, untried: Cells, generator: np.ndarray
 
 @rule
 def expert(state: State, memory: np.ndarray, generator: np.ndarray) -> int:
-    board, faction = board_of(state), np.int64(state.faction)
-    wins = winning_cells(board, faction, np.int64(state.tiles_left))
+    board, faction = board_of(state), wide(state.faction)
+    wins = winning_cells(board, faction, wide(state.tiles_left))
     if wins:
         return action_of(pick(wins, generator), state.width)
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from dino_envs.games.bits import wide
 from dino_envs.games.compiling import rule
 from dino_envs.games.contract import State
 from dino_envs.games.dominance.cells import action_of, nothing, pick
@@ -19,8 +20,8 @@ from dino_envs.games.dominance.rules import (
 
 @rule
 def greedy(state: State, memory: np.ndarray, generator: np.ndarray) -> int:
-    board, faction = board_of(state), np.int64(state.faction)
-    wins = winning_cells(board, faction, np.int64(state.tiles_left))
+    board, faction = board_of(state), wide(state.faction)
+    wins = winning_cells(board, faction, wide(state.tiles_left))
     if wins:
         return action_of(pick(wins, generator), state.width)
 

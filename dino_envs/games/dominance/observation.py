@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from dino_envs.games.bits import lowest_bit
+from dino_envs.games.arrays import write_sixteen
+from dino_envs.games.bits import wide
 from dino_envs.games.compiling import inline_rule, rule
 from dino_envs.games.contract import MAX_PLAYERS, RUNNING, State, Symmetries
-from dino_envs.games.dominance.cells import load, nothing, pick, word
+from dino_envs.games.dominance.cells import load, nothing, pick
 from dino_envs.games.dominance.rules import (
     EMPTY,
     FACTIONS,
@@ -26,6 +27,8 @@ CHANNELS = STATUS + 1
 MOVER_ROW, TILES_ROW, HOLDINGS_ROW, TABLE_ROW, POINTS_ROW = range(5)
 LAST_COLUMN = 4  # of MOVER_ROW: the observer is to move; of TABLE_ROW: games left
 OPENING_FACTIONS = np.array([0, 0, 0, 1, 1, 2, 3])
+# A row's bits, moved apart so that each cell has one for every channel.
+_SPACED_OUT = (((np.arange(2**12)[:, None] >> np.arange(12)) & 1) << CHANNELS * np.arange(12)).sum(axis=1)
 
 
 def observation_high(size: int) -> np.ndarray:
@@ -49,14 +52,23 @@ def symmetries(size: int) -> Symmetries:
 
 @inline_rule
 def observe(state: State, seat: int, out: np.ndarray) -> None:
+    # A row at a time and without a branch, since this is most of the cost of a step.
+    length = CHANNELS * wide(state.width)
+    for row in range(state.width):
+        entries = 0
+        for faction in range(FACTIONS):
+            entries |= int(_SPACED_OUT[state.board[faction, row] & 0xFFF]) << faction
+        write_sixteen(out, row * length, entries)
+        for skip in (min(16, length - 16), length - 16):
+            write_sixteen(out, row * length + skip, entries >> skip)
+        if length > 48:
+            write_sixteen(out, row * length + 32, entries >> 32)
+    _write_status(state, seat, out)
+
+
+@inline_rule
+def _write_status(state: State, seat: int, out: np.ndarray) -> None:
     for faction in range(FACTIONS):
-        tiles = load(state.board, faction)
-        for index in range((state.width + 3) >> 2):
-            bits = word(tiles, index)
-            while bits:
-                bit = 64 * index + lowest_bit(bits)
-                out[bit >> 4, bit & 15, faction] = 1
-                bits &= bits - 1
         out[HOLDINGS_ROW, faction, STATUS] = seat_of(state, faction) == seat
     if state.status == RUNNING:
         out[MOVER_ROW, state.faction, STATUS] = 1
@@ -72,7 +84,11 @@ def observe(state: State, seat: int, out: np.ndarray) -> None:
 @rule
 def reveal(state: State, out: np.ndarray) -> None:
     """Seat 0's view, and a plane in which bit `k` marks the cell of the opening's tile `k`."""
-    observe(state, 0, out)
+    for faction in range(FACTIONS):
+        for row in range(state.width):
+            for column in range(state.width):
+                out[row, column, faction] = (state.board[faction, row] >> column) & 1
+    _write_status(state, 0, out)
     for tile in range(state.opening_length):
         bit = int(state.opening_bits[tile])
         out[bit >> 4, bit & 15, CHANNELS] |= 1 << tile

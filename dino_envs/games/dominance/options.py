@@ -7,7 +7,7 @@ from pydantic import Field
 from dino_envs.errors import UserError
 from dino_envs.games.contract import Layout, Options, State
 from dino_envs.games.dominance import features, observation, rules
-from dino_envs.games.dominance.cells import bit_of
+from dino_envs.games.dominance.cells import bit_of, single
 from dino_envs.schema import Flag, Schema, Whole, parse
 
 
@@ -41,7 +41,8 @@ def arrange(options: DominanceOptions, state: State, setup: Any) -> list[int]:
         state.opening_bits[:] = 0
         rules.begin_game(state)
         for number, move in enumerate(moves):
-            if not 0 <= move < options.size**2 or not rules.allows(state, move):
+            choices = rules.open_cells(rules.board_of(state), state.faction)
+            if not 0 <= move < options.size**2 or not choices & single(bit_of(move, options.size)):
                 faction = rules.FACTION_NAMES[state.faction]
                 raise UserError(f"setup: moves[{number}] is {move}, where the {faction} may not place")
             rules.extend_opening(state, bit_of(move, options.size))

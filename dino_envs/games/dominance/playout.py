@@ -5,6 +5,7 @@ Uniform playouts mislead here: nobody completes a line, so the pterodactyls near
 
 import numpy as np
 
+from dino_envs.games.bits import wide
 from dino_envs.games.chance import below
 from dino_envs.games.compiling import inline_rule, rule
 from dino_envs.games.contract import MAX_PLAYERS, State
@@ -52,8 +53,8 @@ def _add(weights: np.ndarray, cells: Cells, size: int, weight: float) -> None:
 
 @rule
 def hints(state: State, weights: np.ndarray) -> None:
-    board, faction = board_of(state), np.int64(state.faction)
-    wins = winning_cells(board, faction, np.int64(state.tiles_left))
+    board, faction = board_of(state), wide(state.faction)
+    wins = winning_cells(board, faction, wide(state.tiles_left))
     # In a match, a win may be worth passing up for one that scores more.
     if wins and (state.games == 1 or faction == PTERODACTYLS):
         weights[action_of(first(wins), state.width)] = 1
@@ -71,7 +72,7 @@ def hints(state: State, weights: np.ndarray) -> None:
 @rule
 def _winning_faction(state: State, generator: np.ndarray) -> int:
     """Play the game out: take any win within the turn, block the next one, eat, and stay close."""
-    board, faction, tiles = board_of(state), np.int64(state.faction), np.int64(state.tiles_left)
+    board, faction, tiles = board_of(state), wide(state.faction), wide(state.tiles_left)
     for _ in range(MAX_TURNS):
         if direct_wins(board, faction, tiles):
             break

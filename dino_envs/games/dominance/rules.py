@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from dino_envs.games.bits import wide
 from dino_envs.games.chance import mix
 from dino_envs.games.compiling import inline_rule, rule
 from dino_envs.games.contract import TERMINATED, State, state_dtype
@@ -163,7 +164,7 @@ def begin_game(state: State) -> None:
     state.player = seat_of(state, PLANTS)
     state.last_bit = NO_CELL
     for tile in range(state.opening_length):
-        _place_opening_tile(state, np.int64(state.opening_bits[tile]))
+        _place_opening_tile(state, wide(state.opening_bits[tile]))
 
 
 @rule
@@ -206,18 +207,13 @@ def _end_game(state: State) -> None:
         begin_game(state)
 
 
-@rule
+@inline_rule
 def play(state: State, action: int) -> None:
     board = _place(state, bit_of(action, state.width))
     if has_won(load(state.board, state.faction), state.faction):
         _end_game(state)
     else:
         _next_tile(state, board)
-
-
-@inline_rule
-def allows(state: State, action: int) -> bool:
-    return bool(open_cells(board_of(state), state.faction) & single(bit_of(action, state.width)))
 
 
 @inline_rule

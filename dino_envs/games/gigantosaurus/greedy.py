@@ -7,11 +7,11 @@ from dino_envs.games.chance import below
 from dino_envs.games.compiling import inline_rule
 from dino_envs.games.contract import State
 from dino_envs.games.gigantosaurus.rules import (
-    ALL_SLOTS,
     ANTICLOCKWISE,
     CLIMB_OFF,
     CLOCKWISE,
     END_TURN,
+    FIRST_SLOTS,
     FLIP,
     FOOTPRINTS,
     HE_MOVED,
@@ -23,10 +23,10 @@ from dino_envs.games.gigantosaurus.rules import (
     ahead,
     items_of,
     known_to,
+    seen_from,
     tokens_at,
 )
 
-FIRST_SLOTS = ALL_SLOTS // 3
 SHUNNED = -1000
 
 
@@ -39,8 +39,7 @@ def whole_spaces(tokens: int) -> int:
 @inline_rule
 def _distance(space: int, tokens: int) -> int:
     """Steps to the nearest other space that has one of the tokens."""
-    shift = SLOTS * space
-    seen_from_here = (tokens >> shift | tokens << (SPACES * SLOTS - shift)) & ALL_SLOTS & ~3
+    seen_from_here = seen_from(space, tokens) & ~tokens_at(0)
     clockwise = lowest_bit(seen_from_here | 1 << (SPACES * SLOTS)) >> 1
     anticlockwise = SPACES - (highest_bit(seen_from_here | 1) >> 1)
     return min(clockwise, anticlockwise)
@@ -56,6 +55,11 @@ def _landing(space: int, own: int, unseen: int, blocked: int) -> int:
 
 @inline_rule
 def greedy(state: State, memory: np.ndarray, generator: np.ndarray) -> int:
+    return greedy_choice(state, below(generator, 2))
+
+
+@inline_rule
+def greedy_choice(state: State, coin: int) -> int:
     """Reads only what the mover knows, so playouts can run it on a whole state."""
     seat, phase = state.player, state.phase
     space, known = int(state.spaces[seat]), known_to(state, seat)
@@ -65,7 +69,7 @@ def greedy(state: State, memory: np.ndarray, generator: np.ndarray) -> int:
     own = items_of(state, seat) & known & ~blocked
     unseen = int(state.face_down) & ~known & ~blocked
     if phase == FOOTPRINTS:
-        onward = 2 * _landing(ahead(space, state.roll), own, unseen, blocked) + below(generator, 2)
+        onward = 2 * _landing(ahead(space, state.roll), own, unseen, blocked) + coin
         back = 2 * _landing(ahead(space, -state.roll), own, unseen, blocked)
         if max(onward, back) < -2 * _distance(space, own | unseen):
             return END_TURN

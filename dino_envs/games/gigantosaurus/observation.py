@@ -5,6 +5,7 @@ Items are told apart only by whose they are, since nothing else about them bears
 
 import numpy as np
 
+from dino_envs.games.arrays import write_sixteen
 from dino_envs.games.bits import count_bits, lowest_bit
 from dino_envs.games.compiling import inline_rule, rule
 from dino_envs.games.contract import MAX_PLAYERS, RUNNING, TERMINATED, TRUNCATED, State, Symmetries
@@ -24,6 +25,7 @@ from dino_envs.games.gigantosaurus.rules import (
     draw_tokens,
     items_of,
     known_to,
+    seen_from,
 )
 
 # Columns of one slot. 0 to 3 are the items of the observer and of the seats after it.
@@ -38,6 +40,18 @@ PHASE_ROWS, ROLL_ROWS, MOVER_ROWS, PHASES = 0, 6, 9, 6  # TURN
 LEFT_ROWS, RIDER_ROWS, SIZE_ROWS, UNKNOWN_BULLIES_ROW = 0, 4, 8, 11  # SEATS
 DIE_ROWS, ADVANCED_ROW, FORGETS_ROW = 0, 4, 5  # RULES
 CLOCK_COLUMNS = 2
+
+
+def _slot_entries(code: int) -> int:
+    """The slots' columns as bits. `code` has a bit for each slot from four planes: see `_write`."""
+    entries = 0
+    for slot in range(SLOTS):
+        one, two, four, present = ((code >> (SLOTS * plane + slot)) & 1 for plane in range(4))
+        entries |= present << (SLOT_COLUMNS * slot + one + 2 * two + 4 * four)
+    return entries
+
+
+_SLOT_ENTRIES = np.array([_slot_entries(code) for code in range(256)], np.uint16)
 
 
 def observation_high() -> np.ndarray:
@@ -69,7 +83,7 @@ def _seat_after(state: State, seat: int, offset: int) -> int:
 
 @inline_rule
 def _write(state: State, seat: int, known: int, out: np.ndarray) -> None:
-    origin = int(state.spaces[seat])
+    origin, columns = int(state.spaces[seat]), out.shape[1]
     on_table = int(state.face_down | state.face_up)
     # Three bit planes spell each token's column, so that the loop below needs no branch.
     unknown = on_table & ~known
@@ -85,9 +99,14 @@ def _write(state: State, seat: int, known: int, out: np.ndarray) -> None:
         out[MOVER_ROWS + offset, TURN] = state.player == other and state.status == RUNNING
         if offset:
             out[ahead(state.spaces[other], -origin), RIVALS + offset - 1] = 1
-    for token in range(SPACES * SLOTS):
-        column = (ones >> token) & 1 | ((twos >> token) & 1) << 1 | ((fours >> token) & 1) << 2
-        out[ahead(token >> 1, -origin), SLOT_COLUMNS * (token & 1) + column] = (on_table >> token) & 1
+    ones, twos, fours = seen_from(origin, ones), seen_from(origin, twos), seen_from(origin, fours)
+    on_table = seen_from(origin, on_table)
+    for half in range(2):  # the even rows, then the odd ones
+        low = (ones >> (2 * half)) & 0x33333333 | ((twos >> (2 * half)) & 0x33333333) << 2
+        high = (fours >> (2 * half)) & 0x33333333 | ((on_table >> (2 * half)) & 0x33333333) << 2
+        for pair in range(SPACES // 2):
+            code = (low >> (4 * pair)) & 15 | ((high >> (4 * pair)) & 15) << 4
+            write_sixteen(out, (2 * pair + half) * columns, int(_SLOT_ENTRIES[code]))
     hidden = int(state.face_down) & known
     while hidden:
         token = lowest_bit(hidden)
@@ -142,8 +161,7 @@ def _tokens_in(observation: np.ndarray, column: int, origin: int) -> int:
     for row in range(SPACES):
         pair = observation[row, column] & 1 | (observation[row, SLOT_COLUMNS + column] & 1) << 1
         tokens |= int(pair) << (SLOTS * row)
-    shift = SLOTS * origin
-    return (tokens << shift | tokens >> (SPACES * SLOTS - shift)) & ALL_SLOTS
+    return seen_from(ahead(HOME, -origin), tokens)
 
 
 @rule

@@ -5,10 +5,20 @@ import numpy as np
 from dino_envs.games.chance import below
 from dino_envs.games.compiling import rule
 from dino_envs.games.contract import RUNNING, TERMINATED, State
-from dino_envs.games.gigantosaurus.greedy import greedy
-from dino_envs.games.gigantosaurus.rules import FACES, play, resolve
+from dino_envs.games.gigantosaurus.greedy import greedy_choice
+from dino_envs.games.gigantosaurus.rules import ACTIONS, FACES, legal_actions, play, resolve
 
+GREEDY_WEIGHT = 2
 MAX_STEPS = 300  # longer races are rare, and count as ties
+
+
+@rule
+def hints(state: State, weights: np.ndarray) -> None:
+    actions = legal_actions(state)
+    for action in range(ACTIONS):
+        weights[action] = (actions >> action) & 1
+    for coin in range(2):
+        weights[greedy_choice(state, coin)] += GREEDY_WEIGHT
 
 
 @rule
@@ -17,7 +27,7 @@ def playout(state: State, generator: np.ndarray, shares: np.ndarray) -> None:
     for _ in range(MAX_STEPS):
         if state.status != RUNNING:
             break
-        play(state, greedy(state, shares, generator))
+        play(state, greedy_choice(state, below(generator, 2)))
         if state.chance:
             resolve(state, below(generator, FACES))
     for seat in range(state.players):

@@ -5,6 +5,7 @@ A set of tokens is an integer with bit `2 * space + slot` for each of them.
 
 import numpy as np
 
+from dino_envs.games.arrays import write_eight
 from dino_envs.games.bits import count_bits, nth_bit
 from dino_envs.games.chance import below, mix
 from dino_envs.games.compiling import inline_rule, rule
@@ -16,6 +17,7 @@ STRIDE = 3  # how far Gigantosaurus goes
 HIS_FOOTPRINT = 0
 NOBODY = -1
 ALL_SLOTS = 2 ** (SPACES * SLOTS) - 1
+FIRST_SLOTS = ALL_SLOTS // 3
 
 END_TURN, ROLL, CLOCKWISE, ANTICLOCKWISE, CLIMB_ON, CLIMB_OFF = range(6)
 FLIP, HIDE = 6, 8  # plus the slot
@@ -65,6 +67,12 @@ def known_to(state: State, seat: int) -> int:
 @inline_rule
 def ahead(space: int, steps: int) -> int:
     return (int(space) + int(steps)) & (SPACES - 1)
+
+
+@inline_rule
+def seen_from(space: int, tokens: int) -> int:
+    """The tokens with the ring turned so that `space` is space 0."""
+    return (tokens >> (SLOTS * space) | tokens << (SLOTS * (SPACES - space))) & ALL_SLOTS
 
 
 @inline_rule
@@ -210,15 +218,10 @@ def play(state: State, action: int) -> None:
 
 
 @inline_rule
-def allows(state: State, action: int) -> bool:
-    return (legal_actions(state) >> int(action)) & 1 == 1
-
-
-@inline_rule
 def legal(state: State, mask: np.ndarray) -> None:
     actions = legal_actions(state)
-    for action in range(ACTIONS):
-        mask[action] = (actions >> action) & 1
+    write_eight(mask, 0, actions)
+    write_eight(mask, ACTIONS - 8, actions >> (ACTIONS - 8))
 
 
 @inline_rule

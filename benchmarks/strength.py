@@ -1,0 +1,82 @@
+"""Measure the head-to-head scores that the docs report: python benchmarks/strength.py [--only PART...]
+
+The seed is used by no track, and by no training run or its evaluations.
+"""
+
+import argparse
+from typing import Any
+
+import numpy as np
+
+import dino_envs
+from dino_envs.arena.report import with_interval
+
+DOMINANCE, GIGANTOSAURUS = "dominance-v0", "gigantosaurus-v0"
+SEED = 7001
+EPISODES = {DOMINANCE: 1000, GIGANTOSAURUS: 10_000}
+
+
+def against(
+    env_id: str, agent: Any, opponent: str, jobs: int, players: int = 2, episodes: int | None = None
+) -> None:
+    agents = [agent, *[opponent] * (players - 1)]
+    result = dino_envs.tournament(
+        env_id, agents, episodes or EPISODES[env_id], SEED, players=players, jobs=jobs
+    )
+    row = next(row for row in result.standings if row.agent == agent)
+    score = with_interval(row.score, row.score_low, row.score_high, 3)
+    print(f"| {env_id} | {players} | `{agent}` | `{opponent}` | {score} | {row.episodes:,} |", flush=True)
+
+
+def ladder(jobs: int) -> None:
+    for env_id in EPISODES:
+        against(env_id, "greedy", "random", jobs)
+        against(env_id, "expert", "greedy", jobs)
+        against(env_id, "mcts:10000", "mcts:100", jobs, episodes=400 if env_id == DOMINANCE else 1000)
+
+
+def champions(jobs: int) -> None:
+    for env_id in EPISODES:
+        for players in (2, 3, 4):
+            against(env_id, "champion", "expert", jobs, players)
+    against(DOMINANCE, "champion:200", "mcts:10000", jobs)
+
+
+def factions(jobs: int) -> None:
+    """Who wins Dominance when the champion plays itself."""
+    for players in (2, 3, 4):
+        result = dino_envs.tournament(
+            DOMINANCE, ["champion"] * players, 1000 * players, SEED, players=players, jobs=jobs
+        )
+        wins = np.sum([[tally["wins"] for tally in row.by_role.values()] for row in result.standings], axis=0)
+        tied = np.mean([max(episode.shares) < 1 for episode in result.records])
+        print(
+            f"| {players} | {' | '.join(f'{share:.1%}' for share in wins / wins.sum())} | {tied:.1%} |",
+            flush=True,
+        )
+
+
+def duplicate(jobs: int) -> None:
+    """How many times more episodes on separate deals would give the same interval."""
+    for env_id, first, second in [
+        (DOMINANCE, "expert", "greedy"),
+        (DOMINANCE, "champion", "mcts:1000"),
+        (GIGANTOSAURUS, "expert", "greedy"),
+        (GIGANTOSAURUS, "champion", "expert"),
+    ]:
+        result = dino_envs.tournament(env_id, [first, second], EPISODES[env_id], SEED, jobs=jobs)
+        by_deal = np.reshape([episode.shares[episode.lineup.index(0)] for episode in result.records], (-1, 2))
+        gain = by_deal.var(axis=0).sum() / by_deal.sum(axis=1).var()
+        print(f"| {env_id} | `{first}` and `{second}` | {gain:.2f}× |", flush=True)
+
+
+PARTS = {part.__name__: part for part in (ladder, champions, factions, duplicate)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--jobs", type=int, default=2)
+    arguments = parser.parse_args()
+    for name in arguments.only:
+        print(f"\n{name}")
+        PARTS[name](arguments.jobs)

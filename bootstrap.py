@@ -1,0 +1,77 @@
+"""Set up a virtual environment in this folder, if need be, and run a task in it. Needs only Python."""
+
+import argparse
+import hashlib
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+if sys.version_info < (3, 11):  # noqa: UP036
+    sys.exit("dino-envs needs Python 3.11 or later.")
+
+import tomllib
+
+ROOT = Path(__file__).resolve().parent
+LOCK, PROJECT = ROOT / "constraints.txt", ROOT / "pyproject.toml"
+EVERY_EXTRA = "train,render,ray"
+
+# Each task's extras, dependency group and commands. Further arguments go to the last command.
+TASKS = {
+    "quickstart": ("train,render", None, ["-m dino_envs train quickstart"]),
+    "test": (EVERY_EXTRA, "dev", ["-m pytest -n 2 --dist worksteal"]),
+    "lint": (EVERY_EXTRA, "dev", ["-m ruff check", "-m ruff format --check", "-m mypy"]),
+    "bench": ("train", "bench", ["benchmarks/run.py"]),
+    "frameworks": ("train", "frameworks", ["-m pytest -m frameworks tests/test_frameworks.py"]),
+}
+
+
+def prepared_python(extras: str, group: str | None) -> Path:
+    # RLlib pins an older Gymnasium, so the other frameworks get an environment of their own.
+    apart = group == "frameworks"
+    folder = ROOT / (".venv-frameworks" if apart else ".venv")
+    python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    inputs = LOCK.read_bytes() + PROJECT.read_bytes() + f"{ROOT} {extras} {group}".encode()
+    stamp = folder / f"installed-{hashlib.sha256(inputs).hexdigest()[:16]}"
+    if not stamp.exists():
+        print(f"Installing into {folder.name}. The first time takes a few minutes.", flush=True)
+        venv.create(folder, with_pip=True, symlinks=os.name != "nt")
+        pins = [
+            line for line in LOCK.read_text().splitlines() if not (apart and line.startswith("gymnasium=="))
+        ]
+        (folder / LOCK.name).write_text("\n".join(pins))
+        tools = tomllib.loads(PROJECT.read_text())["dependency-groups"].get(group, [])
+        install = [
+            python,
+            "-m",
+            "pip",
+            "install",
+            "-q",
+            "-c",
+            folder / LOCK.name,
+            "-e",
+            f".[{extras}]",
+            *tools,
+        ]
+        if subprocess.run(install, cwd=ROOT).returncode:
+            sys.exit("The installation failed: see pip's message above.")
+        stamp.touch()
+    return python
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("task", choices=TASKS)
+    parser.add_argument("more", nargs=argparse.REMAINDER, help="arguments for the task")
+    arguments = parser.parse_args()
+    extras, group, commands = TASKS[arguments.task]
+    python = prepared_python(extras, group)
+    for command in commands:
+        more = arguments.more if command == commands[-1] else []
+        if status := subprocess.run([python, *command.split(), *more], cwd=ROOT).returncode:
+            sys.exit(status)
+
+
+if __name__ == "__main__":
+    main()

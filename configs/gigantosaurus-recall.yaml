@@ -1,0 +1,19 @@
+# The memory task, made easy by recall: true.
+env: gigantosaurus-v0
+options: {advanced: true, recall: true}
+algorithm: ppo
+steps: 6e6
+num_envs: 512
+threads: 1
+learning_rate: [2e-3, 0]
+network: {kind: mlp, width: 128, depth: 2, memory: 0}
+ppo:
+  opponents: expert
+  rollout_steps: 64
+  batch_size: 2048
+  epochs: 1
+  gamma: 0.99
+  gae_lambda: 0.5
+  entropy: [0.1, 0.01]
+  shaping: [0.3, 0.1]
+evaluation: {opponents: [greedy, expert], episodes: 1000, final_episodes: 10_000}

@@ -1,0 +1,98 @@
+"""Every example in the manual runs, and its tables agree with the code."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import DOMINANCE, GAMES, ROOT, cli
+
+import dino_envs
+from dino_envs.arena.tracks import TRACKS
+from dino_envs.learn.config import Config
+from dino_envs.learn.config_files import checked_config, shipped_configs
+from dino_envs.schema import Schema
+from dino_envs.yaml_input import parse_yaml
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+# Commands run as typed, but with less to do and without a window. The last flag of a kind counts.
+BRIEF_TRAINING = "--steps 300 --set num_envs=16 --set evaluation.episodes=2 --set threads=1"
+SHORTENED = {
+    "train": f"{BRIEF_TRAINING} --set evaluation.final_episodes=4",
+    "exploit": f"{BRIEF_TRAINING} --episodes 4",
+    "tournament": "--episodes 8 --jobs 1",
+    "evaluate": "--episodes 2",
+    "export": "--episodes 4",
+    "play": "--terminal",
+    "replay": "--terminal",
+}
+
+
+def run_command(line):
+    _, command, *arguments = shlex.split(line, comments=True)
+    done = cli(command, *arguments, *SHORTENED.get(command, "").split(), typed="0\n24\n")
+    assert done.code == 0, f"{line}\n{done.err}"
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
+)
+def test_the_examples_run(page, monkeypatch):
+    """A block that starts with a file's name is saved as that file. Other Python blocks share their names."""
+    monkeypatch.syspath_prepend(".")
+    names = {}
+    for language, code in BLOCK.findall(page.read_text()):
+        if named := re.match(r"# ([\w-]+\.(py|yaml))\n", code):
+            Path(named[1]).write_text(code)
+        if language == "yaml":
+            checked_config(parse_yaml(code, page.name), page.name)
+        elif language == "python":
+            exec(compile(code, str(page), "exec"), names)
+        elif language == "sh":
+            for line in code.splitlines():
+                if line.startswith("dino-envs"):
+                    run_command(line)
+                elif script := re.match(r"python3? (\S+\.py)", line):
+                    assert (ROOT / script[1]).exists()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
+        assert (page.parent / target).exists(), target
+
+
+@pytest.mark.parametrize("env_id", GAMES)
+def test_a_games_page_has_its_real_shapes_and_defaults(env_id):
+    page, env = (ROOT / f"docs/{env_id.removesuffix('-v0')}.md").read_text(), dino_envs.make(env_id)
+    assert f"| Observation | `int8 {env.observation_space('player_0')['observation'].shape}`" in page
+    assert f"| Actions | `{env.action_space('player_0')}`" in page
+    assert f"| `state()` | `int8 {env.state_space.shape}`" in page
+    for option, default in env.game.parsed_options:
+        assert f"| `{option}` | `{default!r}` |".replace("'", '"') in page
+
+
+def test_the_config_reference_has_every_key():
+    def keys(schema, prefix=""):
+        for name, field in schema.model_fields.items():
+            is_section = isinstance(field.default, Schema)
+            yield from keys(type(field.default), f"{name}.") if is_section else [prefix + name]
+
+    page = (ROOT / "docs/training.md").read_text()
+    assert [key for key in keys(Config) if f"| `{key}` |" not in page] == []
+    assert [name for name in shipped_configs() if f"`{name}`" not in page] == []
+
+
+def test_every_track_is_listed():
+    page, listing = (ROOT / "docs/evaluation.md").read_text(), cli("list").out
+    assert all(track in page and track in listing for track in TRACKS) and DOMINANCE in listing
+
+
+def test_the_training_script_is_the_command():
+    done = subprocess.run(
+        [sys.executable, ROOT / "training/train.py", "missing"], capture_output=True, text=True
+    )
+    assert done.returncode == 2 and "no config file" in done.stderr

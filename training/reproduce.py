@@ -1,0 +1,107 @@
+"""Retrain the shipped policies, and rebuild the leaderboard and the learning curves.
+
+Run it from the repository's root. Each stage keeps what it finds finished, so it can be interrupted.
+"""
+
+import argparse
+from pathlib import Path
+
+import dino_envs
+from dino_envs.agents.names import CHAMPIONS, POLICY_FILE
+from dino_envs.arena.leaderboard import build_leaderboard
+from dino_envs.arena.pages import write_pages
+from dino_envs.arena.tracks import TRACKS
+from dino_envs.files import write_file
+from dino_envs.learn.curves import plot_curves
+from dino_envs.learn.exploit import exploit
+from dino_envs.learn.metrics import read_metrics
+
+GAMES = {"dominance": "dominance-v0", "gigantosaurus": "gigantosaurus-v0"}
+MEMORY_RUNS = ["gigantosaurus-memory", "gigantosaurus-no-memory", "gigantosaurus-recall"]
+CONFIGS = [
+    *(f"{game}-champion" for game in GAMES),
+    "dominance-selfplay",
+    "gigantosaurus-quickstart",
+    *MEMORY_RUNS,
+]
+RESULTS, FIGURES = Path("results"), Path("docs/figures")
+
+
+def train(runs: Path, jobs: int) -> None:
+    for config in CONFIGS:
+        dino_envs.train(
+            config, runs / config, resume=True, jobs=jobs if config == "dominance-selfplay" else 1
+        )
+    for game, env_id in GAMES.items():
+        write_file(
+            CHAMPIONS / f"{env_id}.safetensors", (runs / f"{game}-champion" / POLICY_FILE).read_bytes()
+        )
+
+
+def entries(track: str, runs: Path) -> list[dict]:
+    """The arguments of each evaluation on a track. The slowest agents play only its first episodes."""
+    is_dominance = track.startswith("dominance")
+    found: list[dict] = [{"agent": name} for name in ("random", "greedy", "expert", "mcts:100")]
+    found += [{"agent": "mcts:1000", "episodes": None if is_dominance else 480}]
+    found += [{"agent": "mcts:10000", "episodes": 60 if is_dominance else 120}, {"agent": "champion"}]
+    if track == "dominance-2p-v0":
+        found += [{"agent": "champion:200", "episodes": 120}]
+        seeds = sorted((runs / "dominance-selfplay").glob("seed-*"))
+        found += [
+            {"agent": seed, "name": f"ppo-selfplay-{seed.name}", "method": "ppo-selfplay"} for seed in seeds
+        ]
+    if track == "gigantosaurus-2p-v0":
+        found += [{"agent": runs / "gigantosaurus-quickstart", "name": "ppo-quickstart"}]
+    if track == "gigantosaurus-memory-v0":
+        found += [
+            {"agent": runs / f"gigantosaurus-{kind}", "name": f"ppo-{kind}"}
+            for kind in ("memory", "no-memory")
+        ]
+    return found
+
+
+def rank(runs: Path, jobs: int) -> None:
+    for track in TRACKS:
+        for entry in entries(track, runs):
+            file = Path(track) / f"{entry.get('name', entry['agent']).replace(':', '-')}.json"
+            fresh = runs / RESULTS / file
+            if not fresh.exists():
+                print(file, dino_envs.evaluate(track=track, out=fresh, jobs=jobs, **entry).score, flush=True)
+            write_file(RESULTS / file, fresh.read_bytes())
+    write_pages(build_leaderboard([RESULTS]), "leaderboard")
+
+
+def plot(runs: Path, jobs: int) -> None:
+    groups = {f"{game}-champion": [f"{game}-champion"] for game in GAMES}
+    for figure, names in (
+        groups | {"dominance-selfplay": ["dominance-selfplay"], "memory": MEMORY_RUNS}
+    ).items():
+        curves = {name: [read_metrics(file) for file in (runs / name).rglob("metrics.csv")] for name in names}
+        plot_curves(curves, FIGURES / f"{figure}.png")
+
+
+def best_responses(runs: Path, jobs: int) -> None:
+    for game, env_id in GAMES.items():
+        episodes = 2000 if game == "dominance" else 10_000
+        print(
+            exploit(
+                "champion",
+                env_id,
+                out=runs / f"{game}-exploit",
+                episodes=episodes,
+                resume=True,
+                progress=True,
+            )
+        )
+
+
+STAGES = {"train": train, "rank": rank, "plot": plot, "exploit": best_responses}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=STAGES, default=list(STAGES))
+    parser.add_argument("--runs", type=Path, default=Path("runs/reproduce"), help="where the run folders go")
+    parser.add_argument("--jobs", type=int, default=2)
+    arguments = parser.parse_args()
+    for stage in arguments.only:
+        STAGES[stage](arguments.runs, arguments.jobs)
