@@ -10,6 +10,8 @@ import sample_agents
 from support import DOMINANCE, GAMES, GIGANTOSAURUS, cli, row_of, start_cli, wait_for, without_clocks
 
 import dino_envs
+from dino_envs.agents.names import CHAMPIONS
+from dino_envs.arena.entrants import enter
 
 
 @pytest.mark.parametrize("env_id", GAMES)
@@ -63,9 +65,9 @@ def test_few_distinct_episodes_and_equal_agents_are_pointed_out():
 
 def test_contexts_tell_seats_and_replays_of_a_deal_apart():
     watcher = sample_agents.Watcher()
-    dino_envs.tournament(DOMINANCE, [watcher, "random"], 10)
+    dino_envs.tournament(DOMINANCE, [watcher, "random", "greedy"], 10)
     ids, first, keys = map(np.concatenate, zip(*watcher.contexts))
-    assert len(set(ids)) == first.sum() == len(set(ids[first])) == 10
+    assert len(set(ids)) == first.sum() == len(set(ids[first])) == 20
     assert len(set(keys)) == len(keys)
 
 
@@ -101,7 +103,7 @@ def test_methods_are_rated_over_their_seeds_and_compared():
 
 
 def test_one_job_two_jobs_ray_and_a_killed_tournament_agree():
-    policy = dino_envs.agents.names.CHAMPIONS / f"{GIGANTOSAURUS}.safetensors"
+    policy = CHAMPIONS / f"{GIGANTOSAURUS}.safetensors"
     command = [
         "tournament",
         GIGANTOSAURUS,
@@ -131,10 +133,8 @@ def test_one_job_two_jobs_ray_and_a_killed_tournament_agree():
 
 
 def test_a_shipped_policy_needs_no_file():
-    from dino_envs.arena.entrants import enter
-
     game, copy = dino_envs.game(DOMINANCE), Path("policy.safetensors")
-    copy.write_bytes((dino_envs.agents.names.CHAMPIONS / f"{DOMINANCE}.safetensors").read_bytes())
+    copy.write_bytes((CHAMPIONS / f"{DOMINANCE}.safetensors").read_bytes())
     entrant = enter(copy, game)
     copy.unlink()
     t = dino_envs.make_batch(DOMINANCE, 1).reset()

@@ -252,6 +252,17 @@ def test_seeds_and_a_grid_end_in_one_table_and_one_plot(workers):
     assert Path("sweep/0-ppo.epochs=1/seed-1/policy.safetensors").read_bytes() == alone.read_bytes()
 
 
+def test_a_run_can_start_from_another_policy():
+    first = train("first")
+    second = train(seed=1, overrides={"start_from": str(first), "learning_rate": 1e-9})
+    before, after = checkpoint(first)[0], checkpoint(second)[0]
+    assert all(
+        torch.allclose(before[name], after[name], atol=1e-6) for name in before if name.startswith("network")
+    )
+    with pytest.raises(ValueError, match="'start_from': its network differs"):
+        train("third", overrides={"start_from": str(first), "network.depth": 2})
+
+
 def test_exploit_finds_the_weakness_of_a_predictable_agent():
     options = [
         "--option",

@@ -7,10 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from dino_envs.agents.base import act_function
+from dino_envs.agents.base import Contexts, act_function
 from dino_envs.agents.names import AgentName, build_agent, parse_name
+from dino_envs.envs.batch import Batch
 from dino_envs.errors import UserError, brief
 from dino_envs.games.game import Game
 
@@ -70,8 +69,9 @@ def enter(agent: Any, game: Game, label: str | None = None) -> Entrant:
         return Entrant(label or (own_name if isinstance(own_name, str) else type(agent).__name__), live=agent)
     name = parse_name(agent)
     built = build_agent(name, game, 0)
-    if name.is_baseline:  # compile once here, not in every worker, and not on the clock
-        built.act(np.zeros((0, *game.observation_shape), np.int8), np.zeros((0, game.num_actions), np.int8))
+    if name.kind != "factory":  # compile once here, not in every worker, and not on the clock
+        t = Batch(game, 1).reset(0)
+        built.act(t.observation, t.action_mask, Contexts(1, game.players).next(t.player, t.episode))
     policy = Path(name.target).read_bytes() if name.kind == "policy" else None
     return Entrant(label or os.fspath(agent), name, digest=name.digest(game), policy=policy)
 

@@ -9,8 +9,6 @@ from typing import Any
 import numpy as np
 
 from dino_envs.agents.base import Context, act_function
-from dino_envs.agents.baselines import RandomAgent, ScriptedAgent
-from dino_envs.agents.mcts import MctsAgent
 
 ILLEGAL = -1
 
@@ -20,11 +18,11 @@ class Fault(Exception):
 
 
 class Referee:
-    """With a timeout, `act` runs on a thread that can be left behind. Baselines always finish."""
+    """With a timeout, `act` runs on a thread that can be left behind. Our own agents always finish."""
 
     def __init__(self, agent: Any, timeout: float | None) -> None:
         self._act = act_function(agent)
-        self._timeout = None if type(agent) in (RandomAgent, ScriptedAgent, MctsAgent) else timeout
+        self._timeout = None if type(agent).__module__.startswith("dino_envs.") else timeout
         self._calls: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._answers: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._thread: threading.Thread | None = None

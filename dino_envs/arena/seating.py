@@ -27,18 +27,21 @@ def orders(agents: Sequence[int], seats: int) -> list[Order]:
     return [order for orders_in_step in zip(*sittings) for order in orders_in_step]
 
 
-def duplicate(table_orders: Sequence[Order], episodes: int) -> Fixtures:
-    """At least `episodes` episodes: deals 0, 1, ..., each in the next order and in all its rotations."""
+def duplicate(table_orders: Sequence[Order], episodes: int, table: int = 0) -> Fixtures:
+    """At least `episodes` episodes: deals 0, 1, ..., each in the next order and in all its rotations.
+
+    Each `table` numbers its episodes apart, so that no context id comes back with the same deal.
+    """
     seats = len(table_orders[0])
     deals = np.arange(-(-episodes // seats))
     lineups = np.array([_rotations(order) for order in table_orders])[deals % len(table_orders)]
     count = len(deals) * seats
-    return Fixtures(np.arange(count), deals.repeat(seats), lineups.reshape(count, seats))
+    return Fixtures(table * 2**32 + np.arange(count), deals.repeat(seats), lineups.reshape(count, seats))
 
 
 def against(entrant: int, opponent: int, seats: int, episodes: int) -> Fixtures:
     """One entrant, with the opponent in every other seat."""
-    return duplicate([(entrant, *[opponent] * (seats - 1))], episodes)
+    return duplicate([(entrant, *[opponent] * (seats - 1))], episodes, table=opponent)
 
 
 def tables(entries: Sequence[Sequence[int]], seats: int) -> list[tuple[int, ...]]:

@@ -57,7 +57,10 @@ def tournament(
         raise UserError(
             f"{len(tables):,} tables of {episodes:,} episodes exceed the limit of {MAX_EPISODES:,}"
         )
-    fixtures = [seating.duplicate(seating.orders(table, game.players), episodes) for table in tables]
+    fixtures = [
+        seating.duplicate(seating.orders(table, game.players), episodes, number)
+        for number, table in enumerate(tables)
+    ]
     with played_in_shards(game, entrants, fixtures, seed, logistics) as played:
         result = build_result(
             "tournament", game, seed, entrants, entries, played, episodes_per_table=len(fixtures[0])

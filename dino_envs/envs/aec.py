@@ -40,7 +40,8 @@ class DinoEnv(AECEnv):
         self._started = self._running = self._rewards_are_zero = False
 
     def __getattr__(self, name: str) -> Any:
-        raise AttributeError(f"{name} exists only after reset()" if name in _SET_BY_RESET else name)
+        hint = ": call reset() first" if name in _SET_BY_RESET else ""
+        raise AttributeError(f"the environment has no attribute {name!r}{hint}")
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_step_one"}

@@ -113,6 +113,7 @@ class Config(Schema):
     seed: Seed = 0
     num_envs: Annotated[Whole, Field(ge=1, le=65_536)] = 256
     learning_rate: Schedule = [1e-3, 0.0]
+    start_from: str | None = None
     symmetries: Flag = False
     network: Annotated[NetworkConfig, Section] = NetworkConfig()
     ppo: Annotated[PpoConfig, Section] = PpoConfig()

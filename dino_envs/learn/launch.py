@@ -95,10 +95,14 @@ def _check_same_run(config: Config, folder: RunFolder) -> None:
 def check_runnable(config: Config, source: str) -> None:
     """The checks that need torch, made before any folder is."""
     from dino_envs.learn.devices import find_device
+    from dino_envs.learn.trainer import starting_weights
 
     key = "device"
     try:
         find_device(config.device)
+        if config.start_from:
+            key = "start_from"
+            starting_weights(config, Game(config.env, **config.options))
         for key, names in opponent_names(config).items():
             for game in training_games(config) if key == "ppo.opponents" else [evaluation_game(config)]:
                 for name in names:

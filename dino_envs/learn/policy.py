@@ -10,6 +10,7 @@ import safetensors
 import safetensors.torch
 import torch
 
+from dino_envs.agents.names import parse_name
 from dino_envs.errors import UserError
 from dino_envs.files import check_stamp, stamped, write_file
 from dino_envs.games.contract import MAX_PLAYERS
@@ -116,6 +117,12 @@ class Policy:
             **facts,
         )
         write_tensors(path, self.network.state_dict(), header)
+
+
+def named_policy(name: str, game: Game) -> Policy | None:
+    """The policy behind an agent's name, if it is one of ours."""
+    path = parse_name(name).policy_file(game)
+    return load_policy(path, game) if path and path.suffix == ".safetensors" else None
 
 
 def load_policy(path: Path, game: Game) -> Policy:

@@ -1,5 +1,6 @@
 """What the trainers share: a policy, optimisers, a step count, and their place in a checkpoint."""
 
+import json
 from collections.abc import Mapping
 
 import numpy as np
@@ -11,7 +12,7 @@ from dino_envs.learn.config import Config
 from dino_envs.learn.devices import find_device, uses_bfloat16
 from dino_envs.learn.mixture import Mixture
 from dino_envs.learn.networks import build_network
-from dino_envs.learn.policy import Policy, Values
+from dino_envs.learn.policy import Policy, Values, named_policy
 
 Tensors = dict[str, torch.Tensor]
 
@@ -39,6 +40,19 @@ def numbered(prefix: str, tensors: Tensors) -> dict[int, Tensors]:
     return {int(number): under(number, inside) for number in {name.partition("/")[0] for name in inside}}
 
 
+def starting_weights(config: Config, game: Game, values: Values | None = None) -> Tensors:
+    """The weights of `start_from`, less its value head if that predicts something other than `values`."""
+    source = named_policy(str(config.start_from), game)
+    if source is None or source.config is None:
+        raise UserError(f"{config.start_from} is not a run folder, a saved policy or a champion")
+    if source.config != config.network.model_copy(update={"width": config.network.units}):
+        raise UserError(
+            f"its network differs from this config's. Set network: {json.dumps(dict(source.config))}"
+        )
+    weights = source.network.state_dict()
+    return {name: weights[name] for name in weights if source.values == values or "value_head" not in name}
+
+
 class Trainer:
     values: Values
     optimizers: list[torch.optim.Optimizer]
@@ -53,6 +67,8 @@ class Trainer:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(config.seed)
             network = build_network(game, config.network).to(device)
+        if config.start_from and not steps:
+            network.load_state_dict(starting_weights(config, game, self.values), strict=False)
         self.policy = Policy(
             game, config.network, network, self.values, uses_bfloat16(config.precision, device)
         )
