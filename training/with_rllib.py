@@ -53,10 +53,10 @@ class RllibAgent:
         )
 
 
-register_env("dino", lambda _: PettingZooEnv(dino_envs.make(ENV, reward="points")))
+register_env("dino", lambda _: PettingZooEnv(dino_envs.make(ENV, reward="points", on_illegal="raise")))
 config = (
     PPOConfig()
-    .environment("dino")
+    .environment("dino", disable_env_checking=True)  # that check plays unmasked actions
     .env_runners(num_env_runners=2, num_envs_per_env_runner=4, batch_mode="complete_episodes")
     .multi_agent(policies={"shared"}, policy_mapping_fn=lambda *_, **__: "shared")
     .rl_module(rl_module_spec=RLModuleSpec(module_class=MaskedModule))

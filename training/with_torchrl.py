@@ -36,17 +36,15 @@ class TorchRlAgent:
 
 torch.manual_seed(0)
 game = dino_envs.game(ENV)
-view = gymnasium.make_vec(
-    f"dino/{ENV}", GAMES, opponent="random", opening=3, observation_keys=("observation", "mask")
-)
-env = GymWrapper(view, categorical_action_encoding=True)
+view = gymnasium.make_vec(f"dino/{ENV}", GAMES, opponent="random", opening=3)
+env = GymWrapper(view, categorical_action_encoding=True)  # it also copies info["action_mask"]
 env.set_seed(0)
 
 inputs = math.prod(game.observation_shape)
 network = BoardMlp(inputs, game.num_actions, num_cells=[128, 128])
 actor = ProbabilisticActor(
     TensorDictModule(
-        lambda board, mask: (network(board), mask.bool()), ["observation", "mask"], ["logits", "legal"]
+        lambda board, mask: (network(board), mask.bool()), ["observation", "action_mask"], ["logits", "legal"]
     ),
     in_keys={"logits": "logits", "mask": "legal"},
     distribution_class=MaskedCategorical,

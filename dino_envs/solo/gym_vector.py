@@ -16,7 +16,8 @@ from dino_envs.solo.view import ObservationFormat
 class SoloVectorEnv(VectorEnv):
     """An ended episode restarts in the same step, with its last observation in `info["final_obs"]`."""
 
-    metadata = render_metadata() | {"autoreset_mode": AutoresetMode.SAME_STEP}
+    autoreset_mode = AutoresetMode.SAME_STEP  # TorchRL reads this, and Gymnasium the metadata
+    metadata = render_metadata() | {"autoreset_mode": autoreset_mode}
 
     def __init__(
         self,
