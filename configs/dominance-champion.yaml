@@ -1,28 +1,28 @@
-# The Dominance champion: one network for 2, 3 and 4 players, with and without openings.
+# The Dominance champion: dominance-alphazero, then PPO against tables of experts with 3 and 4 players.
 env: dominance-v0
-algorithm: alphazero
+algorithm: ppo
+start_from: dominance-alphazero
 variants:
-  - {options: {players: 2, opening: 3}, weight: 20}
-  - {options: {players: 2, opening: 0}, weight: 2}
-  - {options: {players: 2, opening: 6}, weight: 2}
-  - {options: {players: 3, opening: 3}, weight: 3}
+  - {options: {players: 2, opening: 3}, weight: 3, opponents: self}
+  - {options: {players: 3, opening: 3}, weight: 6}
   - {options: {players: 3, opening: 0}, weight: 1}
-  - {options: {players: 4, opening: 3}, weight: 3}
+  - {options: {players: 4, opening: 3}, weight: 8}
   - {options: {players: 4, opening: 0}, weight: 1}
-steps: 2e6
-num_envs: 256
+options: {players: 4}  # for evaluation
+steps: 1.6e6
+num_envs: 512
 threads: 1
-learning_rate: [3e-3, 2e-3, 1e-4]
-symmetries: true
+learning_rate: [7e-4, 4e-4, 0]
 network: {kind: conv, width: 32, depth: 2}
-alphazero:
-  simulations: [16, 16, 32]
-  guidance_until: 0.05
-  candidates: 8
-  rollout_steps: 16
-  buffer_size: 60_000
-  reuse: 2
+ppo:
+  opponents: expert
+  rollout_steps: 48
+  batch_size: 256
+  epochs: 2
+  gae_lambda: 0.85
+  entropy: [0.02, 0.01]
 evaluation:
-  opponents: [greedy, expert, "mcts:1000"]
-  every: 100_000
-checkpoint_seconds: 120
+  opponents: [expert]
+  every: 160_000
+  episodes: 200
+  final_episodes: 400

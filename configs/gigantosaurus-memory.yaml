@@ -2,7 +2,7 @@
 env: gigantosaurus-v0
 options: {advanced: true, recall: false}
 algorithm: ppo
-steps: 6e6
+steps: 5e6
 num_envs: 512
 threads: 1
 learning_rate: [2e-3, 0]
@@ -13,7 +13,7 @@ ppo:
   batch_size: 2048
   epochs: 1
   gamma: 0.99
-  gae_lambda: 0.5
-  entropy: [0.1, 0.01]
+  gae_lambda: 0.95  # bootstrapping misleads when the observation forgets
+  entropy: [0.05, 0.01]
   shaping: [0.3, 0.1]
 evaluation: {opponents: [greedy, expert], episodes: 1000, final_episodes: 10_000}

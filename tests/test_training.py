@@ -29,7 +29,7 @@ from dino_envs.learn.ppo import PpoTrainer
 from dino_envs.learn.run_folder import RunFolder
 from dino_envs.learn.runner import Run
 from dino_envs.learn.sb3_adapter import _Buffer
-from dino_envs.yaml_input import read_yaml
+from dino_envs.yaml_input import dump_yaml, read_yaml
 
 SELF_PLAY = {
     "ppo.opponents": {"self": 1, "snapshots": 1, "greedy": 1},
@@ -261,6 +261,21 @@ def test_a_run_can_start_from_another_policy():
     )
     with pytest.raises(ValueError, match="'start_from': its network differs"):
         train("third", overrides={"start_from": str(first), "network.depth": 2})
+
+
+def test_a_config_can_be_the_first_stage_of_another():
+    Path("stage.yaml").write_text(dump_yaml(read_yaml(tiny_config()) | ALPHAZERO))
+    train(overrides={"start_from": "stage.yaml", "learning_rate": 1e-9})
+    (before, _), (after, header) = checkpoint("run/first-stage"), checkpoint()
+    assert torch.allclose(before["network/value_head.weight"], after["network/value_head.weight"], atol=1e-6)
+    assert header["values"] == "shares"
+
+
+def test_each_variant_can_have_its_own_opponents():
+    ppo = trainer(variants=[{"opponents": "self"}, {"options": {"players": 4}}], ppo={"opponents": "random"})
+    seats = ppo.collector.collect(shaping=0).seats
+    assert list(ppo.collector.scores) == ["random"]
+    assert np.bincount(seats // 4)[:8].tolist() == [64] * 8 and np.bincount(seats // 4)[8:].max() < 40
 
 
 def test_exploit_finds_the_weakness_of_a_predictable_agent():

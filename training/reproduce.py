@@ -42,7 +42,6 @@ def entries(track: str, runs: Path) -> list[dict]:
     """The arguments of each evaluation on a track. The slowest agents play only its first episodes."""
     is_dominance = track.startswith("dominance")
     found: list[dict] = [{"agent": name} for name in ("random", "greedy", "expert", "mcts:100")]
-    found += [{"agent": "mcts:1000", "episodes": None if is_dominance else 480}]
     found += [{"agent": "mcts:10000", "episodes": 60 if is_dominance else 120}, {"agent": "champion"}]
     if track == "dominance-2p-v0":
         found += [{"agent": "champion:200", "episodes": 120}]
@@ -72,11 +71,15 @@ def rank(runs: Path, jobs: int) -> None:
 
 
 def plot(runs: Path, jobs: int) -> None:
-    groups = {f"{game}-champion": [f"{game}-champion"] for game in GAMES}
-    for figure, names in (
-        groups | {"dominance-selfplay": ["dominance-selfplay"], "memory": MEMORY_RUNS}
-    ).items():
-        curves = {name: [read_metrics(file) for file in (runs / name).rglob("metrics.csv")] for name in names}
+    figures = {f"{game}-champion": {f"{game}-champion": f"{game}-champion"} for game in GAMES}
+    figures["dominance-alphazero"] = {"dominance-alphazero": "dominance-champion/first-stage"}
+    figures["dominance-selfplay"] = {"dominance-selfplay": "dominance-selfplay/seed-*"}
+    figures["memory"] = {name: name for name in MEMORY_RUNS}
+    for figure, lines in figures.items():
+        curves = {
+            label: [read_metrics(run / "metrics.csv") for run in sorted(runs.glob(where))]
+            for label, where in lines.items()
+        }
         plot_curves(curves, FIGURES / f"{figure}.png")
 
 

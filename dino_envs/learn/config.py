@@ -22,6 +22,12 @@ def _weighted(value: Any) -> Any:
     return value
 
 
+def _someone(weights: dict[str, float]) -> dict[str, float]:
+    if not any(weights.values()):
+        raise ValueError("should give some opponent a weight above 0")
+    return weights
+
+
 def _empty_if_none(value: Any) -> Any:
     return {} if value is None else value
 
@@ -33,6 +39,7 @@ Positive = Annotated[Number, Field(gt=0)]
 Weight = Annotated[Number, Field(ge=0)]
 # One number, or several that are spread evenly over the run and joined by straight lines.
 Schedule = Annotated[list[Weight], Field(min_length=1), BeforeValidator(_listed)]
+Opponents = Annotated[dict[str, Weight], BeforeValidator(_weighted), AfterValidator(_someone)]
 Section = BeforeValidator(_empty_if_none)
 
 
@@ -61,10 +68,11 @@ class NetworkConfig(Schema):
 class Variant(Schema):
     options: Annotated[dict[str, Any], Section] = {}
     weight: Positive = 1.0
+    opponents: Opponents | None = None
 
 
 class PpoConfig(Schema):
-    opponents: Annotated[dict[str, Weight], BeforeValidator(_weighted)] = {"greedy": 1.0}
+    opponents: Opponents = {"greedy": 1.0}
     rollout_steps: Annotated[Whole, Field(ge=16, le=100_000)] = 64
     batch_size: Annotated[Count, Field(ge=2)] = 1024
     epochs: Annotated[Whole, Field(ge=1, le=1000)] = 2
@@ -135,13 +143,18 @@ class Config(Schema):
             raise ValueError("'network.memory' needs algorithm: ppo")
         if not any(self.learning_rate):
             raise ValueError("'learning_rate' should be greater than 0")
-        if not any(self.ppo.opponents.values()):
-            raise ValueError("'ppo.opponents' should give some opponent a weight above 0")
+        if self.algorithm == "alphazero" and any(variant.opponents for variant in self.variants):
+            raise ValueError("a variant's 'opponents' need algorithm: ppo")
         if len(set(self.seeds)) < len(self.seeds):
             raise ValueError("'seeds' lists a seed twice")
         if len(self.variants) > self.num_envs:
             raise ValueError("'num_envs' should be at least the number of variants")
         return self
+
+    @property
+    def opponent_mixes(self) -> list[dict[str, float]]:
+        """PPO's opponents with their weights, for each variant."""
+        return [variant.opponents or self.ppo.opponents for variant in self.variants or [Variant()]]
 
     @property
     def is_sweep(self) -> bool:

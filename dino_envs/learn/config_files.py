@@ -13,7 +13,7 @@ from dino_envs.games.game import Game
 from dino_envs.games.registry import find_spec
 from dino_envs.learn.config import SELF, SNAPSHOTS, Config
 from dino_envs.schema import parse
-from dino_envs.yaml_input import dump_yaml
+from dino_envs.yaml_input import dump_yaml, read_yaml
 
 CONFIG_FILE = "config.yaml"
 MAX_ROLLOUT = 2**23
@@ -81,6 +81,21 @@ def checked_config(data: Any, source: str, allow_imports: bool = False) -> Confi
     return config
 
 
+def first_stage(config: Config, allow_imports: bool = False) -> Config | None:
+    """The config that `start_from` names, if it names one and not a policy."""
+    name = config.start_from or ""
+    if name not in shipped_configs() and not name.lower().endswith((".yaml", ".yml")):
+        return None
+    file = find_config(shipped_configs().get(name, name))
+    data = read_yaml(file)
+    if isinstance(data, dict) and any(data.get(key) for key in ("start_from", "seeds", "grid")):
+        raise UserError(f"{file} cannot be a first stage, as it has start_from, seeds or a grid of its own")
+    stage = checked_config(data, str(file), allow_imports)
+    if (stage.env, stage.network) != (config.env, config.network):
+        raise UserError(f"{file} cannot be a first stage, as its env or network differs")
+    return stage
+
+
 def _misfit(config: Config, games: list[Game]) -> str | None:
     first = Game(config.env, **config.options)
     if any(game.observation_shape != first.observation_shape for game in games):
@@ -100,7 +115,9 @@ def _misfit(config: Config, games: list[Game]) -> str | None:
 
 def opponent_names(config: Config) -> dict[str, list[str]]:
     """The agents that a config names, by key."""
-    trained_against = [name for name in config.ppo.opponents if name.lower() not in (SELF, SNAPSHOTS)]
+    trained_against = [
+        name for mix in config.opponent_mixes for name in mix if name.lower() not in (SELF, SNAPSHOTS)
+    ]
     return {
         "ppo.opponents": trained_against if config.algorithm == "ppo" else [],
         "evaluation.opponents": evaluation_opponents(config),

@@ -15,6 +15,7 @@ from dino_envs.learn.config_files import (
     evaluation_game,
     evaluation_opponents,
     find_config,
+    first_stage,
     opponent_names,
     overridden,
     training_games,
@@ -62,7 +63,7 @@ def launch(
         return folder.path
     if jobs != 1 or ray is not None:
         raise UserError("--jobs and --ray share out the runs of a config that lists seeds or a grid")
-    check_runnable(settings, source)
+    check_runnable(settings, source, allow_imports)
     if not quiet:
         say(f"Training {settings.algorithm} on {settings.env} for {settings.steps:,} steps in {folder.path}")
     train_in(folder, settings, changes, show_progress=not quiet)
@@ -92,17 +93,19 @@ def _check_same_run(config: Config, folder: RunFolder) -> None:
             )
 
 
-def check_runnable(config: Config, source: str) -> None:
+def check_runnable(config: Config, source: str, allow_imports: bool) -> None:
     """The checks that need torch, made before any folder is."""
     from dino_envs.learn.devices import find_device
-    from dino_envs.learn.trainer import starting_weights
+    from dino_envs.learn.trainer import starting_policy
 
     key = "device"
     try:
         find_device(config.device)
-        if config.start_from:
-            key = "start_from"
-            starting_weights(config, Game(config.env, **config.options))
+        key = "start_from"
+        if stage := first_stage(config, allow_imports):
+            check_runnable(stage, str(config.start_from), allow_imports)
+        elif config.start_from:
+            starting_policy(config, Game(config.env, **config.options))
         for key, names in opponent_names(config).items():
             for game in training_games(config) if key == "ppo.opponents" else [evaluation_game(config)]:
                 for name in names:
@@ -116,9 +119,11 @@ def train_in(folder: RunFolder, config: Config, overrides: dict[str, Any], show_
 
     with folder.locked():
         _check_same_run(config, folder)
-        run = Run(config, folder)
         folder.describe(config, Game(config.env, **config.options).options, overrides)
-        run.train(show_progress)
+        if not folder.checkpoint.exists() and (stage := first_stage(config, allow_imports=True)):
+            train_in(folder.first_stage, stage, {}, show_progress)
+            config = config.model_copy(update={"start_from": str(folder.first_stage.path)})
+        Run(config, folder).train(show_progress)
 
 
 def _closing_tournament(config: Config, folder: RunFolder, quiet: bool) -> None:

@@ -95,6 +95,12 @@ class Policy:
         logits, values, after = self.unroll(*map(self.tensor, (observations, first, state)), [len(first)])
         return logits.cpu(), values.cpu(), after.cpu().numpy()
 
+    def own_return(self, values: torch.Tensor, players: torch.Tensor) -> torch.Tensor:
+        """The observer's expected reward: what PPO needs."""
+        if self.values == "return":
+            return values[:, 0]
+        return (share_logits(values, players).softmax(dim=1)[:, 0] * players - 1) / (players - 1)
+
     def appraise(self, observations: np.ndarray, players: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Logits, and win shares with the observer's first: what a search needs."""
         logits, values = self.predict(observations)

@@ -31,6 +31,7 @@ class Experience(NamedTuple):
     values: np.ndarray
     seats: np.ndarray  # row * MAX_PLAYERS + seat
     first: np.ndarray
+    players: np.ndarray
     advantages: np.ndarray
     valid: np.ndarray
     memories: np.ndarray  # by seat, as they were before the rollout
@@ -41,9 +42,10 @@ class Collector:
         self, config: Config, policy: Policy, games: Mixture, generator: np.random.Generator
     ) -> None:
         self.config, self.policy, self.games, self.generator = config, policy, games, generator
-        mix = {name: weight for name, weight in config.ppo.opponents.items() if weight}
-        self._names = [name.lower() if name.lower() in (SELF, SNAPSHOTS) else name for name in mix]
-        self._odds = np.array([*mix.values()]) / sum(mix.values())
+        names = list(dict.fromkeys(name for mix in config.opponent_mixes for name in mix if mix[name]))
+        self._names = [name.lower() if name.lower() in (SELF, SNAPSHOTS) else name for name in names]
+        totals = np.cumsum([[mix.get(name, 0) for name in names] for mix in config.opponent_mixes], axis=1)
+        self._cumulative_odds = (totals / totals[:, -1:])[games.variant]
         self.snapshot = dataclasses.replace(policy, network=copy.deepcopy(policy.network))
         self._acts = [self._opponents(name) for name in self._names]
         self._is_self = np.array([name == SELF for name in self._names])
@@ -68,7 +70,9 @@ class Collector:
         return [act_function(build_agent(name, game, self.config.seed)) for game in self.games.games]
 
     def _seat_players(self, rows: np.ndarray) -> None:
-        self._opponent[rows] = self.generator.choice(len(self._odds), len(rows), p=self._odds)
+        self._opponent[rows] = (self.generator.random((len(rows), 1)) >= self._cumulative_odds[rows]).sum(
+            axis=1
+        )
         seats = self.generator.integers(self.games.players[rows])
         self._seat[rows] = np.where(self._is_self[self._opponent[rows]], EVERY_SEAT, seats)
         if self.config.symmetries:
@@ -118,7 +122,7 @@ class Collector:
         if self.config.symmetries:
             observations = self._symmetries.of_observations(observations, self._symmetry[rows])
             masks = self._symmetries.of_actions(masks, self._symmetry[rows])
-        seats = rows * MAX_PLAYERS + now.player[rows]
+        seats, players = rows * MAX_PLAYERS + now.player[rows], self.games.players[rows]
         if self.policy.network.memory:
             logits, values, self._memories[seats] = self.policy.recur(
                 observations, first, self._memories[seats]
@@ -136,9 +140,10 @@ class Collector:
             masks,
             actions,
             log_policy[np.arange(len(rows)), actions],
-            values[:, 0].numpy(),
+            self.policy.own_return(values, torch.from_numpy(players)).numpy(),
             seats,
             first,
+            players,
         )
 
     def _rewards(self, after: MixedStep, shaping: float) -> np.ndarray:

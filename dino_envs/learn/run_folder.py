@@ -3,6 +3,7 @@
 import contextlib
 import importlib.metadata
 import itertools
+import json
 import platform
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -49,6 +50,10 @@ class RunFolder:
     def tournament(self) -> Path:
         return self.path / "tournament.json"
 
+    @property
+    def first_stage(self) -> "RunFolder":
+        return RunFolder(self.path / "first-stage")
+
     def is_free(self) -> bool:
         """Whether nothing is here but what a run killed at its very start leaves behind."""
         if not self.path.is_dir():
@@ -61,6 +66,8 @@ class RunFolder:
     def describe(self, config: Config, options: dict[str, Any], overrides: dict[str, Any]) -> None:
         versions = {name: importlib.metadata.version(name) for name in _LIBRARIES}
         versions["python"] = platform.python_version()
+        # From Python, an override may be a NumPy number.
+        overrides = json.loads(json.dumps(overrides, default=lambda number: number.tolist()))
         facts = stamped("run", env=config.env, options=options, seed=config.seed, overrides=overrides)
         write_json(self.facts, facts | {"versions": versions})
         write_file(self.config, config_text(config))

@@ -22,7 +22,7 @@ from dino_envs.learn.policy import read_tensors, write_tensors
 from dino_envs.learn.policy_agent import PolicyAgent
 from dino_envs.learn.ppo import PpoTrainer
 from dino_envs.learn.run_folder import RunFolder
-from dino_envs.learn.trainer import Trainer
+from dino_envs.learn.trainer import Trainer, starting_policy
 from dino_envs.terminal import progress_bar
 from dino_envs.threads import available_cores
 
@@ -63,6 +63,9 @@ class Run:
         self.trainer = TRAINERS[config.algorithm](config, saved.get("steps", 0))
         if tensors:
             self.trainer.restore(tensors)
+            self.trainer.policy.values = saved.get("values", self.trainer.values)
+        elif config.start_from:
+            self.trainer.start_from(starting_policy(config, self.trainer.policy.game))
         self.history: list[Row] = saved.get("history", [])
         self.seconds: float = saved.get("seconds", 0.0)
         self.saved_steps = self.trainer.steps
@@ -133,7 +136,7 @@ class Run:
 
     def _save(self) -> None:
         trainer = self.trainer
-        facts = {"steps": trainer.steps, "seconds": self.seconds}
+        facts = {"steps": trainer.steps, "seconds": self.seconds, "values": trainer.policy.values}
         header = stamped(
             "checkpoint", env=self.game.id, options=trainer.policy.game.options, history=self.history
         )

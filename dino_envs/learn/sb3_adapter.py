@@ -37,13 +37,14 @@ class _Policy(MaskableActorCriticPolicy):
         self.optimizer = torch.optim.Adam(self.parameters(), eps=1e-5, fused=True)
 
     def evaluate_actions(self, obs: Any, actions: torch.Tensor, action_masks: Any = None) -> Any:
+        obs, players = obs
         if isinstance(obs, Sequences):
             logits, values = (output[obs.valid] for output in self._ours.unroll(*obs[:-1])[:2])
         else:
             logits, values = self._ours.forward(obs)
         log_policy = masked(logits, action_masks).log_softmax(dim=1)
         entropy = -(log_policy.clamp(min=-50).exp() * log_policy * action_masks).sum(dim=1)
-        return values[:, 0], log_policy.gather(1, actions[:, None])[:, 0], entropy
+        return self._ours.own_return(values, players), log_policy.gather(1, actions[:, None])[:, 0], entropy
 
 
 class _Buffer:
@@ -59,9 +60,10 @@ class _Buffer:
         batches = max(len(self.values) // batch_size, 1)
         for inputs, rows in (self._sequences if self.policy.network.memory else self._steps)(batches):
             if len(rows) > 1:  # advantages are normalised, which takes two
+                seen: Any = inputs, tensor(data.players[rows])
                 values, advantages = data.values[rows], data.advantages[rows]
                 columns = data.actions[rows], values, data.log_probs[rows], advantages, values + advantages
-                yield MaskableRolloutBufferSamples(inputs, *map(tensor, (*columns, data.masks[rows])))
+                yield MaskableRolloutBufferSamples(seen, *map(tensor, (*columns, data.masks[rows])))
 
     def _steps(self, batches: int) -> Iterator[tuple[Any, np.ndarray]]:
         for rows in np.array_split(

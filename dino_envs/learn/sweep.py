@@ -59,7 +59,7 @@ def _plan(config: Config, source: str, root: Path, allow_imports: bool) -> list[
                 raise UserError(
                     f"{where}: its policy could not play the others, as its observations differ in shape"
                 )
-            check_runnable(settings, where)
+            check_runnable(settings, where, allow_imports)
             tasks.append(_Task(label, settings, RunFolder(root / f"{stem}seed-{seed}")))
     return tasks
 

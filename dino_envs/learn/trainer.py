@@ -40,17 +40,15 @@ def numbered(prefix: str, tensors: Tensors) -> dict[int, Tensors]:
     return {int(number): under(number, inside) for number in {name.partition("/")[0] for name in inside}}
 
 
-def starting_weights(config: Config, game: Game, values: Values | None = None) -> Tensors:
-    """The weights of `start_from`, less its value head if that predicts something other than `values`."""
+def starting_policy(config: Config, game: Game) -> Policy:
     source = named_policy(str(config.start_from), game)
     if source is None or source.config is None:
-        raise UserError(f"{config.start_from} is not a run folder, a saved policy or a champion")
+        raise UserError(f"{config.start_from} is not a config, a run folder, a saved policy or a champion")
     if source.config != config.network.model_copy(update={"width": config.network.units}):
         raise UserError(
             f"its network differs from this config's. Set network: {json.dumps(dict(source.config))}"
         )
-    weights = source.network.state_dict()
-    return {name: weights[name] for name in weights if source.values == values or "value_head" not in name}
+    return source
 
 
 class Trainer:
@@ -67,11 +65,19 @@ class Trainer:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(config.seed)
             network = build_network(game, config.network).to(device)
-        if config.start_from and not steps:
-            network.load_state_dict(starting_weights(config, game, self.values), strict=False)
         self.policy = Policy(
             game, config.network, network, self.values, uses_bfloat16(config.precision, device)
         )
+
+    def start_from(self, source: Policy) -> None:
+        """Take its weights, and its value head too if that can serve this trainer."""
+        config = self.config
+        outcomes_only = not any(config.ppo.shaping) and not any(game.pay_points for game in self.games.games)
+        if source.values == "shares" and outcomes_only:
+            self.policy.values = "shares"
+        weights, keep_head = source.network.state_dict(), source.values == self.policy.values
+        kept = {name: weights[name] for name in weights if keep_head or "value_head" not in name}
+        self.policy.network.load_state_dict(kept, strict=False)
 
     @property
     def progress(self) -> float:
