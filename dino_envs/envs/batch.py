@@ -137,17 +137,18 @@ class Batch:
         numbers = np.empty((2, count), np.int64)
         rewards = np.zeros((count, self.players), np.float32)
         endings = np.zeros((2, count), bool)
-        finals = np.empty(count, game.spec.dtype)
-        with_helpers(
-            env_kernels(game.spec).step, min(self.threads, count // ROWS_WORTH_A_THREAD) - 1,
-            np.zeros(COUNTERS, np.int64), rows, tables.states, tables.luck, tables.legal_bits, tables.script,
-            game.blank, tables.seed, game.pay_points, self.autoreset, actions,
-            observation, mask, numbers, rewards, endings, finals,
-        )  # fmt: skip
-        terminated, truncated = endings
-        ended = finals.take((terminated | truncated).nonzero()[0])
+        kernels = env_kernels(game.spec)
+        games = rows, tables.states, tables.luck, tables.legal_bits, tables.script
+        outputs = observation, mask, numbers, rewards
+        helpers, counters = min(self.threads, count // ROWS_WORTH_A_THREAD) - 1, np.zeros(COUNTERS, np.int64)
+        with_helpers(kernels.step, helpers, counters, *games, game.pay_points, actions, *outputs, endings)
+        terminated, truncated = endings[0], endings[1]
+        ended = (terminated | truncated).nonzero()[0]
+        finals = tables.states.take(rows[ended])
+        if self.autoreset and len(ended):
+            kernels.restart(ended, *games, game.blank, tables.seed, *outputs)
         return Timestep(
-            observation, mask, numbers[0], numbers[1], rewards, terminated, truncated, ended, game
+            observation, mask, numbers[0], numbers[1], rewards, terminated, truncated, finals, game
         )
 
     def _check_actions(self, rows: np.ndarray, actions: np.ndarray) -> None:

@@ -26,6 +26,7 @@ class EnvKernels(NamedTuple):
     deal: Callable[..., None]
     show: Callable[..., None]
     step: Callable[..., bool]
+    restart: Callable[..., None]
     step_one: Callable[..., int]
 
 
@@ -132,17 +133,13 @@ def env_kernels(spec: GameSpec) -> EnvKernels:
         luck: np.ndarray,
         legal_bits: np.ndarray,
         script: np.ndarray,
-        blank: np.ndarray,
-        seed: int,
         points: bool,
-        autoreset: bool,
         actions: np.ndarray,
         observations: np.ndarray,
         masks: np.ndarray,
         numbers: np.ndarray,
         rewards: np.ndarray,
         endings: np.ndarray,
-        finals: np.ndarray,
         helping: bool,
     ) -> bool:
         """Step chunks of `rows` until none is left, and return whether all are done.
@@ -164,15 +161,8 @@ def env_kernels(spec: GameSpec) -> EnvKernels:
                         roll(state, luck[row], script, points, rewards[index])
                     else:
                         _forfeit(state, rewards[index])
-                    if state.status != RUNNING:
-                        endings[0, index] = state.status == TERMINATED
-                        endings[1, index] = state.status == TRUNCATED
-                        finals[index] = state
-                        if autoreset:
-                            states[row] = blank[0]
-                            luck[row, EPISODE] += len(states)
-                            deal_one(state, luck[row], seed)
-                            roll(state, luck[row], script, False, rewards[index])
+                    endings[0, index] = state.status == TERMINATED
+                    endings[1, index] = state.status == TRUNCATED
                 numbers[0, index] = state.player
                 numbers[1, index] = luck[row, EPISODE]
             write_rows(states, legal_bits, rows[first:stop], observations[first:stop], masks[first:stop])
@@ -182,6 +172,30 @@ def env_kernels(spec: GameSpec) -> EnvKernels:
             if fetch_and_add(counters, FINISHED, 0) == chunks:
                 return True
         return False
+
+    def restart(
+        ended: np.ndarray,
+        rows: np.ndarray,
+        states: np.ndarray,
+        luck: np.ndarray,
+        legal_bits: np.ndarray,
+        script: np.ndarray,
+        blank: np.ndarray,
+        seed: int,
+        observations: np.ndarray,
+        masks: np.ndarray,
+        numbers: np.ndarray,
+        rewards: np.ndarray,
+    ) -> None:
+        """Start the next episode in `rows[ended]`, and write it over what `step` put out."""
+        for index in ended:
+            row, after = rows[index], index + 1
+            states[row] = blank[0]
+            luck[row, EPISODE] += len(states)
+            deal_one(states[row], luck[row], seed)
+            roll(states[row], luck[row], script, False, rewards[index])
+            numbers[0, index], numbers[1, index] = states[row].player, luck[row, EPISODE]
+            write_rows(states, legal_bits, rows[index:after], observations[index:after], masks[index:after])
 
     def step_one(
         states: np.ndarray,
@@ -209,5 +223,5 @@ def env_kernels(spec: GameSpec) -> EnvKernels:
             paid |= reward != 0
         return state.player + 4 * state.status + 16 * paid
 
-    functions: tuple[Any, ...] = (deal, show, step, step_one)
+    functions: tuple[Any, ...] = (deal, show, step, restart, step_one)
     return EnvKernels(*(kernel(function, f"the rules of {spec.id}") for function in functions))
