@@ -32,7 +32,7 @@ def ladder(jobs: int) -> None:
     for env_id in EPISODES:
         against(env_id, "greedy", "random", jobs)
         against(env_id, "expert", "greedy", jobs)
-        against(env_id, "mcts:10000", "mcts:100", jobs, episodes=200 if env_id == DOMINANCE else 600)
+        against(env_id, "mcts:10000", "mcts:100", jobs, episodes=200 if env_id == DOMINANCE else 500)
 
 
 def champions(jobs: int) -> None:

@@ -2,7 +2,7 @@
 env: gigantosaurus-v0
 options: {advanced: true, recall: false}
 algorithm: ppo
-steps: 5e6
+steps: 4e6
 num_envs: 512
 threads: 1
 learning_rate: [2e-3, 0]

@@ -40,9 +40,8 @@ def train(runs: Path, jobs: int) -> None:
 
 def entries(track: str, runs: Path) -> list[dict]:
     """The arguments of each evaluation on a track. The slowest agents play only its first episodes."""
-    is_dominance = track.startswith("dominance")
     found: list[dict] = [{"agent": name} for name in ("random", "greedy", "expert", "mcts:100")]
-    found += [{"agent": "mcts:10000", "episodes": 60 if is_dominance else 120}, {"agent": "champion"}]
+    found += [{"agent": "mcts:10000", "episodes": 60}, {"agent": "champion"}]
     if track == "dominance-2p-v0":
         found += [{"agent": "champion:200", "episodes": 120}]
         seeds = sorted((runs / "dominance-selfplay").glob("seed-*"))

@@ -69,6 +69,7 @@ class Batch:
         self.single_observation_space = observation_space(game)
         self.single_action_space = action_space(game)
         self._all_rows = np.arange(self.num_envs)
+        self._steps_begun = np.zeros(1, np.int64)
         self._tables: Tables | None = None
 
     @property
@@ -141,7 +142,17 @@ class Batch:
         games = rows, tables.states, tables.luck, tables.legal_bits, tables.script
         outputs = observation, mask, numbers, rewards
         helpers, counters = min(self.threads, count // ROWS_WORTH_A_THREAD) - 1, np.zeros(COUNTERS, np.int64)
-        with_helpers(kernels.step, helpers, counters, *games, game.pay_points, actions, *outputs, endings)
+        with_helpers(
+            kernels.step,
+            helpers,
+            self._steps_begun,
+            counters,
+            *games,
+            game.pay_points,
+            actions,
+            *outputs,
+            endings,
+        )
         terminated, truncated = endings[0], endings[1]
         ended = (terminated | truncated).nonzero()[0]
         finals = tables.states.take(rows[ended])

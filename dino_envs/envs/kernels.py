@@ -19,7 +19,7 @@ LUCK_COLUMNS = 4
 ALL_LEGAL, BAD_ROWS = -1, -2
 CHUNK = 128  # rows that a thread takes at a time
 CLAIMED, FROM_THE_FRONT, FROM_THE_BACK, FINISHED, COUNTERS = range(5)
-PATIENCE = 20_000  # looks at the counter, about 0.1 ms
+PATIENCE = 60_000  # looks at a counter: about 0.2 ms
 
 
 class EnvKernels(NamedTuple):
@@ -127,6 +127,7 @@ def env_kernels(spec: GameSpec) -> EnvKernels:
         write_rows(states, legal_bits, rows, observations, masks)
 
     def step(
+        steps_begun: np.ndarray,
         counters: np.ndarray,
         rows: np.ndarray,
         states: np.ndarray,
@@ -147,6 +148,7 @@ def env_kernels(spec: GameSpec) -> EnvKernels:
         Outputs are indexed as `rows` is. Helpers work from the back, so that a game tends to stay in
         one core's cache.
         """
+        this_step = fetch_and_add(steps_begun, 0, 0 if helping else 1)
         chunks = (len(rows) + CHUNK - 1) // CHUNK
         while fetch_and_add(counters, CLAIMED, 1) < chunks:
             taken = fetch_and_add(counters, FROM_THE_BACK if helping else FROM_THE_FRONT, 1)
@@ -167,9 +169,12 @@ def env_kernels(spec: GameSpec) -> EnvKernels:
                 numbers[1, index] = luck[row, EPISODE]
             write_rows(states, legal_bits, rows[first:stop], observations[first:stop], masks[first:stop])
             fetch_and_add(counters, FINISHED, 1)
-        # A helper is at most one chunk from its end, which is sooner than a sleeping thread wakes.
-        for _ in range(0 if helping else PATIENCE):  # noqa: SIM110
-            if fetch_and_add(counters, FINISHED, 0) == chunks:
+        # Waking a sleeping thread takes as long as a thousand moves. So the caller waits awake for the
+        # helpers' last chunks, and a helper stays awake for a moment in case another step follows.
+        for _ in range(PATIENCE):
+            if helping and fetch_and_add(steps_begun, 0, 0) != this_step:
+                break
+            if not helping and fetch_and_add(counters, FINISHED, 0) == chunks:
                 return True
         return False
 
