@@ -94,7 +94,10 @@ def _exit_with_parent() -> None:
 
 
 def _run_in_worker(task: Any) -> Any:
-    return _run(_parcel, task)
+    try:
+        return _run(_parcel, task)
+    except KeyboardInterrupt:  # a training run has saved; the pool would go on to the next task
+        os._exit(130)
 
 
 @contextlib.contextmanager

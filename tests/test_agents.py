@@ -51,6 +51,21 @@ def test_a_narrower_mask_is_obeyed(name):
     assert masks[np.arange(20), dino_envs.make_agent(name, DOMINANCE).act(t.observation, masks)].all()
 
 
+@pytest.mark.parametrize("name", ["greedy", "expert", "champion"])
+@pytest.mark.parametrize(
+    ("env_id", "options"), [(DOMINANCE, {}), (GIGANTOSAURUS, {"advanced": True, "die": (0, 3, 3, 3, 3, 3)})]
+)
+def test_an_agent_reads_the_table_from_the_observation(name, env_id, options):
+    fitted, default = (
+        dino_envs.make_agent(name, env_id, 0, players=4, **options),
+        dino_envs.make_agent(name, env_id, 0),
+    )
+    for t in random_steps(dino_envs.make_batch(env_id, 4, players=4, **options), 60):
+        assert np.array_equal(
+            default.act(t.observation, t.action_mask), fitted.act(t.observation, t.action_mask)
+        )
+
+
 @pytest.mark.parametrize(("actions", "size"), [(10, None), (25, 5), (144, 12)])
 def test_random_is_uniform_over_the_legal_actions(actions, size):
     game = dino_envs.game(DOMINANCE, size=size) if size else dino_envs.game(GIGANTOSAURUS)

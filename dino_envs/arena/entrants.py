@@ -61,9 +61,7 @@ def enter(agent: Any, game: Game, label: str | None = None) -> Entrant:
     if not isinstance(agent, str | os.PathLike):
         act_function(agent)
         own = getattr(agent, "game", None)
-        if isinstance(own, Game) and (own.id, own.observation_shape, own.players) != (
-            game.id, game.observation_shape, game.players,
-        ):  # fmt: skip
+        if isinstance(own, Game) and (own.id, own.observation_shape) != (game.id, game.observation_shape):
             raise UserError(f"{agent!r} was made for {own.id} with {own.options}, and does not fit this game")
         own_name = getattr(agent, "name", None)
         return Entrant(label or (own_name if isinstance(own_name, str) else type(agent).__name__), live=agent)

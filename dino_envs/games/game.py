@@ -95,7 +95,7 @@ class Game:
         self.compiled.sample(
             states, self.blank, observations, self.checked_seats(seat, len(states)), generators
         )
-        return states
+        return self.checked_states(states)
 
     def legal_actions(self, states: np.ndarray) -> np.ndarray:
         """Masks, which are all zero where the episode is over or waits for chance."""

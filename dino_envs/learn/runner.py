@@ -33,14 +33,14 @@ EVALUATIONS, LOG_ROWS = 10, 200  # in a run, unless the config says otherwise
 
 @contextlib.contextmanager
 def _deferred_interrupt() -> Iterator[threading.Event]:
-    """The first Ctrl-C or SIGTERM sets the event, so that the run can save. A second stops it at once."""
+    """The first Ctrl-C or SIGTERM sets the event, so that the run can save. A second Ctrl-C cannot wait."""
     asked = threading.Event()
     if threading.current_thread() is not threading.main_thread():
         yield asked
         return
 
     def handle(number: int, frame: object) -> None:
-        if asked.is_set():
+        if asked.is_set() and number == signal.SIGINT:
             raise KeyboardInterrupt
         asked.set()
 

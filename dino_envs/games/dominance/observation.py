@@ -96,6 +96,10 @@ def reveal(state: State, out: np.ndarray) -> None:
 
 @rule
 def restore(state: State, seat: int, observation: np.ndarray) -> None:
+    # The observation has the last word, so an agent that was made for another table still plays well.
+    for players in range(2, MAX_PLAYERS + 1):
+        if observation[TABLE_ROW, players - 2, STATUS]:
+            state.players = players
     for row in range(state.width):
         empty = (1 << int(state.width)) - 1
         for faction in range(FACTIONS):
@@ -114,7 +118,8 @@ def restore(state: State, seat: int, observation: np.ndarray) -> None:
         if observation[TILES_ROW, tiles, STATUS]:
             state.tiles_left = tiles + 1
     state.player = seat_of(state, state.faction)
-    state.games_left = min(max(observation[TABLE_ROW, LAST_COLUMN, STATUS], 0), state.games - 1)
+    state.games_left = observation[TABLE_ROW, LAST_COLUMN, STATUS] & 3
+    state.games = max(state.games, state.games_left + 1)
     for offset in range(state.players):
         state.points[(seat + offset) % state.players] = observation[POINTS_ROW, offset, STATUS]
     state.last_bit = NO_CELL

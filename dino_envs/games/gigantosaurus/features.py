@@ -38,7 +38,7 @@ def features(state: State, out: np.ndarray) -> None:
     _view(state, 0, state.giant, unseen, GIANT, out)
     _view(state, 1, state.spaces[1], unseen, RIVAL, out)
     tokens = max(count_bits(unseen), 1)
-    for seat in range(state.players):
+    for seat in range(2):  # the observer and the next seat
         for count in range(SPACES // 2):
             out[COUNTS + seat, count] = ONE * int(state.book_size - state.points[seat] > count)
             out[COUNTS + seat, SPACES // 2 + count] = ONE * int(unknown_items(state, seat) > count)

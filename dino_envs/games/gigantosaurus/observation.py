@@ -164,9 +164,23 @@ def _tokens_in(observation: np.ndarray, column: int, origin: int) -> int:
     return seen_from(ahead(HOME, -origin), tokens)
 
 
+@inline_rule
+def _restore_options(state: State, observation: np.ndarray) -> None:
+    """The observation has the last word, so an agent that was made for other options still plays well."""
+    state.players = 2 + max(_marked_row(observation, SEATS, SIZE_ROWS, 3), 0)
+    state.advanced = observation[ADVANCED_ROW, RULES] != 0
+    state.recall = observation[FORGETS_ROW, RULES] == 0
+    faces = 0
+    for footprints in range(4):
+        for _ in range(min(observation[DIE_ROWS + footprints, RULES], FACES - faces)):
+            state.die[faces] = footprints
+            faces += 1
+
+
 @rule
 def restore(state: State, seat: int, observation: np.ndarray) -> None:
     """Seat `s` gets book `s`. Unknown tokens belong to no set until `guess` deals them."""
+    _restore_options(state, observation)
     origin = ahead(HOME, -_marked_row(observation, HOME_COLUMN, 0, SPACES))
     state.giant = ahead(origin, _marked_row(observation, GIANT, 0, SPACES))
     state.bullies = _tokens_in(observation, BULLY, origin)
