@@ -32,13 +32,16 @@ def ladder(jobs: int) -> None:
     for env_id in EPISODES:
         against(env_id, "greedy", "random", jobs)
         against(env_id, "expert", "greedy", jobs)
-        against(env_id, "mcts:10000", "mcts:100", jobs, episodes=200 if env_id == DOMINANCE else 500)
+        against(env_id, "mcts:10000", "mcts:100", jobs, episodes=100 if env_id == DOMINANCE else 400)
 
 
 def champions(jobs: int) -> None:
     for env_id in EPISODES:
         for players in (2, 3, 4):
             against(env_id, "champion", "expert", jobs, players)
+
+
+def search(jobs: int) -> None:
     against(DOMINANCE, "champion:200", "mcts:10000", jobs)
 
 
@@ -46,7 +49,7 @@ def factions(jobs: int) -> None:
     """Who wins Dominance when the champion plays itself."""
     for players in (2, 3, 4):
         result = dino_envs.tournament(
-            DOMINANCE, ["champion"] * players, 1000 * players, SEED, players=players, jobs=jobs
+            DOMINANCE, ["champion"] * players, 600 * players, SEED, players=players, jobs=jobs
         )
         wins = np.sum([[tally["wins"] for tally in row.by_role.values()] for row in result.standings], axis=0)
         tied = np.mean([max(episode.shares) < 1 for episode in result.records])
@@ -70,7 +73,7 @@ def duplicate(jobs: int) -> None:
         print(f"| {env_id} | `{first}` and `{second}` | {gain:.2f}× |", flush=True)
 
 
-PARTS = {part.__name__: part for part in (ladder, champions, factions, duplicate)}
+PARTS = {part.__name__: part for part in (ladder, champions, search, factions, duplicate)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -1,4 +1,4 @@
-# The Dominance champion: dominance-alphazero, then PPO against tables of experts with 3 and 4 players.
+# The Dominance champion: dominance-alphazero, then PPO against the scripts with 3 and 4 players.
 env: dominance-v0
 algorithm: ppo
 start_from: dominance-alphazero
@@ -9,20 +9,20 @@ variants:
   - {options: {players: 4, opening: 3}, weight: 8}
   - {options: {players: 4, opening: 0}, weight: 1}
 options: {players: 4}  # for evaluation
-steps: 1.6e6
+steps: 1e6
 num_envs: 512
 threads: 1
 learning_rate: [7e-4, 4e-4, 0]
 network: {kind: conv, width: 32, depth: 2}
 ppo:
-  opponents: expert
+  opponents: {expert: 3, greedy: 2}  # against experts alone it forgets how to punish mistakes
   rollout_steps: 48
   batch_size: 256
   epochs: 2
   gae_lambda: 0.85
   entropy: [0.02, 0.01]
 evaluation:
-  opponents: [expert]
-  every: 160_000
-  episodes: 200
-  final_episodes: 400
+  opponents: [greedy, expert]
+  every: 100_000
+  episodes: 100
+  final_episodes: 200

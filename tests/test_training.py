@@ -272,7 +272,10 @@ def test_a_config_can_be_the_first_stage_of_another():
 
 
 def test_each_variant_can_have_its_own_opponents():
-    ppo = trainer(variants=[{"opponents": "self"}, {"options": {"players": 4}}], ppo={"opponents": "random"})
+    ppo = trainer(
+        variants=[{"opponents": "self"}, {"options": {"players": 4, "match": False}}],
+        ppo={"opponents": "random"},
+    )
     seats = ppo.collector.collect(shaping=0).seats
     assert list(ppo.collector.scores) == ["random"]
     assert np.bincount(seats // 4)[:8].tolist() == [64] * 8 and np.bincount(seats // 4)[8:].max() < 40

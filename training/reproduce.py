@@ -43,7 +43,7 @@ def entries(track: str, runs: Path) -> list[dict]:
     found: list[dict] = [{"agent": name} for name in ("random", "greedy", "expert", "mcts:100")]
     found += [{"agent": "mcts:10000", "episodes": 60}, {"agent": "champion"}]
     if track == "dominance-2p-v0":
-        found += [{"agent": "champion:200", "episodes": 120}]
+        found += [{"agent": "champion:200", "episodes": 60}]
         seeds = sorted((runs / "dominance-selfplay").glob("seed-*"))
         found += [
             {"agent": seed, "name": f"ppo-selfplay-{seed.name}", "method": "ppo-selfplay"} for seed in seeds
