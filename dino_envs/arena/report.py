@@ -65,6 +65,8 @@ def _notes(result: Result) -> list[str]:
     has_seeds = {row.name for row in result.standings if row.seeds > 1}
     notes = []
     for pair in result.comparisons:
+        if result.kind == "evaluation" and result.agent not in (pair.first, pair.second):
+            continue  # a track's opponents never meet
         gap = with_interval(pair.difference, pair.low, pair.high)
         if not pair.told_apart:
             notes.append(f"{pair.first} and {pair.second} cannot be told apart: the gap is {gap}.")
