@@ -26,7 +26,13 @@ _COMMON_FIELDS = [
 
 def state_dtype(*fields: tuple[Any, ...]) -> np.dtype:
     """The record of a game: the fields that all games have, then its own."""
-    return np.dtype((np.record, np.dtype([*_COMMON_FIELDS, *fields], align=True)))
+    aligned = np.dtype([*_COMMON_FIELDS, *fields], align=True)
+    # NumPy leaves padding undefined when it copies. As fields, the gaps keep equal states equal in bytes.
+    gapless = [
+        (name, kind, *shape) if name else (f"padding_{index}", np.uint8, np.dtype(kind).itemsize)
+        for index, (name, kind, *shape) in enumerate(aligned.descr)
+    ]
+    return np.dtype((np.record, np.dtype(gapless, align=True)))
 
 
 class Options(Schema):

@@ -138,7 +138,9 @@ def load_policy(path: Path, game: Game) -> Policy:
         raise UserError(f"{path} is a policy for {header.env}, and does not fit {game.id}")
     if header.observation_shape != game.observation_shape:
         changes = ", ".join(
-            f"{key}={value}" for key, value in header.options.items() if game.options.get(key) != value
+            f"{key}={value}"
+            for key, value in header.options.items()
+            if Game(game.id, **game.options | {key: value}).observation_shape != game.observation_shape
         )
         raise UserError(
             f"{path} does not fit these options: it reads observations of shape {header.observation_shape}, "
