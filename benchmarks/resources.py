@@ -34,6 +34,7 @@ batch = dino_envs.make_batch(env_id, size)
 t = play(batch, batch.reset(0), 30 * size)
 traced_peak = tracemalloc.get_traced_memory()[1]
 del t
+time.sleep(0.1)  # until the helper threads have let go of the last outputs
 state = tracemalloc.get_traced_memory()[0]
 tracemalloc.stop()
 t = play(batch, batch.current(), 2_000_000)
