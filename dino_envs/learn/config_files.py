@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dino_envs.agents.names import parse_name
+from dino_envs.arena.tournament import rated_game
 from dino_envs.errors import UserError, brief, suggestion
 from dino_envs.games.game import Game
 from dino_envs.games.registry import find_spec
@@ -137,7 +138,7 @@ def training_games(config: Config) -> list[Game]:
 
 
 def evaluation_game(config: Config) -> Game:
-    return Game(config.env, **{**find_spec(config.env).tournament_options, **config.options})
+    return rated_game(config.env, config.options)
 
 
 def config_text(config: Config) -> str:
