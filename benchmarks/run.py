@@ -15,7 +15,7 @@ from typing import Any
 import resources
 import workloads
 
-from dino_envs.threads import available_cores
+from dino_envs.common.threads import available_cores
 
 GAMES = ("dominance-v0", "gigantosaurus-v0")
 SIZES = (1, 16, 64, 256, 1024, 4096)

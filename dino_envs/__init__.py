@@ -4,20 +4,20 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from dino_envs import registration as _registration  # noqa: F401
-from dino_envs.errors import UserError
-from dino_envs.games.registry import game_ids, register_game
+from dino_envs.common.errors import UserError
+from dino_envs.engine.registry import game_ids, register_game
 from dino_envs.version import __version__
 
 if TYPE_CHECKING:
     from dino_envs.agents.base import Agent, Context, Contexts, Memory
     from dino_envs.arena.dataset import export_games
     from dino_envs.arena.entrants import Method
-    from dino_envs.arena.evaluation import evaluate
     from dino_envs.arena.tournament import tournament
-    from dino_envs.arena.verification import verify
+    from dino_envs.engine.chance import below
+    from dino_envs.engine.contract import TERMINATED, GameSpec, Layout, Options, state_dtype
     from dino_envs.envs.returns import seat_advantages
-    from dino_envs.games.chance import below
-    from dino_envs.games.contract import TERMINATED, GameSpec, Layout, Options, state_dtype
+    from dino_envs.leaderboard.evaluation import evaluate
+    from dino_envs.leaderboard.verification import verify
     from dino_envs.makers import game, make, make_agent, make_batch, make_vec_env, train
 
 # Imported on first use, so that the command line's help does not wait for Numba.
@@ -25,12 +25,12 @@ _LAZY = {
     "agents.base": ("Agent", "Context", "Contexts", "Memory"),
     "arena.dataset": ("export_games",),
     "arena.entrants": ("Method",),
-    "arena.evaluation": ("evaluate",),
+    "leaderboard.evaluation": ("evaluate",),
     "arena.tournament": ("tournament",),
-    "arena.verification": ("verify",),
+    "leaderboard.verification": ("verify",),
     "envs.returns": ("seat_advantages",),
-    "games.chance": ("below",),
-    "games.contract": ("TERMINATED", "GameSpec", "Layout", "Options", "state_dtype"),
+    "engine.chance": ("below",),
+    "engine.contract": ("TERMINATED", "GameSpec", "Layout", "Options", "state_dtype"),
     "makers": ("game", "make", "make_agent", "make_batch", "make_vec_env", "train"),
 }
 

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from dino_envs.common.errors import require_extra
+from dino_envs.engine.game import Game
 from dino_envs.envs.aec import DinoEnv
 from dino_envs.envs.batch import Batch
-from dino_envs.errors import require_extra
-from dino_envs.games.game import Game
 
 if TYPE_CHECKING:
     from dino_envs.agents.base import Agent
@@ -68,6 +68,6 @@ def train(
     config: str | os.PathLike[str], out: str | os.PathLike[str] | None = None, **arguments: Any
 ) -> Path:
     """What `dino-envs train` does. Returns the run folder, which is also an agent's name."""
-    from dino_envs.learn.launch import launch
+    from dino_envs.runs.launch import launch
 
     return launch(config, out, **arguments)

@@ -3,7 +3,7 @@
 import gymnasium
 import pettingzoo
 
-from dino_envs.games.registry import for_each_game
+from dino_envs.engine.registry import for_each_game
 
 
 def _register(env_id: str) -> None:

@@ -10,11 +10,11 @@ import pytest
 from support import DOMINANCE, GAMES, ROOT, cli
 
 import dino_envs
-from dino_envs.arena.tracks import TRACKS
-from dino_envs.learn.config import Config
-from dino_envs.learn.config_files import checked_config, shipped_configs
-from dino_envs.schema import Schema
-from dino_envs.yaml_input import parse_yaml
+from dino_envs.common.schema import Schema
+from dino_envs.common.yaml_input import parse_yaml
+from dino_envs.leaderboard.tracks import TRACKS
+from dino_envs.runs.config import Config
+from dino_envs.runs.config_files import checked_config, shipped_configs
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)

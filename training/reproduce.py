@@ -8,13 +8,13 @@ from pathlib import Path
 
 import dino_envs
 from dino_envs.agents.names import CHAMPIONS, POLICY_FILE
-from dino_envs.arena.leaderboard import build_leaderboard
-from dino_envs.arena.pages import write_pages
-from dino_envs.arena.tracks import TRACKS
-from dino_envs.files import write_file
-from dino_envs.learn.curves import plot_curves
-from dino_envs.learn.exploit import exploit
-from dino_envs.learn.metrics import read_metrics
+from dino_envs.common.files import write_file
+from dino_envs.leaderboard.pages import write_pages
+from dino_envs.leaderboard.ranking import build_leaderboard
+from dino_envs.leaderboard.tracks import TRACKS
+from dino_envs.runs.curves import plot_curves
+from dino_envs.runs.exploit import exploit
+from dino_envs.runs.metrics import read_metrics
 
 GAMES = {"dominance": "dominance-v0", "gigantosaurus": "gigantosaurus-v0"}
 MEMORY_RUNS = ["gigantosaurus-memory", "gigantosaurus-no-memory", "gigantosaurus-recall"]

@@ -1,1 +1,1 @@
-"""Baselines, tree search, and agents by name. Agents see only what a player sees."""
+"""Agents by name, the baselines, and the lineup that asks them for moves."""

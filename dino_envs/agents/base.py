@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from dino_envs.errors import UserError, brief
-from dino_envs.games.chance import AGENT_STREAM, mix_arrays, seed_key
-from dino_envs.games.game import Game, integers
+from dino_envs.common.errors import UserError, brief
+from dino_envs.engine.chance import AGENT_STREAM, mix_arrays, seed_key
+from dino_envs.engine.game import Game, integers
 
 
 class Context(NamedTuple):

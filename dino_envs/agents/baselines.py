@@ -6,12 +6,12 @@ from collections.abc import Callable
 import numpy as np
 
 from dino_envs.agents.base import BuiltInAgent, Context, Memory
-from dino_envs.errors import UserError
-from dino_envs.games.arrays import random_action
-from dino_envs.games.chance import mix
-from dino_envs.games.compiling import kernel
-from dino_envs.games.contract import RUNNING, GameSpec
-from dino_envs.games.game import Game
+from dino_envs.common.errors import UserError
+from dino_envs.engine.chance import mix
+from dino_envs.engine.contract import RUNNING, GameSpec
+from dino_envs.engine.game import Game
+from dino_envs.engine.jit.arrays import random_action
+from dino_envs.engine.jit.compiling import kernel
 
 
 def _choose_at_random(masks: np.ndarray, keys: np.ndarray, actions: np.ndarray) -> None:

@@ -14,14 +14,14 @@ from typing import NamedTuple
 import numpy as np
 
 from dino_envs.agents.base import BuiltInAgent, Context
-from dino_envs.errors import whole_number
-from dino_envs.games.arrays import clear, random_action
-from dino_envs.games.chance import below, mix
-from dino_envs.games.compiling import inline_rule, kernel, rule
-from dino_envs.games.contract import MAX_PLAYERS, RUNNING, GameSpec, State
-from dino_envs.games.engine import engine, win_share
-from dino_envs.games.game import Game
-from dino_envs.threads import thread_count, with_helpers
+from dino_envs.common.errors import whole_number
+from dino_envs.common.threads import thread_count, with_helpers
+from dino_envs.engine.chance import below, mix
+from dino_envs.engine.contract import MAX_PLAYERS, RUNNING, GameSpec, State
+from dino_envs.engine.game import Game
+from dino_envs.engine.jit.arrays import clear, random_action
+from dino_envs.engine.jit.compiling import inline_rule, kernel, rule
+from dino_envs.engine.rules import engine, win_share
 
 MAX_SIMULATIONS = 1_000_000
 SIMULATIONS_A_CALL = 10_000

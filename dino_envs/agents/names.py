@@ -14,15 +14,15 @@ from typing import Any
 from dino_envs.agents.base import act_function
 from dino_envs.agents.baselines import RandomAgent, ScriptedAgent
 from dino_envs.agents.mcts import MAX_SIMULATIONS, MctsAgent
-from dino_envs.errors import UserError, brief, require_extra, suggestion, whole_number
-from dino_envs.games.game import Game
+from dino_envs.common.errors import UserError, brief, require_extra, suggestion, whole_number
+from dino_envs.engine.game import Game
 
 BASELINES = ("random", "greedy", "expert", "mcts")
 BUILT_IN = (*BASELINES, "champion")
 POLICY_FILE = "policy.safetensors"
 CHAMPIONS = Path(__file__).parent / "champions"
 # Named, not imported, so that nothing imports torch until a saved policy is asked for.
-POLICY_LOADER = "dino_envs.learn.policy_agent"
+POLICY_LOADER = "dino_envs.agents.policy"
 _SETTINGS = {"mcts": ("threads",), "policy": ("temperature", "device"), "champion": ("temperature", "device")}
 
 

@@ -1,1 +1,1 @@
-"""Matches, ratings, tracks and the leaderboard."""
+"""Tournaments, ratings and records of episodes."""

@@ -11,10 +11,10 @@ from dino_envs.arena.entrants import enter
 from dino_envs.arena.episodes import Episode
 from dino_envs.arena.shards import Logistics, played_in_shards
 from dino_envs.arena.tournament import MAX_EPISODES, rated_game
+from dino_envs.common.errors import UserError, brief, whole_number
+from dino_envs.common.files import PathLike, atomic_file, check_writable, stamped
+from dino_envs.engine.game import Game
 from dino_envs.envs.batch import Batch
-from dino_envs.errors import UserError, brief, whole_number
-from dino_envs.files import PathLike, atomic_file, check_writable, stamped
-from dino_envs.games.game import Game
 
 MAX_BYTES = 8 * 2**30
 _EPISODES_AT_ONCE = 1024

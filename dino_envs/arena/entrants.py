@@ -9,9 +9,9 @@ from typing import Any
 
 from dino_envs.agents.base import Contexts, act_function
 from dino_envs.agents.names import AgentName, build_agent, parse_name
+from dino_envs.common.errors import UserError, brief
+from dino_envs.engine.game import Game
 from dino_envs.envs.batch import Batch
-from dino_envs.errors import UserError, brief
-from dino_envs.games.game import Game
 
 
 @dataclass(frozen=True)

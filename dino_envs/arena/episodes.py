@@ -9,10 +9,10 @@ import numpy as np
 
 from dino_envs.agents.base import Contexts
 from dino_envs.arena.referee import ILLEGAL, Fault, Referee
+from dino_envs.engine.chance import mix_arrays
+from dino_envs.engine.contract import TRUNCATED
+from dino_envs.engine.game import Game
 from dino_envs.envs.batch import Batch
-from dino_envs.games.chance import mix_arrays
-from dino_envs.games.contract import TRUNCATED
-from dino_envs.games.game import Game
 
 
 @dataclass

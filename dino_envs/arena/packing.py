@@ -8,8 +8,8 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from dino_envs.arena.episodes import Episode
-from dino_envs.errors import UserError
-from dino_envs.schema import Schema, parse
+from dino_envs.common.errors import UserError
+from dino_envs.common.schema import Schema, parse
 
 MAX_UNPACKED_BYTES = 2**29
 _Index = Annotated[int, Field(ge=0, lt=2**31, strict=True)]

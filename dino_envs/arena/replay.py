@@ -7,11 +7,11 @@ import numpy as np
 from pydantic import Field
 
 from dino_envs.arena.packing import unpack
+from dino_envs.common.errors import UserError, brief, whole_number
+from dino_envs.common.files import PathLike, read_json, stamped, write_file
+from dino_envs.common.schema import Schema, Whole, parse
+from dino_envs.engine.game import Game
 from dino_envs.envs.batch import Batch
-from dino_envs.errors import UserError, brief, whole_number
-from dino_envs.files import PathLike, read_json, stamped, write_file
-from dino_envs.games.game import Game
-from dino_envs.schema import Schema, Whole, parse
 
 
 class Replay(Schema):

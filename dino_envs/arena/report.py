@@ -3,7 +3,7 @@
 from typing import Any
 
 from dino_envs.arena.result import Result
-from dino_envs.terminal import print_table, printable, say
+from dino_envs.common.terminal import print_table, printable, say
 
 
 def with_interval(value: float, low: float, high: float, digits: int = 0) -> str:

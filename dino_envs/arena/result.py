@@ -6,8 +6,8 @@ from typing import Any
 
 from dino_envs.arena.episodes import Episode
 from dino_envs.arena.replay import Replay
-from dino_envs.errors import UserError, brief, whole_number
-from dino_envs.files import PathLike, write_json
+from dino_envs.common.errors import UserError, brief, whole_number
+from dino_envs.common.files import PathLike, write_json
 
 
 @dataclass(repr=False)

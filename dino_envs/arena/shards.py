@@ -12,12 +12,12 @@ import numpy as np
 
 from dino_envs.arena.entrants import Entrant
 from dino_envs.arena.episodes import Episode, Fixtures, Played, play_episodes
-from dino_envs.errors import UserError, brief, whole_number
-from dino_envs.files import PathLike, read_json, stamped, write_file
-from dino_envs.games.game import Game
-from dino_envs.terminal import progress_bar, say
+from dino_envs.common.errors import UserError, brief, whole_number
+from dino_envs.common.files import PathLike, read_json, stamped, write_file
+from dino_envs.common.terminal import progress_bar, say
+from dino_envs.common.workers import run_tasks
+from dino_envs.engine.game import Game
 from dino_envs.version import __version__
-from dino_envs.workers import run_tasks
 
 # A network's logits differ in their last bits between batch sizes, so this never follows the workers.
 SHARD_EPISODES = 120

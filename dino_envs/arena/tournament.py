@@ -10,10 +10,10 @@ from dino_envs.arena.packing import pack
 from dino_envs.arena.result import Result
 from dino_envs.arena.shards import DEFAULT_TIMEOUT, Logistics, played_in_shards
 from dino_envs.arena.standings import ANCHOR, anchor_of, summarise
-from dino_envs.errors import UserError, whole_number
-from dino_envs.files import PathLike, check_writable, stamped
-from dino_envs.games.game import Game
-from dino_envs.games.registry import find_spec
+from dino_envs.common.errors import UserError, whole_number
+from dino_envs.common.files import PathLike, check_writable, stamped
+from dino_envs.engine.game import Game
+from dino_envs.engine.registry import find_spec
 
 MAX_EPISODES = 5_000_000  # in all: each keeps its record in memory
 

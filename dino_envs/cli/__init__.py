@@ -10,8 +10,8 @@ import typer
 
 from dino_envs.cli import learning, listing, rating, watching
 from dino_envs.cli.arguments import with_ray_address
-from dino_envs.errors import UserError
-from dino_envs.terminal import say
+from dino_envs.common.errors import UserError
+from dino_envs.common.terminal import say
 from dino_envs.version import __version__
 
 app = typer.Typer(

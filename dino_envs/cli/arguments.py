@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from dino_envs.errors import UserError
+from dino_envs.common.errors import UserError
 
 
 def count(text: Any) -> int:
@@ -60,14 +60,14 @@ def with_ray_address(arguments: list[str]) -> list[str]:
 
 
 def game_options(assignments: list[str] | None) -> dict[str, Any]:
-    from dino_envs.yaml_input import parse_assignments
+    from dino_envs.common.yaml_input import parse_assignments
 
     return parse_assignments(assignments, "--option")
 
 
 def journal_for(out: Path | None) -> Path | None:
     """Beside the output, or else in the user's cache. Where neither is writable, nothing resumes."""
-    from dino_envs.files import check_writable
+    from dino_envs.common.files import check_writable
 
     if out is not None:
         return out.absolute().parent / f"{out.name}.partial"

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from dino_envs.cli.arguments import Jobs, Options, Ray, Resume, RunOut, Settings, count_option, game_options
-from dino_envs.terminal import printable, say
+from dino_envs.common.terminal import printable, say
 
 Steps = Annotated[int | None, count_option("Steps to train for.")]
 TrainingSeed = Annotated[int | None, count_option("The training seed.", "S")]
@@ -25,8 +25,8 @@ def train(
     ] = False,
 ) -> None:
     """Train a policy from a config, then rank it against the baselines."""
-    from dino_envs.learn.launch import launch
-    from dino_envs.yaml_input import parse_assignments
+    from dino_envs.common.yaml_input import parse_assignments
+    from dino_envs.runs.launch import launch
 
     overrides = parse_assignments(settings, "--set")
     launch(
@@ -57,8 +57,8 @@ def exploit(
 ) -> None:
     """Train a best response to a frozen agent, and report its score."""
     from dino_envs.arena.report import print_standings, with_interval
-    from dino_envs.learn.exploit import exploit as find_best_response
-    from dino_envs.yaml_input import parse_assignments
+    from dino_envs.common.yaml_input import parse_assignments
+    from dino_envs.runs.exploit import exploit as find_best_response
 
     overrides = parse_assignments(settings, "--set")
     overrides |= {key: value for key, value in (("steps", steps), ("seed", seed)) if value is not None}

@@ -1,6 +1,6 @@
 """The command that lists what there is."""
 
-from dino_envs.terminal import print_table
+from dino_envs.common.terminal import print_table
 
 _AGENTS = [
     ("random", "any legal action"),
@@ -20,10 +20,10 @@ def _assignments(options: dict[str, object]) -> str:
 
 def list_everything() -> None:
     """List the environments, agents, configs and tracks."""
-    from dino_envs.arena.tracks import TRACKS
-    from dino_envs.games.game import Game
-    from dino_envs.games.registry import game_ids
-    from dino_envs.learn.config_files import shipped_configs
+    from dino_envs.engine.game import Game
+    from dino_envs.engine.registry import game_ids
+    from dino_envs.leaderboard.tracks import TRACKS
+    from dino_envs.runs.config_files import shipped_configs
 
     games = [(env_id, _assignments(Game(env_id).options)) for env_id in game_ids()]
     configs = [

@@ -16,8 +16,8 @@ from dino_envs.cli.arguments import (
     game_options,
     journal_for,
 )
-from dino_envs.errors import UserError
-from dino_envs.terminal import printable, say
+from dino_envs.common.errors import UserError
+from dino_envs.common.terminal import printable, say
 
 Agents = Annotated[
     list[str] | None, typer.Argument(metavar="AGENT...", help="Names, run folders or policies.")
@@ -78,7 +78,8 @@ def evaluate(
     details: Details = False,
 ) -> None:
     """Play an agent on a leaderboard track, or verify a result."""
-    from dino_envs.arena import evaluation, report, verification
+    from dino_envs.arena import report
+    from dino_envs.leaderboard import evaluation, verification
 
     if verify is not None and agent is None and track is None:
         found = verification.verify(verify, progress=True)
@@ -115,9 +116,9 @@ def leaderboard(
     ),
 ) -> None:
     """Build the leaderboard, as Markdown and HTML, from result files."""
-    from dino_envs.arena.evaluation import RESULTS
-    from dino_envs.arena.leaderboard import build_leaderboard
-    from dino_envs.arena.pages import write_pages
+    from dino_envs.leaderboard.evaluation import RESULTS
+    from dino_envs.leaderboard.pages import write_pages
+    from dino_envs.leaderboard.ranking import build_leaderboard
 
     built = build_leaderboard(results or [RESULTS])
     for reason in built.left_out:

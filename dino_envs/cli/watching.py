@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from dino_envs.cli.arguments import Env, InWindow, Options, count_option, game_options
-from dino_envs.terminal import printable, say
+from dino_envs.common.terminal import printable, say
 
 
 def play(
@@ -24,7 +24,7 @@ def play(
     window: InWindow = None,
 ) -> None:
     """Play against agents, with the mouse or in the terminal."""
-    from dino_envs.games.game import Game
+    from dino_envs.engine.game import Game
     from dino_envs.watch.play import play as sit_down
 
     seats = {"players": len(against) + 1} if against and len(against) > 1 else {}

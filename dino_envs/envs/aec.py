@@ -8,14 +8,14 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import AECEnv
 
+from dino_envs.common.errors import UserError, brief, one_of
+from dino_envs.engine.chance import seed_key
+from dino_envs.engine.contract import TERMINATED
+from dino_envs.engine.game import Game
+from dino_envs.envs.batch_state import Tables
 from dino_envs.envs.kernels import EPISODE, env_kernels
 from dino_envs.envs.rendering import Renderer, render_metadata
 from dino_envs.envs.spaces import ILLEGAL_MODES, action_space, box, checked_action, masked_observation_space
-from dino_envs.envs.tables import Tables
-from dino_envs.errors import UserError, brief, one_of
-from dino_envs.games.chance import seed_key
-from dino_envs.games.contract import TERMINATED
-from dino_envs.games.game import Game
 
 _SET_BY_RESET = {"agents", "agent_selection", "rewards", "terminations", "truncations", "infos", "tables"}
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from dino_envs.common.errors import UserError, brief, one_of, whole_number
+from dino_envs.common.threads import thread_count, with_helpers
+from dino_envs.engine.chance import seed_key
+from dino_envs.engine.game import MAX_GAMES, WHY_MAX_GAMES, Game, integers
+from dino_envs.envs.batch_state import Tables
 from dino_envs.envs.kernels import ALL_LEGAL, BAD_ROWS, COUNTERS, EPISODE, env_kernels, first_illegal
 from dino_envs.envs.spaces import ILLEGAL_MODES, action_space, observation_space
-from dino_envs.envs.tables import Tables
-from dino_envs.errors import UserError, brief, one_of, whole_number
-from dino_envs.games.chance import seed_key
-from dino_envs.games.game import MAX_GAMES, WHY_MAX_GAMES, Game, integers
-from dino_envs.threads import thread_count, with_helpers
 
 ROWS_WORTH_A_THREAD = 1024
 

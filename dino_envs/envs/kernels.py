@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dino_envs.games.arrays import BLOCK, clear, fetch_and_add, packed
-from dino_envs.games.bits import wide
-from dino_envs.games.chance import DEAL_STREAM, DICE_STREAM, mix, scale
-from dino_envs.games.compiling import inline_rule, kernel, rule
-from dino_envs.games.contract import RUNNING, TERMINATED, TRUNCATED, GameSpec, State
-from dino_envs.games.engine import engine
+from dino_envs.engine.chance import DEAL_STREAM, DICE_STREAM, mix, scale
+from dino_envs.engine.contract import RUNNING, TERMINATED, TRUNCATED, GameSpec, State
+from dino_envs.engine.jit.arrays import BLOCK, clear, fetch_and_add, packed
+from dino_envs.engine.jit.bits import wide
+from dino_envs.engine.jit.compiling import inline_rule, kernel, rule
+from dino_envs.engine.rules import engine
 
 # Columns of `luck`, the int64 row that lives beside each state, out of reach of any search.
 EPISODE, GENERATOR, DRAWS, SCRIPTED = range(4)

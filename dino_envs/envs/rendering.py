@@ -6,13 +6,13 @@ import sys
 import warnings
 from typing import TYPE_CHECKING, Any
 
-from dino_envs.errors import UserError, one_of, require_extra
-from dino_envs.games.contract import State
-from dino_envs.games.game import Game
+from dino_envs.common.errors import UserError, one_of, require_extra
+from dino_envs.engine.contract import State
+from dino_envs.engine.game import Game
 
 if TYPE_CHECKING:
-    from dino_envs.envs.window import Window
-    from dino_envs.games.canvas import Canvas
+    from dino_envs.render.canvas import Canvas
+    from dino_envs.render.window import Window
 
 RENDER_MODES = ("human", "rgb_array", "ansi")
 FPS = 4
@@ -61,7 +61,7 @@ class Renderer:
         if self.mode == "rgb_array":
             return pixels
         if self._window is None:
-            from dino_envs.envs.window import Window
+            from dino_envs.render.window import Window
 
             self._window = Window(self.game.id)
         self._window.show(pixels)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dino_envs.errors import UserError
+from dino_envs.common.errors import UserError
 
 
 class Credit(NamedTuple):

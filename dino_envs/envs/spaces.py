@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from dino_envs.errors import UserError, brief
-from dino_envs.games.game import Game
+from dino_envs.common.errors import UserError, brief
+from dino_envs.engine.game import Game
 
 ILLEGAL_MODES = ("raise", "forfeit")
 

@@ -1,1 +1,1 @@
-"""The contract that a game fulfils, and the games. Nothing here imports an RL library."""
+"""The built-in games, one folder each."""

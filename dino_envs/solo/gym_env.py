@@ -6,10 +6,10 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from dino_envs.common.errors import UserError
 from dino_envs.envs.rendering import Renderer, render_metadata
 from dino_envs.envs.spaces import action_space, checked_action
-from dino_envs.errors import UserError
-from dino_envs.solo.table import SoloTable
+from dino_envs.solo.batch import SoloTable
 from dino_envs.solo.view import ObservationFormat
 
 

@@ -9,7 +9,7 @@ from gymnasium.vector.utils import batch_space
 
 from dino_envs.envs.rendering import Renderer, render_metadata
 from dino_envs.envs.spaces import action_space
-from dino_envs.solo.table import SoloTable
+from dino_envs.solo.batch import SoloTable
 from dino_envs.solo.view import ObservationFormat
 
 

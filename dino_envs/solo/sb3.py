@@ -7,10 +7,10 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
+from dino_envs.common.errors import UserError
 from dino_envs.envs.rendering import Renderer, render_metadata
 from dino_envs.envs.spaces import action_space, observation_space
-from dino_envs.errors import UserError
-from dino_envs.solo.table import SoloTable
+from dino_envs.solo.batch import SoloTable
 
 
 class SoloVecEnv(VecEnv):

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from dino_envs.common.errors import UserError, brief
+from dino_envs.engine.game import Game
 from dino_envs.envs.spaces import mask_space, observation_space
-from dino_envs.errors import UserError, brief
-from dino_envs.games.game import Game
 
 
 class ObservationFormat:

@@ -10,11 +10,11 @@ from dino_envs.agents.base import Contexts
 from dino_envs.agents.names import build_agent
 from dino_envs.arena.referee import ILLEGAL, Fault, Referee
 from dino_envs.arena.replay import Replay
+from dino_envs.common.errors import UserError, whole_number
+from dino_envs.common.files import PathLike, check_writable
+from dino_envs.common.terminal import printable, say
+from dino_envs.engine.game import Game
 from dino_envs.envs.batch import Batch
-from dino_envs.errors import UserError, whole_number
-from dino_envs.files import PathLike, check_writable
-from dino_envs.games.game import Game
-from dino_envs.terminal import printable, say
 from dino_envs.watch.screens import Quit, open_screen
 
 PERSON = "you"

@@ -5,9 +5,9 @@ import contextlib
 import numpy as np
 
 from dino_envs.arena.replay import Replay
+from dino_envs.common.errors import UserError
+from dino_envs.common.files import PathLike, atomic_file, check_writable
 from dino_envs.envs.rendering import draw, require_picture
-from dino_envs.errors import UserError
-from dino_envs.files import PathLike, atomic_file, check_writable
 from dino_envs.watch.screens import Quit, open_screen
 
 MAX_FRAMES = 2000

@@ -5,11 +5,11 @@ import textwrap
 from collections.abc import Mapping
 from typing import Protocol
 
+from dino_envs.common.errors import UserError
+from dino_envs.common.terminal import printable, say
+from dino_envs.engine.contract import State
+from dino_envs.engine.game import Game
 from dino_envs.envs.rendering import has_display, require_picture
-from dino_envs.errors import UserError
-from dino_envs.games.contract import State
-from dino_envs.games.game import Game
-from dino_envs.terminal import printable, say
 
 BACK, ONWARD = -1, 1
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
+from dino_envs.common.terminal import printable
+from dino_envs.engine.contract import State
+from dino_envs.engine.game import Game
 from dino_envs.envs.rendering import draw
-from dino_envs.envs.window import CLOSED, Event, Window
-from dino_envs.games.canvas import CARD, FAINT, INK, Box, Canvas
-from dino_envs.games.contract import State
-from dino_envs.games.game import Game
-from dino_envs.terminal import printable
+from dino_envs.render.canvas import CARD, FAINT, INK, Box, Canvas
+from dino_envs.render.window import CLOSED, Event, Window
 from dino_envs.watch.screens import BACK, ONWARD, Quit
 
 STRIP = 96

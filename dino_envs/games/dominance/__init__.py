@@ -1,6 +1,6 @@
 """Dominance: four factions build lines and eat each other."""
 
-from dino_envs.games.contract import GameSpec
+from dino_envs.engine.contract import GameSpec
 from dino_envs.games.dominance import expert, features, greedy, observation, options, playout, rules, text
 
 SPEC = GameSpec(

@@ -13,10 +13,10 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, overload, register_model
 
-from dino_envs.games.arrays import write_eight
-from dino_envs.games.bits import count_bits, lowest_bit, nth_bit, wide
-from dino_envs.games.chance import below
-from dino_envs.games.compiling import compiled_as, inline_rule, rule
+from dino_envs.engine.chance import below
+from dino_envs.engine.jit.arrays import write_eight
+from dino_envs.engine.jit.bits import count_bits, lowest_bit, nth_bit, wide
+from dino_envs.engine.jit.compiling import compiled_as, inline_rule, rule
 
 Cells = int
 ROW = 16

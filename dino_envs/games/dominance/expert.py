@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from dino_envs.games.bits import wide
-from dino_envs.games.chance import below
-from dino_envs.games.compiling import rule
-from dino_envs.games.contract import State
+from dino_envs.engine.chance import below
+from dino_envs.engine.contract import State
+from dino_envs.engine.jit.bits import wide
+from dino_envs.engine.jit.compiling import rule
 from dino_envs.games.dominance.cells import Cells, action_of, count, first, nothing, pick, single
 from dino_envs.games.dominance.lines import count_lines, lines, winning_cells
 from dino_envs.games.dominance.rules import (

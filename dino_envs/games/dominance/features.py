@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from dino_envs.games.bits import lowest_bit, wide
-from dino_envs.games.compiling import inline_rule, rule
-from dino_envs.games.contract import RUNNING, State
+from dino_envs.engine.contract import RUNNING, State
+from dino_envs.engine.jit.bits import lowest_bit, wide
+from dino_envs.engine.jit.compiling import inline_rule, rule
 from dino_envs.games.dominance.cells import DIRECTIONS, WORDS, Cells, around, count, first, single, word
 from dino_envs.games.dominance.lines import direct_wins, starts_lacking
 from dino_envs.games.dominance.rules import (

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from dino_envs.games.bits import wide
-from dino_envs.games.compiling import rule
-from dino_envs.games.contract import State
+from dino_envs.engine.contract import State
+from dino_envs.engine.jit.bits import wide
+from dino_envs.engine.jit.compiling import rule
 from dino_envs.games.dominance.cells import action_of, nothing, pick
 from dino_envs.games.dominance.lines import best_lines, prefer, winning_cells
 from dino_envs.games.dominance.rules import (

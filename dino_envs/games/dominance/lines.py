@@ -1,6 +1,6 @@
 """Lines that a faction could still complete: the vocabulary of the strategies."""
 
-from dino_envs.games.compiling import inline_rule, rule
+from dino_envs.engine.jit.compiling import inline_rule, rule
 from dino_envs.games.dominance.cells import (
     ACROSS,
     DIRECTIONS,

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from dino_envs.games.arrays import write_sixteen
-from dino_envs.games.bits import wide
-from dino_envs.games.compiling import inline_rule, rule
-from dino_envs.games.contract import MAX_PLAYERS, RUNNING, State, Symmetries
+from dino_envs.engine.contract import MAX_PLAYERS, RUNNING, State, Symmetries
+from dino_envs.engine.jit.arrays import write_sixteen
+from dino_envs.engine.jit.bits import wide
+from dino_envs.engine.jit.compiling import inline_rule, rule
 from dino_envs.games.dominance.cells import load, nothing, pick
 from dino_envs.games.dominance.rules import (
     EMPTY,

@@ -4,11 +4,11 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from dino_envs.errors import UserError
-from dino_envs.games.contract import Layout, Options, State
+from dino_envs.common.errors import UserError
+from dino_envs.common.schema import Flag, Schema, Whole, parse
+from dino_envs.engine.contract import Layout, Options, State
 from dino_envs.games.dominance import features, observation, rules
 from dino_envs.games.dominance.cells import bit_of, single
-from dino_envs.schema import Flag, Schema, Whole, parse
 
 
 class DominanceOptions(Options):

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from dino_envs.games.canvas import CARD, FAINT, GOLD, INK, LINE, Canvas, Point, mirrored, oval, rounded, star
-from dino_envs.games.contract import RUNNING, State
+from dino_envs.engine.contract import RUNNING, State
 from dino_envs.games.dominance import rules, text
 from dino_envs.games.dominance.cells import ROW
+from dino_envs.render.canvas import CARD, FAINT, GOLD, INK, LINE, Canvas, Point, mirrored, oval, rounded, star
 
 WIDTH, HEIGHT = 832, 576
 BOARD_CORNER, BOARD_SIDE, PANEL = (36, 64), 492, 552

@@ -5,10 +5,10 @@ Uniform playouts mislead here: nobody completes a line, so the pterodactyls near
 
 import numpy as np
 
-from dino_envs.games.bits import wide
-from dino_envs.games.chance import below
-from dino_envs.games.compiling import inline_rule, rule
-from dino_envs.games.contract import MAX_PLAYERS, State
+from dino_envs.engine.chance import below
+from dino_envs.engine.contract import MAX_PLAYERS, State
+from dino_envs.engine.jit.bits import wide
+from dino_envs.engine.jit.compiling import inline_rule, rule
 from dino_envs.games.dominance.cells import Cells, action_of, around, first, nothing, pick, single
 from dino_envs.games.dominance.lines import best_lines, direct_wins, lines, prefer, winning_cells
 from dino_envs.games.dominance.rules import (

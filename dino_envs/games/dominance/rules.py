@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from dino_envs.games.bits import wide
-from dino_envs.games.chance import mix
-from dino_envs.games.compiling import inline_rule, rule
-from dino_envs.games.contract import TERMINATED, State, state_dtype
+from dino_envs.engine.chance import mix
+from dino_envs.engine.contract import TERMINATED, State, state_dtype
+from dino_envs.engine.jit.bits import wide
+from dino_envs.engine.jit.compiling import inline_rule, rule
 from dino_envs.games.dominance.cells import (
     DIRECTIONS,
     ROW,

@@ -4,7 +4,7 @@ import string
 
 import numpy as np
 
-from dino_envs.games.contract import RUNNING, State
+from dino_envs.engine.contract import RUNNING, State
 from dino_envs.games.dominance.rules import FACTION_NAMES, FACTIONS, SIDES, seat_of
 
 LETTERS = "PCTW"  # W for wings: P is taken

@@ -1,6 +1,6 @@
 """Gigantosaurus: a race with a die and face-down tokens."""
 
-from dino_envs.games.contract import GameSpec
+from dino_envs.engine.contract import GameSpec
 from dino_envs.games.gigantosaurus import expert, features, greedy, observation, options, playout, rules, text
 
 SPEC = GameSpec(

@@ -5,9 +5,9 @@ Values are in items, discounted for each turn that passes.
 
 import numpy as np
 
-from dino_envs.games.bits import count_bits, lowest_bit
-from dino_envs.games.compiling import inline_rule, rule
-from dino_envs.games.contract import State
+from dino_envs.engine.contract import State
+from dino_envs.engine.jit.bits import count_bits, lowest_bit
+from dino_envs.engine.jit.compiling import inline_rule, rule
 from dino_envs.games.gigantosaurus.observation import unknown_items
 from dino_envs.games.gigantosaurus.rules import (
     ANTICLOCKWISE,

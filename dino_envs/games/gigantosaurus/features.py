@@ -5,9 +5,9 @@ It restates the observation: the ring as seen from each place that matters, and 
 
 import numpy as np
 
-from dino_envs.games.bits import count_bits
-from dino_envs.games.compiling import inline_rule, rule
-from dino_envs.games.contract import MAX_PLAYERS, State
+from dino_envs.engine.contract import MAX_PLAYERS, State
+from dino_envs.engine.jit.bits import count_bits
+from dino_envs.engine.jit.compiling import inline_rule, rule
 from dino_envs.games.gigantosaurus.observation import unknown_items
 from dino_envs.games.gigantosaurus.rules import FOOTPRINTS, SPACES, ahead, items_of, tokens_at
 

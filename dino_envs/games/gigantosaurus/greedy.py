@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from dino_envs.games.bits import count_bits, highest_bit, lowest_bit
-from dino_envs.games.chance import below
-from dino_envs.games.compiling import inline_rule
-from dino_envs.games.contract import State
+from dino_envs.engine.chance import below
+from dino_envs.engine.contract import State
+from dino_envs.engine.jit.bits import count_bits, highest_bit, lowest_bit
+from dino_envs.engine.jit.compiling import inline_rule
 from dino_envs.games.gigantosaurus.rules import (
     ANTICLOCKWISE,
     CLIMB_OFF,

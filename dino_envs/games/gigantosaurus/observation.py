@@ -5,10 +5,10 @@ Items are told apart only by whose they are, since nothing else about them bears
 
 import numpy as np
 
-from dino_envs.games.arrays import write_sixteen
-from dino_envs.games.bits import count_bits, lowest_bit
-from dino_envs.games.compiling import inline_rule, rule
-from dino_envs.games.contract import MAX_PLAYERS, RUNNING, TERMINATED, TRUNCATED, State, Symmetries
+from dino_envs.engine.contract import MAX_PLAYERS, RUNNING, TERMINATED, TRUNCATED, State, Symmetries
+from dino_envs.engine.jit.arrays import write_sixteen
+from dino_envs.engine.jit.bits import count_bits, lowest_bit
+from dino_envs.engine.jit.compiling import inline_rule, rule
 from dino_envs.games.gigantosaurus.rules import (
     ACTIONS,
     ALL_SLOTS,

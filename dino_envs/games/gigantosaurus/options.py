@@ -4,10 +4,10 @@ from typing import Annotated, Any
 
 from pydantic import Field, field_validator
 
-from dino_envs.errors import UserError
-from dino_envs.games.contract import Layout, Options, State
+from dino_envs.common.errors import UserError
+from dino_envs.common.schema import Flag, Schema, Whole, parse
+from dino_envs.engine.contract import Layout, Options, State
 from dino_envs.games.gigantosaurus import expert, features, observation, rules
-from dino_envs.schema import Flag, Schema, Whole, parse
 
 BULLY = -1
 

@@ -2,9 +2,9 @@
 
 import math
 
-from dino_envs.games.canvas import CARD, FAINT, GOLD, INK, LINE, Canvas, Point, mirrored, oval, rounded, star
-from dino_envs.games.contract import RUNNING, State
+from dino_envs.engine.contract import RUNNING, State
 from dino_envs.games.gigantosaurus import rules, text
+from dino_envs.render.canvas import CARD, FAINT, GOLD, INK, LINE, Canvas, Point, mirrored, oval, rounded, star
 
 WIDTH, HEIGHT = 896, 672
 CENTRE, RADIUS, SPACE_RADIUS, TOKEN_RADIUS, PANEL = (328, 356), 240, 42, 17, 660

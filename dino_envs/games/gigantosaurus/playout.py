@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from dino_envs.games.chance import below
-from dino_envs.games.compiling import rule
-from dino_envs.games.contract import RUNNING, TERMINATED, State
+from dino_envs.engine.chance import below
+from dino_envs.engine.contract import RUNNING, TERMINATED, State
+from dino_envs.engine.jit.compiling import rule
 from dino_envs.games.gigantosaurus.greedy import greedy_choice
 from dino_envs.games.gigantosaurus.rules import ACTIONS, FACES, legal_actions, play, resolve
 

@@ -5,11 +5,11 @@ A set of tokens is an integer with bit `2 * space + slot` for each of them.
 
 import numpy as np
 
-from dino_envs.games.arrays import write_eight
-from dino_envs.games.bits import count_bits, nth_bit
-from dino_envs.games.chance import below, mix
-from dino_envs.games.compiling import inline_rule, rule
-from dino_envs.games.contract import MAX_PLAYERS, RUNNING, TERMINATED, TRUNCATED, State, state_dtype
+from dino_envs.engine.chance import below, mix
+from dino_envs.engine.contract import MAX_PLAYERS, RUNNING, TERMINATED, TRUNCATED, State, state_dtype
+from dino_envs.engine.jit.arrays import write_eight
+from dino_envs.engine.jit.bits import count_bits, nth_bit
+from dino_envs.engine.jit.compiling import inline_rule, rule
 
 SPACES, SLOTS, TOKENS, BOOKS, FACES = 16, 2, 28, 4, 6
 HOME = 0

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from dino_envs.games.contract import RUNNING, TRUNCATED, State
+from dino_envs.engine.contract import RUNNING, TRUNCATED, State
 from dino_envs.games.gigantosaurus import rules
 
 

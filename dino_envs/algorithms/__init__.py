@@ -1,0 +1,1 @@
+"""The trainers. Each reads top to bottom, and owns its section of a config."""

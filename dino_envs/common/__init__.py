@@ -1,0 +1,1 @@
+"""What every package uses: errors, files, schemas, YAML, the terminal, threads, workers and the registry."""

@@ -1,0 +1,78 @@
+"""Strict schemas for what people type, with errors that name the key and the mend."""
+
+import numbers
+import typing
+from typing import Annotated, Any, TypeVar
+
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, Strict, ValidationError
+
+from dino_envs.common.errors import UserError, brief, suggestion
+
+_TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+def _as_whole(value: Any) -> Any:
+    whole = isinstance(value, numbers.Integral) or (isinstance(value, float) and value.is_integer())
+    return int(value) if whole and not isinstance(value, bool) else value
+
+
+def _as_flag(value: Any) -> Any:
+    if isinstance(value, str):
+        return _TRUTH.get(value.strip().lower(), value)
+    return bool(value) if isinstance(value, np.bool_) else value
+
+
+def _as_word(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+Whole = Annotated[int, Strict(), BeforeValidator(_as_whole)]
+Number = Annotated[float, Strict(), Field(allow_inf_nan=False)]
+Flag = Annotated[bool, Strict(), BeforeValidator(_as_flag)]
+AnyCase = BeforeValidator(_as_word)
+
+
+class Schema(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+S = TypeVar("S", bound=BaseModel)
+
+
+def parse(schema: type[S], data: Any, source: str, prefix: str = "") -> S:
+    """Validate `data`. An error starts with `source` and names each key at fault, after `prefix`."""
+    try:
+        return schema.model_validate(data)
+    except ValidationError as error:
+        # A misspelt key also makes the real one missing, so it goes first.
+        problems = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+        sentences = (_describe(schema, problem, prefix) for problem in problems[:5])
+        raise UserError(f"{source}: {' '.join(sentences)}") from None
+
+
+def _describe(schema: type[BaseModel], problem: Any, prefix: str) -> str:
+    path = problem["loc"]
+    key = brief(prefix + ".".join(str(part) for part in path), 100)
+    given = brief(problem["input"])
+    match problem["type"]:
+        case "extra_forbidden":
+            return f"unknown key {key}. {suggestion(path[-1], _keys_at(schema, path[:-1]))}"
+        case "missing":
+            return f"the key {key} is required."
+        case "value_error":
+            reason = str(problem["ctx"]["error"]).rstrip(".")
+            return f"{key}: {reason}." if path else f"{reason}."
+        case "model_type" | "dict_type":
+            return f"{key if path else 'the top level'} should hold keys with values, not {given}."
+    return f"{key} {problem['msg'].removeprefix('Input ')}, not {given}."
+
+
+def _keys_at(schema: type[BaseModel], path: tuple[Any, ...]) -> list[str]:
+    for part in path:
+        if part in schema.model_fields:
+            annotation = schema.model_fields[part].annotation
+            for candidate in (annotation, *typing.get_args(annotation)):
+                if isinstance(candidate, type) and issubclass(candidate, BaseModel):
+                    schema = candidate
+    return list(schema.model_fields)

@@ -1,0 +1,1 @@
+"""The contract that a game fulfils, and the compiled rules that follow from it."""

@@ -1,0 +1,63 @@
+"""Counter-based random numbers: a draw depends on its key alone, never on what else is in a batch.
+
+A generator is a one-element int64 array that holds a key. Keys have 62 bits.
+"""
+
+import secrets
+from typing import Any
+
+import numpy as np
+
+from dino_envs.common.errors import whole_number
+from dino_envs.engine.jit.compiling import compiled_as, inline_rule
+
+DEAL_STREAM, DICE_STREAM, AGENT_STREAM, SEAT_STREAM = range(4)
+
+# The constants of the SplitMix64 generator.
+_GOLDEN, _FIRST, _SECOND = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
+_WORD = 2**64 - 1
+
+
+def _mix_words(key: Any, number: Any) -> Any:
+    word = np.uint64(key) + np.uint64(number + 1) * np.uint64(_GOLDEN)
+    word = (word ^ (word >> np.uint64(30))) * np.uint64(_FIRST)
+    word = (word ^ (word >> np.uint64(27))) * np.uint64(_SECOND)
+    return np.int64((word ^ (word >> np.uint64(31))) >> np.uint64(2))
+
+
+@compiled_as(_mix_words)
+def mix(key: int, number: int) -> int:
+    """A new key from a key and a number."""
+    return int(mix_arrays(int(key) & _WORD, int(number))[0])
+
+
+def mix_arrays(keys: Any, numbers: Any) -> np.ndarray:
+    """`mix`, element by element."""
+    return _mix_words(np.atleast_1d(keys), np.atleast_1d(numbers).astype(np.int64))
+
+
+@inline_rule
+def scale(key: int, n: int) -> int:
+    """A key as a number from 0 to `n - 1`."""
+    return ((key >> 30) * int(n)) >> 32
+
+
+@inline_rule
+def below(generator: np.ndarray, n: int) -> int:
+    """Draw a number from 0 to `n - 1`."""
+    generator[0] += 1
+    return scale(mix(0, generator[0]), n)
+
+
+def seed_key(seed: int | None) -> int:
+    """The key of a user's seed, or a fresh one for None."""
+    if seed is None:
+        return secrets.randbits(62)
+    words = np.random.SeedSequence(whole_number("seed", seed, 0)).generate_state(1, np.uint64)
+    return int(words[0]) >> 2
+
+
+def gumbel_noise(keys: np.ndarray, actions: int) -> np.ndarray:
+    """Noise of shape (rows, actions). Added to logits, it makes their argmax a sample of the policy."""
+    uniform = ((mix_arrays(keys[:, None], np.arange(actions)) >> 10) + 0.5) / 2**52
+    return -np.log(-np.log(uniform))

@@ -1,0 +1,229 @@
+"""The rules of a game under given options, for searches and for the environments."""
+
+from typing import Any
+
+import numpy as np
+
+from dino_envs.common.errors import UserError, brief, whole_number
+from dino_envs.common.schema import parse
+from dino_envs.engine.chance import mix_arrays, seed_key
+from dino_envs.engine.contract import RUNNING, TERMINATED, GameSpec, Symmetries
+from dino_envs.engine.kernels import Kernels, kernels
+from dino_envs.engine.registry import find_spec
+
+MAX_GAMES = 2**22
+WHY_MAX_GAMES = "each game takes up to 2 kB with its outputs, and larger batches are no faster"
+
+
+def integers(what: str, values: Any, rows: int) -> np.ndarray:
+    """One int64 for each row."""
+    try:
+        array = np.asarray(values)
+    except (ValueError, TypeError, RuntimeError):
+        raise UserError(f"{what} must be an array of integers, not {brief(values)}") from None
+    if array.dtype.kind not in "iu" and array.size:
+        raise UserError(f"{what} must be integers, not {array.dtype}")
+    if array.shape != (rows,):
+        raise UserError(f"{what} must have shape ({rows},), not {array.shape}")
+    return np.require(array, np.int64, ["C", "W"]) if not _is_plain(array, np.int64) else array
+
+
+def _is_plain(array: np.ndarray, dtype: Any) -> bool:
+    return array.dtype == dtype and array.flags.carray
+
+
+class Game:
+    """States are NumPy record arrays of shape (N,). No method changes the states that it is given."""
+
+    def __init__(self, env_id: str, /, **options: Any) -> None:
+        self.spec: GameSpec = find_spec(env_id)
+        self.id = self.spec.id
+        plain = {
+            key: value.tolist() if isinstance(value, np.ndarray) else value for key, value in options.items()
+        }
+        self.parsed_options = parse(self.spec.options, plain, f"options of {self.id}")
+        self.layout = self.spec.layout(self.parsed_options)
+        self.players: int = self.parsed_options.players
+        self.pay_points = self.parsed_options.reward == "points"
+        self.num_actions = self.layout.actions
+        self.observation_shape = self.layout.observation_high.shape
+        high = self.layout.state_high
+        self.state_high = self.layout.observation_high if high is None else high
+        self.blank = np.zeros(1, self.spec.dtype)
+        for name, value in self._settings().items():
+            self.blank[name] = value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuild, (self.id, self.options)
+
+    def _settings(self) -> dict[str, Any]:
+        return {"players": self.players, **self.layout.settings}
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Every option with its value, ready for JSON."""
+        return self.parsed_options.model_dump(mode="json")
+
+    @property
+    def compiled(self) -> Kernels:
+        return kernels(self.spec)
+
+    @property
+    def symmetries(self) -> Symmetries:
+        unchanged = Symmetries(
+            np.arange(self.layout.observation_high.size)[None], np.arange(self.num_actions)[None]
+        )
+        return self.layout.symmetries or unchanged
+
+    def generators(self, count: int, seed: int | None = None) -> np.ndarray:
+        """One random generator for each of `count` rows, as the compiled functions take them."""
+        return mix_arrays(seed_key(seed), np.arange(count))
+
+    def initial(self, count: int = 1, seed: int | None = None) -> np.ndarray:
+        """Fresh deals, each ready for its first action."""
+        states = np.zeros(whole_number("count", count, 1, MAX_GAMES, WHY_MAX_GAMES), self.spec.dtype)
+        generators = self.generators(count, seed)
+        self.compiled.deal(states, self.blank, generators)
+        self.compiled.roll(states, generators, False, self._no_rewards(states))
+        return states
+
+    def sample(self, observations: Any, seed: int | None = None, seat: Any = 0) -> np.ndarray:
+        """For each observation a state that could lie behind it, with the observer in `seat`."""
+        observations = self.checked_observations(observations)
+        states = np.zeros(len(observations), self.spec.dtype)
+        generators = self.generators(len(states), seed)
+        self.compiled.sample(
+            states, self.blank, observations, self.checked_seats(seat, len(states)), generators
+        )
+        return self.checked_states(states)
+
+    def legal_actions(self, states: np.ndarray) -> np.ndarray:
+        """Masks, which are all zero where the episode is over or waits for chance."""
+        states = self.checked_states(states)
+        masks = np.empty((len(states), self.num_actions), np.int8)
+        self.compiled.legal_actions(states, masks)
+        return masks
+
+    def step(self, states: np.ndarray, actions: Any) -> tuple[np.ndarray, np.ndarray]:
+        """New states, which may wait for chance, and rewards by seat. Ended states stay as they are."""
+        after = self.checked_states(states).copy()
+        actions = integers("actions", actions, len(after))
+        running = ~self.done(after)
+        if (running & (after["chance"] != 0)).any():
+            raise UserError("a state waits for chance: call roll or resolve before step")
+        in_range = (actions >= 0) & (actions < self.num_actions)
+        allowed = in_range & (self.legal_actions(after)[np.arange(len(after)), actions * in_range] != 0)
+        for row in np.flatnonzero(running & ~allowed)[:1]:
+            raise UserError(f"action {actions[row]} is illegal in row {row}")
+        rewards = self._no_rewards(after)
+        self.compiled.step(after, actions, self.pay_points, rewards)
+        return after, rewards
+
+    def chance_outcomes(self, states: np.ndarray) -> np.ndarray:
+        """The probability of each outcome, (N, outcomes). Rows that wait for none are all zero."""
+        counts = np.where(self.done(states), 0, states["chance"])[:, None]
+        return (np.arange(counts.max(initial=0)) < counts) / np.maximum(counts, 1)
+
+    def resolve(self, states: np.ndarray, outcomes: Any) -> tuple[np.ndarray, np.ndarray]:
+        """As `step`, for the chosen outcome in each state that waits for chance."""
+        after = self.checked_states(states).copy()
+        outcomes = integers("outcomes", outcomes, len(after))
+        for row in np.flatnonzero((after["chance"] > 0) & ((outcomes < 0) | (outcomes >= after["chance"])))[
+            :1
+        ]:
+            raise UserError(f"row {row} has outcomes 0 to {after['chance'][row] - 1}, not {outcomes[row]}")
+        rewards = self._no_rewards(after)
+        self.compiled.resolve(after, outcomes, self.pay_points, rewards)
+        return after, rewards
+
+    def roll(self, states: np.ndarray, seed: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """As `resolve`, with random outcomes."""
+        after = self.checked_states(states).copy()
+        rewards = self._no_rewards(after)
+        self.compiled.roll(after, self.generators(len(after), seed), self.pay_points, rewards)
+        return after, rewards
+
+    def observe(self, states: np.ndarray, seat: Any = None) -> np.ndarray:
+        """What `seat` sees: one seat, one for each row, or by default the seat to move."""
+        states = self.checked_states(states)
+        seats = self.player(states) if seat is None else self.checked_seats(seat, len(states))
+        observations = np.empty((len(states), *self.observation_shape), np.int8)
+        self.compiled.observe(states, seats, observations)
+        return observations
+
+    def reveal(self, states: np.ndarray) -> np.ndarray:
+        """The full truth as tensors, as the environments' `state()` gives it."""
+        out = np.empty((len(states), *self.state_high.shape), np.int8)
+        self.compiled.reveal(self.checked_states(states), out)
+        return out
+
+    def key(self, states: np.ndarray) -> np.ndarray:
+        """A hash of each position, for transposition tables."""
+        keys = np.empty(len(states), np.int64)
+        self.compiled.key(self.checked_states(states), keys)
+        return keys
+
+    def public_key(self, states: np.ndarray) -> np.ndarray:
+        """A hash that leaves out what the seat to move cannot see."""
+        keys = np.empty(len(states), np.int64)
+        self.compiled.public_key(self.checked_states(states), np.empty(self.observation_shape, np.int8), keys)
+        return keys
+
+    def player(self, states: np.ndarray) -> np.ndarray:
+        return states["player"].astype(np.int64)
+
+    def done(self, states: np.ndarray) -> np.ndarray:
+        return states["status"] != RUNNING
+
+    def shares(self, states: np.ndarray) -> np.ndarray:
+        """Each seat's share of the win, (N, players). It is even where nobody has won."""
+        winners = np.where(states["status"] == TERMINATED, states["winners"], 0)
+        won = (np.where(winners, winners, -1)[:, None] >> np.arange(self.players)) & 1
+        return won / won.sum(axis=1, keepdims=True)
+
+    def describe(self, state: Any) -> str:
+        """One state as text."""
+        if self.spec.describe:
+            return self.spec.describe(state)
+        return f"player_{state.player} sees:\n{self.observe(np.array([state], self.spec.dtype))[0]}"
+
+    def action_name(self, state: Any, action: int) -> str:
+        return self.spec.action_name(state, int(action)) if self.spec.action_name else f"action {action}"
+
+    def _no_rewards(self, states: np.ndarray) -> np.ndarray:
+        return np.zeros((len(states), self.players), np.float32)
+
+    # Compiled code checks no bounds, so whatever a user hands over passes through one of these.
+
+    def checked_states(self, states: Any) -> np.ndarray:
+        if not isinstance(states, np.ndarray) or states.dtype != self.spec.dtype or states.ndim != 1:
+            raise UserError(f"states must be a 1-D array of {self.id} states; for one row, use states[i:i+1]")
+        for name in self._settings():
+            if (states[name] != self.blank[name]).any():
+                raise UserError(f"the states come from a game with other options ({name} differs)")
+        return np.require(states, self.spec.dtype, ["C", "W"])
+
+    def checked_observations(self, observations: Any) -> np.ndarray:
+        array = np.asarray(observations)
+        if array.shape[1:] != self.observation_shape or array.dtype.kind not in "biuf":
+            raise UserError(
+                f"observations must be a batch of shape (N, {', '.join(map(str, self.observation_shape))}) "
+                f"for {self.id} with these options, not {array.shape}. For one, pass observation[None]."
+            )
+        return array if _is_plain(array, np.int8) else np.require(array, np.int8, ["C", "W"])
+
+    def checked_masks(self, masks: Any, rows: int) -> np.ndarray:
+        array = np.asarray(masks)
+        if array.shape != (rows, self.num_actions) or array.dtype.kind not in "biuf":
+            raise UserError(f"action masks must have shape ({rows}, {self.num_actions}), not {array.shape}")
+        return array if _is_plain(array, np.int8) else (array != 0).astype(np.int8, order="C")
+
+    def checked_seats(self, seat: Any, rows: int) -> np.ndarray:
+        seats = integers("seat", np.full(rows, seat) if np.ndim(seat) == 0 else seat, rows)
+        if ((seats < 0) | (seats >= self.players)).any():
+            raise UserError(f"seat must be from 0 to {self.players - 1}, not {brief(seat)}")
+        return seats
+
+
+def _rebuild(env_id: str, options: dict[str, Any]) -> Game:
+    return Game(env_id, **options)

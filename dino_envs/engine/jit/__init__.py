@@ -1,0 +1,1 @@
+"""Compiling with Numba, and the LLVM and bit tricks that rules may call."""

@@ -1,0 +1,129 @@
+"""Operations on contiguous arrays that compile to a few instructions."""
+
+import threading
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from dino_envs.engine.chance import scale
+from dino_envs.engine.jit.bits import count_bits, nth_bit
+from dino_envs.engine.jit.compiling import compiled_as, inline_rule
+
+_BIT, _BYTE = ir.IntType(1), ir.IntType(8)
+_EIGHT_BYTES = ir.VectorType(_BYTE, 8)
+_python_atomics = threading.Lock()
+BLOCK = 56  # mask entries that are packed into one integer
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any, kind: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+    return builder.bitcast(builder.gep(data, [values[1]]), kind.as_pointer())
+
+
+@intrinsic
+def _fill_with_zeros(typing: Any, array: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        fields = context.make_array(signature.args[0])(context, builder, values[0])
+        cgutils.memset(builder, fields.data, builder.mul(fields.nitems, fields.itemsize), 0)
+        return context.get_dummy_value()
+
+    return (types.void(array), generate) if array.layout == "C" else None
+
+
+def _spreader(width: int) -> Any:
+    def spread(typing: Any, array: Any, offset: Any, bits: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            flags = builder.bitcast(builder.trunc(values[2], ir.IntType(width)), ir.VectorType(_BIT, width))
+            entries = builder.zext(flags, ir.VectorType(_BYTE, width))
+            builder.store(entries, _address(context, builder, signature, values, entries.type), align=1)
+            return context.get_dummy_value()
+
+        return (types.void(array, types.int64, types.int64), generate) if array.layout == "C" else None
+
+    return intrinsic(spread)
+
+
+_spread_eight, _spread_sixteen = _spreader(8), _spreader(16)
+
+
+@intrinsic
+def _atomic_add(typing: Any, counters: Any, index: Any, amount: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        counter = _address(context, builder, signature, values, ir.IntType(64))
+        return builder.atomic_rmw("add", counter, values[2], "seq_cst")
+
+    return types.int64(counters, types.int64, types.int64), generate
+
+
+@intrinsic
+def _gather(typing: Any, mask: Any, offset: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        entries = builder.load(_address(context, builder, signature, values, _EIGHT_BYTES), align=1)
+        flags = builder.icmp_unsigned("!=", entries, ir.Constant(_EIGHT_BYTES, None))
+        return builder.zext(builder.bitcast(flags, _BYTE), ir.IntType(64))
+
+    return (types.int64(mask, types.int64), generate) if mask.layout == "C" else None
+
+
+@compiled_as(lambda array: _fill_with_zeros(array))
+def clear(array: np.ndarray) -> None:
+    array[...] = 0
+
+
+@compiled_as(lambda array, offset, bits: _spread_eight(array, offset, bits))
+def write_eight(array: np.ndarray, offset: int, bits: int) -> None:
+    """Write the low eight bits as eight entries of an int8 array, counted as if it were flat."""
+    array.flat[offset : offset + 8] = [(bits >> place) & 1 for place in range(8)]
+
+
+@compiled_as(lambda array, offset, bits: _spread_sixteen(array, offset, bits))
+def write_sixteen(array: np.ndarray, offset: int, bits: int) -> None:
+    write_eight(array, offset, bits)
+    write_eight(array, offset + 8, bits >> 8)
+
+
+@compiled_as(lambda counters, index, amount: _atomic_add(counters, index, amount))
+def fetch_and_add(counters: np.ndarray, index: int, amount: int) -> int:
+    """Add to an int64 counter that threads share, and return what it held before."""
+    with _python_atomics:
+        counters[index] += amount
+        return int(counters[index]) - amount
+
+
+@compiled_as(lambda mask, offset: _gather(mask, offset))
+def _read_eight(mask: np.ndarray, offset: int) -> int:
+    return sum(1 << place for place in range(8) if mask[offset + place])
+
+
+@inline_rule
+def packed(mask: np.ndarray, first: int) -> int:
+    """One bit for each entry of the block that starts at `first`."""
+    bits, length = 0, min(len(mask) - first, BLOCK)
+    if length < 8:
+        for place in range(length):
+            bits |= int(mask[first + place] != 0) << place
+        return bits
+    for eighth in range(length >> 3):
+        bits |= _read_eight(mask, first + 8 * eighth) << (8 * eighth)
+    return bits | _read_eight(mask, first + length - 8) << (length - 8)
+
+
+@inline_rule
+def random_action(mask: np.ndarray, key: int) -> int:
+    """A uniform choice among the marked actions, or 0 if there are none."""
+    bits, first = packed(mask, 0), 0
+    marked = count_bits(bits)
+    for block in range(BLOCK, len(mask), BLOCK):
+        marked += count_bits(packed(mask, block))
+    if marked == 0:
+        return 0
+    skip = scale(key, marked)
+    while skip >= count_bits(bits):
+        skip -= count_bits(bits)
+        first += BLOCK
+        bits = packed(mask, first)
+    return first + nth_bit(bits, skip)

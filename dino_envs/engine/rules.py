@@ -1,0 +1,177 @@
+"""A game's functions on one state, with defaults for those that it leaves out."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dino_envs.engine.chance import below, mix
+from dino_envs.engine.contract import RUNNING, TERMINATED, GameSpec, State
+from dino_envs.engine.jit.arrays import clear, random_action
+from dino_envs.engine.jit.bits import count_bits
+from dino_envs.engine.jit.compiling import inline_rule, rule
+
+MAX_PLAYOUT_STEPS = 10_000
+
+
+class Engine(NamedTuple):
+    step: Callable[
+        ..., None
+    ]  # (state, action, pay_points, rewards); adds to `rewards`, and may leave a roll pending
+    resolve: Callable[..., None]  # (state, outcome, pay_points, rewards)
+    advance: Callable[..., None]  # (state, action, generator): play and roll, for searches
+    legal: Callable[..., None]  # (state, mask), zeroing it first
+    guess: Callable[..., None]
+    reveal: Callable[..., None]
+    key: Callable[..., int]  # (state, its bytes)
+    public_key: Callable[..., int]  # (state, spare observation)
+    hints: Callable[..., None]  # (state, weights, spare mask)
+    playout: Callable[..., None]  # (state, generator, shares, spare mask)
+    stage: Callable[..., int]
+    appraise: Callable[..., None]  # as `playout`
+
+
+@rule
+def win_share(state: State, seat: int) -> float:
+    """An ended episode's win, split evenly among its winners, or among all if there are none."""
+    if state.status != TERMINATED or state.winners == 0:
+        return 1 / state.players
+    return ((state.winners >> seat) & 1) / count_bits(state.winners)
+
+
+@rule
+def outcome_reward(share: float, players: int) -> float:
+    return (share * players - 1) / (players - 1)
+
+
+@rule
+def _hash_bytes(array: np.ndarray) -> int:
+    key = 0
+    for byte in array.flat:
+        key = mix(key, byte)
+    return key
+
+
+def _paid(change: Callable[..., None]) -> Callable[..., None]:
+    """`change(state, choice)`, adding what it earns each seat to `rewards`."""
+
+    @inline_rule
+    def paid(state: State, choice: int, pay_points: bool, rewards: np.ndarray) -> None:
+        if pay_points:
+            for seat in range(state.players):
+                rewards[seat] -= state.points[seat]
+        change(state, choice)
+        if pay_points:
+            for seat in range(state.players):
+                rewards[seat] += state.points[seat]
+        elif state.status == TERMINATED:
+            for seat in range(state.players):
+                rewards[seat] += outcome_reward(win_share(state, seat), state.players)
+
+    return paid
+
+
+@rule
+def _no_chance(state: State, outcome: int) -> None:
+    state.chance = 0
+
+
+@rule
+def _nothing_hidden(state: State, seat: int, generator: np.ndarray) -> None:
+    pass
+
+
+@rule
+def _one_stage(state: State) -> int:
+    return 0
+
+
+@functools.cache
+def engine(spec: GameSpec) -> Engine:
+    play, mark_legal, observe = spec.play, spec.legal, spec.observe
+    resolve = spec.resolve or _no_chance
+
+    @inline_rule
+    def legal(state: State, mask: np.ndarray) -> None:
+        clear(mask)
+        if state.status == RUNNING and state.chance == 0:
+            mark_legal(state, mask)
+
+    @inline_rule
+    def advance(state: State, action: int, generator: np.ndarray) -> None:
+        play(state, action)
+        while state.chance and state.status == RUNNING:
+            resolve(state, below(generator, state.chance))
+
+    @rule
+    def reveal(state: State, out: np.ndarray) -> None:
+        observe(state, 0, out)
+
+    return Engine(
+        step=_paid(play),
+        resolve=_paid(resolve),
+        advance=advance,
+        legal=legal,
+        guess=spec.guess or _nothing_hidden,
+        reveal=spec.reveal or reveal,
+        key=_key(spec.key),
+        public_key=_public_key(spec.public_key, observe),
+        hints=_hints(spec.hints, legal),
+        playout=_playout(spec.playout, legal, advance),
+        stage=spec.stage or _one_stage,
+        appraise=_playout(spec.appraise or spec.playout, legal, advance),
+    )
+
+
+def _key(own: Any) -> Callable[..., int]:
+    def given(state: State, raw: np.ndarray) -> int:
+        return own(state)
+
+    def from_bytes(state: State, raw: np.ndarray) -> int:
+        return _hash_bytes(raw)
+
+    return inline_rule(given if own else from_bytes)
+
+
+def _public_key(own: Any, observe: Any) -> Callable[..., int]:
+    def given(state: State, observation: np.ndarray) -> int:
+        return own(state)
+
+    def from_observation(state: State, observation: np.ndarray) -> int:
+        clear(observation)
+        observe(state, state.player, observation)
+        return mix(_hash_bytes(observation), state.player)
+
+    return inline_rule(given if own else from_observation)
+
+
+def _hints(own: Any, legal: Any) -> Callable[..., None]:
+    def given(state: State, weights: np.ndarray, mask: np.ndarray) -> None:
+        clear(weights)
+        own(state, weights)
+
+    def uniform(state: State, weights: np.ndarray, mask: np.ndarray) -> None:
+        legal(state, mask)
+        for action in range(len(mask)):
+            weights[action] = mask[action]
+
+    return inline_rule(given if own else uniform)
+
+
+def _playout(own: Any, legal: Any, advance: Any) -> Callable[..., None]:
+    def given(state: State, generator: np.ndarray, shares: np.ndarray, mask: np.ndarray) -> None:
+        clear(shares)
+        own(state, generator, shares)
+
+    def uniform(state: State, generator: np.ndarray, shares: np.ndarray, mask: np.ndarray) -> None:
+        for _ in range(MAX_PLAYOUT_STEPS):
+            if state.status != RUNNING:
+                break
+            legal(state, mask)
+            generator[0] += 1
+            advance(state, random_action(mask, mix(0, generator[0])), generator)
+        for seat in range(state.players):
+            shares[seat] = win_share(state, seat)
+
+    return inline_rule(given if own else uniform)

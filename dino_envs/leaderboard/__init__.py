@@ -1,0 +1,1 @@
+"""Tracks, results on them, their verification, and the pages that rank them."""

@@ -1,1 +1,0 @@
-"""Configs, networks, trainers and the run folder."""

@@ -1,0 +1,1 @@
+"""Drawing and the window. Nothing here knows a game."""

@@ -1,0 +1,1 @@
+"""Both tree searches. They take an evaluator, and import no torch."""

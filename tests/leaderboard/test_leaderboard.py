@@ -1,0 +1,135 @@
+"""Evaluations on tracks, their verification, and the leaderboard."""
+
+import base64
+import html
+import json
+import sys
+import zlib
+from pathlib import Path
+
+import pytest
+import sample_agents
+from markdown_it import MarkdownIt
+from support import ROOT, cli
+
+import dino_envs
+from dino_envs.leaderboard.tracks import TRACKS
+
+TRACK = "gigantosaurus-2p-v0"
+NASTY = "<b>x</b>|[red]"
+
+
+def evaluated(agent="random", out="results/a.json", track=TRACK, **arguments):
+    dino_envs.evaluate(agent, track, episodes=12, out=out, **arguments)
+    return Path(out)
+
+
+def edit(path, change):
+    data = json.loads(path.read_text())
+    records = json.loads(zlib.decompress(base64.b64decode(data["records"])))
+    change(data, records)
+    data["records"] = base64.b64encode(zlib.compress(json.dumps(records).encode())).decode()
+    path.write_text(json.dumps(data))
+
+
+@pytest.mark.parametrize("track", TRACKS)
+def test_a_result_verifies_on_every_track(track):
+    assert dino_envs.verify(evaluated(sample_agents.First(), track=track))["track"] == track
+
+
+def _weaken_the_opponent(data, records):
+    records["actions"][1][0] = 0 if records["actions"][1][0] else 2
+
+
+def _swap_two_outcomes(data, records):
+    # The scores stay as they are, so only a replay can tell.
+    own = [shares[lineup.index(0)] for shares, lineup in zip(records["shares"][:12], records["lineups"])]
+    for episode in (own.index(0), own.index(1)):
+        records["shares"][episode].reverse()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda data, records: data.update(score=1.0), "scores do not follow"),
+        (lambda data, records: data["standings"][0].update(rating=3000), "standings do not follow"),
+        (lambda data, records: data.update(seed=1), "seed"),
+        (lambda data, records: data["agents"][2].update(identity="os:getcwd"), "opponents"),
+        (lambda data, records: records["deals"].reverse(), "episodes are not the track's"),
+        (lambda data, records: records["actions"][0].pop(), "episode 0, the record ends"),
+        (lambda data, records: records["actions"][0].append(0), "episode 0, step .* after the end"),
+        (lambda data, records: records["actions"][2].insert(0, 9), "episode 2, step 1 is illegal"),
+        (_weaken_the_opponent, "episode 1, step 1 is (not the move that greedy-v0 makes|illegal)"),
+        (_swap_two_outcomes, "recorded outcome"),
+        (lambda data, records: data.update(format=99), "Upgrade"),
+    ],
+)
+def test_verification_catches_an_edited_file(change, message):
+    path = evaluated("expert")
+    edit(path, change)
+    with pytest.raises(ValueError, match=message):
+        dino_envs.verify(path)
+
+
+def test_nothing_that_a_result_names_is_imported():
+    Path("trap.py").write_text("raise SystemExit('imported')")
+    path = evaluated()
+    edit(path, lambda data, records: data["agents"][0].update(identity="trap:make"))
+    assert cli("evaluate", "--verify", path).code == cli("leaderboard").code == 0
+    assert "trap" not in sys.modules
+
+
+def test_a_forfeit_makes_a_result_invalid():
+    done = cli("evaluate", "sample_agents:Raises", "--track", TRACK, "--episodes", 4)
+    assert done.code == 2 and "invalid" in done.err and "out of ideas" in done.out
+    evaluated()
+    assert "Left out" in cli("leaderboard").err
+    assert "| sample" not in Path("leaderboard/leaderboard.md").read_text()
+
+
+def test_a_damaged_file_is_named_and_nothing_is_written():
+    evaluated()
+    Path("results/cut.json").write_text(evaluated(out="results/cut.json").read_text()[:500])
+    done = cli("leaderboard")
+    assert done.code == 2 and "cut.json is damaged" in done.err
+    assert not Path("leaderboard").exists()
+
+
+def test_tracks_never_mix():
+    evaluated(name="here")
+    other = evaluated(name="there", track="gigantosaurus-3p-v0", out="results/b.json")
+    cli("leaderboard")
+    _, two, three = Path("leaderboard/leaderboard.md").read_text().split("\n## ")
+    assert "| here" in two and "| there" not in two and "| there" in three
+    edit(other, lambda data, records: data.update(track="gigantosaurus-3p-v1"))
+    assert "unknown track" in cli("leaderboard").err
+
+
+def test_seeds_of_a_method_are_one_row_and_a_repeated_name_is_refused():
+    for seed in ("mcts:1", "mcts:2"):
+        evaluated(seed, f"results/{seed[-1]}.json", method="shallow")
+    cli("leaderboard")
+    assert "| shallow (2 seeds) |" in Path("leaderboard/leaderboard.md").read_text()
+    evaluated(name="shallow")
+    assert "repeats the name" in cli("leaderboard").err
+
+
+def test_a_name_stays_text_everywhere():
+    done = cli("evaluate", "random", "--track", TRACK, "--episodes", 4, "--name", NASTY + "\x1b[2J")
+    assert NASTY + r"\x1b[2J" in done.out and "\x1b" not in done.out
+    cli("leaderboard")
+    page = Path("leaderboard/index.html").read_text()
+    rendered = MarkdownIt().enable("table").render(Path("leaderboard/leaderboard.md").read_text())
+    for text in (page, rendered):
+        assert html.escape(NASTY) in text and "<b>" not in text
+    assert "http" not in page.replace("http-equiv", "") and "<script" not in page
+
+
+def test_the_committed_leaderboard_follows_from_the_committed_results():
+    assert cli("leaderboard", ROOT / "results").code == 0
+    assert Path("leaderboard/leaderboard.md").read_text() == (ROOT / "leaderboard/leaderboard.md").read_text()
+
+
+@pytest.mark.parametrize("track", ["dominance-2p-v0", "gigantosaurus-memory-v0"])
+def test_committed_results_still_verify(track):
+    assert dino_envs.verify(ROOT / "results" / track / "greedy.json")["agent"] == "greedy"

@@ -1,0 +1,135 @@
+"""Saved policies, the champions, and search with a network."""
+
+import json
+import shutil
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from positions import position
+from sb3_contrib import MaskablePPO
+from support import DOMINANCE, GAMES, GIGANTOSAURUS, ROOT, cli, random_steps, row_of
+
+import dino_envs
+from dino_envs.agents.names import CHAMPIONS
+from dino_envs.policies.networks import build_network
+from dino_envs.policies.policy import Policy
+from dino_envs.runs.config import NetworkConfig
+from dino_envs.search.gumbel import search
+
+
+@pytest.mark.parametrize("players", [2, 3, 4])
+@pytest.mark.parametrize(
+    ("env_id", "options"), [(DOMINANCE, {}), (DOMINANCE, {"opening": 0}), (GIGANTOSAURUS, {})]
+)
+def test_champions_beat_greedy_at_every_table(env_id, options, players):
+    episodes = 48 if env_id == DOMINANCE else 720
+    assert (
+        row_of(
+            dino_envs.tournament(env_id, ["champion", "greedy"], episodes, players=players, **options),
+            "champion",
+        ).score_low
+        > 0.5
+    )
+
+
+def test_champions_are_small():
+    assert sum(path.stat().st_size for path in CHAMPIONS.iterdir()) < 10**7
+
+
+@pytest.mark.parametrize("env_id", GAMES)
+def test_a_champion_can_search(env_id):
+    result = dino_envs.tournament(env_id, ["champion:16", "random"], 12, players=3)
+    assert not result.forfeits and row_of(result, "champion:16").score > 0.8
+
+
+@pytest.mark.parametrize(
+    ("picture", "mover", "tiles", "players", "best"),
+    [("CC... ..... ..... ..... ....W", "C", 2, 3, {2, 3}), ("PPPP.", "W", 1, 4, {4})],
+    ids=["a win in two moves of one seat", "a block of the next seat"],
+)
+def test_search_with_a_blank_network_credits_the_right_seat(picture, mover, tiles, players, best):
+    env = position(picture, mover, tiles, size=5, players=players, reward="outcome")
+    config, seen = NetworkConfig(width=4), env.last()[0]
+    policy = Policy(env.game, config, build_network(env.game, config), "shares")
+    for weight in policy.network.parameters():
+        torch.nn.init.zeros_(weight)
+    roots = seen["observation"][None], seen["action_mask"][None], np.array([0]), np.zeros((1, 25))
+    found = search(policy, env.game.blank, *roots, simulations=3000, candidates=25)
+    assert found.actions[0] in best
+    assert (found.shares[0, 0] > 0.8) == (tiles == 2)
+
+
+def test_temperature_is_the_agents_own_setting():
+    t = dino_envs.make_batch(DOMINANCE, 50).reset()
+
+    def choices(**settings):
+        return set(
+            dino_envs.make_agent("champion", DOMINANCE, 0, settings=settings).act(
+                t.observation, t.action_mask
+            )
+        )
+
+    assert len(choices()) == 1 < len(choices(temperature=5))
+    with pytest.raises(ValueError, match="Did you mean 'temperature'"):
+        choices(temprature=1)
+
+
+def test_a_policy_that_does_not_fit_says_why():
+    with pytest.raises(ValueError, match="policy for dominance-v0, and does not fit gigantosaurus-v0"):
+        dino_envs.make_agent(CHAMPIONS / f"{DOMINANCE}.safetensors", GIGANTOSAURUS)
+    with pytest.raises(ValueError, match="trained with size=7"):
+        dino_envs.make_agent("champion", DOMINANCE, size=9)
+
+
+@pytest.mark.parametrize("name", ["cut.safetensors", "cut.zip"])
+def test_a_damaged_policy_is_named(name):
+    Path(name).write_bytes((CHAMPIONS / f"{DOMINANCE}.safetensors").read_bytes()[:5000])
+    done = cli("tournament", DOMINANCE, name, "random")
+    assert done.code == 2 and f"{name} is damaged" in done.err
+
+
+@pytest.mark.parametrize(
+    "arguments", [{}, {"net_arch": {"pi": [8], "vf": [4, 4]}, "activation_fn": torch.nn.ReLU}]
+)
+def test_an_sb3_zip_plays_as_sb3_does_without_being_unpickled(arguments):
+    model = MaskablePPO("MlpPolicy", dino_envs.make_vec_env(DOMINANCE, 1), policy_kwargs=arguments, seed=0)
+    model.save("saved.zip")
+    with zipfile.ZipFile("saved.zip") as saved, zipfile.ZipFile("model.zip", "w") as stripped:
+        data = json.loads(
+            saved.read("data"), object_hook=lambda item: item | {":serialized:": "not a pickle"}
+        )
+        stripped.writestr("data", json.dumps(data))
+        stripped.writestr("policy.pth", saved.read("policy.pth"))
+    agent = dino_envs.make_agent("model.zip", DOMINANCE)
+    for t in random_steps(dino_envs.make_batch(DOMINANCE, 4), 20):
+        expected, _ = model.predict(t.observation, action_masks=t.action_mask, deterministic=True)
+        assert np.array_equal(agent.act(t.observation, t.action_mask), expected)
+    with pytest.raises(ValueError, match="does not fit"):
+        dino_envs.make_agent("model.zip", GIGANTOSAURUS)
+
+
+class Trap:
+    def __reduce__(self):
+        return Path.touch, (Path("sprung"),)
+
+
+def test_code_in_a_zip_is_not_run():
+    with zipfile.ZipFile("model.zip", "w") as archive:
+        archive.writestr("data", "{}")
+        with archive.open("policy.pth", "w") as file:
+            torch.save({"action_net.weight": Trap()}, file)
+    with pytest.raises(ValueError, match="more than tensors"):
+        dino_envs.make_agent("model.zip", DOMINANCE)
+    assert not Path("sprung").exists()
+
+
+def test_files_of_format_1_still_open():
+    """These files never change. A later format adds its own beside them."""
+    stored = Path(shutil.copytree(ROOT / "tests/data/format-1", "stored"))
+    assert cli("train", stored / "run", "--resume", "--steps", 1500).code == 0
+    assert cli("replay", stored / "replay.json", "--terminal").code == 0
+    assert cli("replay", stored / "run/tournament.json", "--terminal").code == 0
+    assert dino_envs.verify(stored / "evaluation.json")["agent"] == "greedy"

@@ -1,0 +1,93 @@
+"""Configs as people type them."""
+
+from pathlib import Path
+
+import pytest
+from support import TINY_CONFIG, cli
+
+from dino_envs.common.yaml_input import parse_assignments, parse_yaml, read_yaml
+from dino_envs.runs.config_files import checked_config, config_text, shipped_configs
+
+
+def load(text, encoding="utf-8"):
+    Path("c.yaml").write_bytes(text.encode(encoding))
+    return checked_config(read_yaml("c.yaml"), "c.yaml")
+
+
+@pytest.mark.parametrize("steps", ["1e6", "1_000_000", "1000000", "1.0E+6", "01000000"])
+def test_numbers_are_read_as_meant(steps):
+    config = load(f"env: dominance-v0\nsteps: {steps}\nlearning_rate: 3e-4")
+    assert (config.steps, config.learning_rate) == (1_000_000, [0.0003])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_files_from_windows_are_read(encoding):
+    assert load(TINY_CONFIG.replace("\n", "\r\n"), encoding) == load(TINY_CONFIG)
+
+
+def test_names_take_any_case_and_flags_take_yes_and_no():
+    config = load(
+        "env: Dominance-V0\nalgorithm: PPO\nsymmetries: Yes\nppo: {opponents: [GREEDY, Self, mcts:10]}"
+    )
+    assert (config.env, config.symmetries, len(config.ppo.opponents)) == ("dominance-v0", True, 3)
+
+
+BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 60))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("stpes: 5", "unknown key 'stpes'. Did you mean 'steps'?"),
+        ("ppo: {epoch: 3}", "unknown key 'ppo.epoch'. Did you mean 'epochs'?"),
+        ("options: {plyers: 3}", "unknown key 'options.plyers'. Did you mean 'players'?"),
+        ("variants: [{options: {players: 9}}]", "'variants.0.options.players'"),
+        ("steps: 1\nsteps: 2", "duplicate key 'steps', on lines 2 and 3"),
+        ("ppo:\n  gamma: 1\n  gamma: 1", "duplicate key 'ppo.gamma'"),
+        ("steps: many", "'steps' should be a valid integer, not 'many'"),
+        ("steps: 1,000", "'steps' should be a valid integer"),
+        ("steps: true", "'steps' should be a valid integer"),
+        ("steps: 0", "'steps' should be greater than or equal to 1"),
+        ("learning_rate: 1e999", "'learning_rate"),
+        ("ppo: {gamma: 1.5}", "'ppo.gamma'"),
+        ("ppo: {opponents: gredy}", "'ppo.opponents': unknown agent 'gredy'. Did you mean 'greedy'?"),
+        ("ppo: {opponents: 'os:getcwd'}", "--allow-imports"),
+        ("alphazero: {simulations: 4}", "no effect"),
+        ("device: tpu", "'device'"),
+        ("evaluation: {opponents: [c.yaml]}", "'evaluation.opponents'"),
+        ("variants: [{options: {size: 5}}]", "one shape"),
+        ("grid: {ppo.epoch: [1, 2]}", "unknown key 'ppo.epoch'"),
+        ("steps: !!python/object/apply:os.getcwd []", "not valid YAML"),
+        ("ppo:\n\tepochs: 1", "line 3: not valid YAML"),
+        pytest.param(BOMB, "aliases", id="alias bomb"),
+        ("loop: &a [*a]", "aliases"),
+        pytest.param("deep: " + "[" * 5000, "nested", id="deep"),
+        pytest.param("#" * 10**6, "too large", id="large"),
+    ],
+)
+def test_a_bad_config_is_refused_before_any_work(text, message):
+    Path("c.yaml").write_text(f"env: dominance-v0\n{text}\n")
+    done = cli("train", "c.yaml")
+    assert done.code == 2 and message in done.err and "c.yaml" in done.err
+    assert not Path("runs").exists()
+
+
+def test_an_unknown_config_suggests_a_shipped_one():
+    assert "Did you mean 'quickstart'" in cli("train", "quikstart").err
+
+
+@pytest.mark.parametrize("name", shipped_configs())
+def test_shipped_configs_are_valid_and_survive_being_written_out(name):
+    config = checked_config(read_yaml(shipped_configs()[name]), name)
+    assert checked_config(parse_yaml(config_text(config), name), name) == config
+
+
+def test_assignments_are_read_as_yaml():
+    typed = ["a=3e-4", "b = no", "c=[1, 2]", "die=1,1,2,2,0,0", "e=mcts:10"]
+    assert parse_assignments(typed, "--set") == {
+        "a": 3e-4,
+        "b": "no",
+        "c": [1, 2],
+        "die": [1, 1, 2, 2, 0, 0],
+        "e": "mcts:10",
+    }

@@ -1,0 +1,309 @@
+"""Training runs: that they learn, repeat, and survive whatever stops them."""
+
+import errno
+import json
+import os
+import signal
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from support import (
+    DOMINANCE,
+    GIGANTOSAURUS,
+    MEMORY_TASK,
+    cli,
+    python,
+    row_of,
+    start_cli,
+    tiny_config,
+    wait_for,
+)
+
+import dino_envs
+from dino_envs.algorithms.ppo import PpoTrainer
+from dino_envs.algorithms.sb3_adapter import _Buffer
+from dino_envs.common.yaml_input import dump_yaml, read_yaml
+from dino_envs.policies.policy import read_tensors
+from dino_envs.runs.config_files import checked_config
+from dino_envs.runs.folder import RunFolder
+from dino_envs.runs.metrics import read_metrics
+from dino_envs.runs.run import Run
+
+SELF_PLAY = {
+    "ppo.opponents": {"self": 1, "snapshots": 1, "greedy": 1},
+    "ppo.snapshot_every": 300,
+    "symmetries": True,
+}
+ALPHAZERO = {
+    "algorithm": "alphazero",
+    "ppo": {},
+    "alphazero": {"simulations": 4, "rollout_steps": 8, "batch_size": 64},
+}
+
+
+def train(out="run", **arguments):
+    return dino_envs.train(tiny_config(), out, quiet=True, **arguments)
+
+
+def checkpoint(folder="run"):
+    return read_tensors(Path(folder, "checkpoint.safetensors"), "checkpoint")
+
+
+def test_ppo_learns():
+    changes = {
+        "env": GIGANTOSAURUS,
+        "options": {},
+        "num_envs": 256,
+        "network": {"width": 64},
+        "ppo.shaping": 0.3,
+    }
+    folder = train(steps=150_000, overrides=changes | {"ppo.batch_size": 512, "evaluation.every": 10**6})
+    assert row_of(dino_envs.tournament(GIGANTOSAURUS, [folder, "random"], 200), "run").score > 0.85
+
+
+def test_alphazero_learns():
+    settings = {"simulations": 8, "rollout_steps": 8, "batch_size": 128, "reuse": 4, "guidance_until": 1}
+    changes = ALPHAZERO | {
+        "alphazero": settings,
+        "network": {"kind": "conv", "width": 16, "depth": 1},
+        "num_envs": 128,
+    }
+    folder = train(steps=10_000, overrides=changes | {"learning_rate": 1e-2, "evaluation.every": 10**6})
+    assert (
+        row_of(dino_envs.tournament(DOMINANCE, [folder, "random"], 200, size=5, match=False), "run").score
+        > 0.85
+    )
+
+
+def test_a_run_leaves_a_complete_folder_and_ends_with_a_tournament():
+    done = cli("train", tiny_config(), "--seed", 5, "--set", "learning_rate=3e-4")
+    folder = Path("runs/tiny")
+    assert done.code == 0 and "Head to head" in done.out
+    assert read_yaml(folder / "config.yaml")["learning_rate"] == [3e-4]
+    facts = json.loads((folder / "run.json").read_text())
+    assert (facts["format"], facts["seed"], facts["versions"]["torch"]) == (1, 5, torch.__version__)
+    assert "eval/random" in read_metrics(folder / "metrics.csv")[-1]
+    assert any((folder / "tensorboard").iterdir()) and (folder / "tournament.json").exists()
+
+
+def test_an_existing_run_is_never_overwritten():
+    before = (train() / "policy.safetensors").read_bytes()
+    done = cli("train", "tiny.yaml", "--out", "run", "--seed", 1)
+    assert done.code == 2 and "never overwritten" in done.err
+    assert "'seed' differs" in cli("train", "tiny.yaml", "--out", "run", "--seed", 1, "--resume").err
+    assert Path("run/policy.safetensors").read_bytes() == before
+    assert [train(None).name for _ in range(2)] == ["tiny", "tiny-2"]
+
+
+@pytest.mark.parametrize("changes", [SELF_PLAY, ALPHAZERO], ids=["ppo", "alphazero"])
+def test_the_same_seed_trains_the_same_policy(changes):
+    first, second, other = (
+        (train(out, seed=seed, overrides=changes) / "policy.safetensors").read_bytes()
+        for out, seed in [("a", 0), ("b", 0), ("c", 1)]
+    )
+    assert first == second != other
+
+
+@pytest.mark.parametrize(
+    "changes", [SELF_PLAY, ALPHAZERO, {"network.memory": 8}], ids=["ppo", "alphazero", "memory"]
+)
+@pytest.mark.parametrize("env_id", [DOMINANCE, GIGANTOSAURUS])
+def test_every_trainer_plays_every_table_and_restores_all_that_it_saved(env_id, changes):
+    variants = [{"options": {"players": players}} for players in (2, 3, 4)]
+    folder = RunFolder(train(overrides=changes | {"env": env_id, "options": {}, "variants": variants}))
+    saved, header = checkpoint()
+    run = Run(checked_config(read_yaml(folder.config), "config"), folder)
+    restored = run.trainer.tensors()
+    assert restored.keys() == saved.keys() and any(name.startswith("optimizer/") for name in saved)
+    assert all(torch.equal(restored[name], saved[name]) for name in saved)
+    assert run.trainer.steps == header["steps"] >= 1000
+    assert not dino_envs.tournament(env_id, [folder.path, "random"], 4, players=4).forfeits
+
+
+KILLED_WHILE_SAVING = """
+import os, pathlib, signal, dino_envs
+replace, saves = pathlib.Path.replace, []
+
+def die_in_the_third_checkpoint(draft, target):
+    saves.extend([target] * (target.name == "checkpoint.safetensors"))
+    if len(saves) == 3:
+        os.truncate(draft, 1000)
+        os.kill(os.getpid(), signal.SIGKILL)
+    return replace(draft, target)
+
+pathlib.Path.replace = die_in_the_third_checkpoint
+dino_envs.train("tiny.yaml", "run", steps=3000, overrides=%r)
+"""
+
+
+def test_a_run_killed_in_mid_checkpoint_resumes():
+    tiny_config()
+    assert (
+        python(KILLED_WHILE_SAVING % (SELF_PLAY | {"checkpoint_seconds": 0}), check=False).returncode
+        == -signal.SIGKILL
+    )
+    tensors, header = checkpoint()
+    assert list(Path("run").glob(".checkpoint*.tmp")) and 0 < header["steps"] < 3000
+    assert read_metrics(Path("run/metrics.csv"))[-1]["steps"] > header["steps"]
+
+    assert cli("train", "tiny.yaml", "--out", "run", "--resume").code == 0
+    after, history = checkpoint()[0], read_metrics(Path("run/metrics.csv"))
+    assert history[:2] == header["history"] and history[-1]["steps"] >= 3000
+    assert (np.diff([row["steps"] for row in history]) > 0).all()
+    assert history[2]["train/learning_rate"] == pytest.approx(1e-3 * (1 - header["steps"] / 3000), rel=1e-4)
+    assert after["optimizer/0/0/step"] >= tensors["optimizer/0/0/step"] + len(history) - 2
+    assert all(torch.equal(after[name], tensors[name]) for name in tensors if name.startswith("snapshots/"))
+    assert not list(Path("run").glob(".*.tmp"))
+
+
+def test_ctrl_c_saves_and_a_second_process_is_kept_out():
+    process = start_cli(
+        "train", tiny_config(), "--out", "run", "--steps", 10**9, "--set", "checkpoint_seconds=1e6"
+    )
+    wait_for(Path("run/metrics.csv").exists, process)
+    assert "another process" in cli("train", "run", "--resume").err
+    process.send_signal(signal.SIGINT)
+    _, err = process.communicate()
+    assert (
+        process.returncode == 130
+        and f"Saved at step {checkpoint()[1]['steps']:,}" in err
+        and "Traceback" not in err
+    )
+
+
+def test_a_full_disk_leaves_the_last_checkpoint(monkeypatch):
+    before = (train() / "checkpoint.safetensors").read_bytes()
+    fsync = os.fsync
+
+    def no_room_for_large_files(descriptor):
+        if os.fstat(descriptor).st_size > 20_000:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        fsync(descriptor)
+
+    monkeypatch.setattr(os, "fsync", no_room_for_large_files)
+    done = cli("train", "run", "--resume", "--steps", 2000)
+    assert done.code == 2 and "No space left" in done.err and "--resume" in done.err
+    assert Path("run/checkpoint.safetensors").read_bytes() == before
+
+
+@pytest.mark.parametrize("changes", [{}, ALPHAZERO], ids=["ppo", "alphazero"])
+def test_a_nan_loss_leaves_the_last_checkpoint(changes):
+    before = (train(overrides=changes) / "checkpoint.safetensors").read_bytes()
+    done = cli("train", "run", "--resume", "--steps", 9000, "--set", "learning_rate=1e30")
+    assert done.code == 2 and "NaN" in done.err
+    assert Path("run/checkpoint.safetensors").read_bytes() == before
+
+
+def trainer(**changes):
+    return PpoTrainer(
+        checked_config({"env": DOMINANCE, "num_envs": 16, "precision": "float32", **changes}, "test")
+    )
+
+
+def test_self_play_credits_each_of_three_seats_with_its_own_outcome():
+    ppo = trainer(
+        options={"players": 3, "match": False},
+        ppo={"opponents": "self", "gae_lambda": 1, "rollout_steps": 40},
+    )
+    experience = ppo.collector.collect(shaping=0)
+    returns = (experience.values + experience.advantages).reshape(40, 16)
+    for row in range(16):
+        # The first episode lasts until the board is empty again. Its last mover has won.
+        length = (
+            np.flatnonzero(
+                experience.masks.reshape(40, 16, -1)[1:, row].all(axis=1)
+                & experience.first.reshape(40, 16)[1:, row]
+                & (experience.seats.reshape(40, 16)[1:, row] % 4 == 0)
+            )[0]
+            + 1
+        )
+        seats = experience.seats.reshape(40, 16)[:length, row]
+        assert returns[:length, row] == pytest.approx(np.where(seats == seats[-1], 1, -0.5), abs=1e-5)
+
+
+def test_a_recurrent_policy_is_trained_on_the_states_that_it_acted_in():
+    ppo = trainer(
+        env=GIGANTOSAURUS,
+        options=MEMORY_TASK | {"max_turns": 12},
+        network={"memory": 8},
+        ppo={"opponents": "self"},
+    )
+    torch.nn.init.normal_(ppo.policy.network.policy_head.weight)
+    ppo.collector.collect(shaping=0)
+    for sample in _Buffer(ppo.collector.collect(shaping=0), ppo.policy, ppo.generator).get(200):
+        _, log_probs, _ = ppo.model.policy.evaluate_actions(
+            sample.observations, sample.actions, sample.action_masks
+        )
+        assert torch.allclose(log_probs, sample.old_log_prob, atol=1e-4)
+
+
+@pytest.mark.parametrize("workers", [[], ["--ray"]], ids=["here", "ray"])
+def test_seeds_and_a_grid_end_in_one_table_and_one_plot(workers):
+    Path("sweep.yaml").write_text(
+        Path(tiny_config()).read_text() + "seeds: [0, 1]\ngrid: {ppo.epochs: [1, 2]}\n"
+    )
+    done = cli("train", "sweep.yaml", "--out", "sweep", *workers)
+    assert done.code == 0 and "ppo.epochs=2 (2 seeds)" in done.out
+    assert len(Path("sweep/summary.csv").read_text().splitlines()) == 4
+    assert Path("sweep/curves.png").read_bytes().startswith(b"\x89PNG")
+    alone = train(seed=1) / "policy.safetensors"
+    assert Path("sweep/0-ppo.epochs=1/seed-1/policy.safetensors").read_bytes() == alone.read_bytes()
+
+
+def test_a_run_can_start_from_another_policy():
+    first = train("first")
+    second = train(seed=1, overrides={"start_from": str(first), "learning_rate": 1e-9})
+    before, after = checkpoint(first)[0], checkpoint(second)[0]
+    assert all(
+        torch.allclose(before[name], after[name], atol=1e-6) for name in before if name.startswith("network")
+    )
+    with pytest.raises(ValueError, match="'start_from': its network differs"):
+        train("third", overrides={"start_from": str(first), "network.depth": 2})
+
+
+def test_a_config_can_be_the_first_stage_of_another():
+    Path("stage.yaml").write_text(dump_yaml(read_yaml(tiny_config()) | ALPHAZERO))
+    train(overrides={"start_from": "stage.yaml", "learning_rate": 1e-9})
+    (before, _), (after, header) = checkpoint("run/first-stage"), checkpoint()
+    assert torch.allclose(before["network/value_head.weight"], after["network/value_head.weight"], atol=1e-6)
+    assert header["values"] == "shares"
+
+
+def test_each_variant_can_have_its_own_opponents():
+    ppo = trainer(
+        variants=[{"opponents": "self"}, {"options": {"players": 4, "match": False}}],
+        ppo={"opponents": "random"},
+    )
+    seats = ppo.collector.collect(shaping=0).seats
+    assert list(ppo.collector.scores) == ["random"]
+    assert np.bincount(seats // 4)[:8].tolist() == [64] * 8 and np.bincount(seats // 4)[8:].max() < 40
+
+
+def test_exploit_finds_the_weakness_of_a_predictable_agent():
+    options = [
+        "--option",
+        "size=5",
+        "--option",
+        "match=false",
+        "--set",
+        "evaluation.episodes=2",
+        "--set",
+        "threads=1",
+    ]
+    done = cli(
+        "exploit",
+        "sample_agents:First",
+        "--env",
+        DOMINANCE,
+        *options,
+        "--steps",
+        25_000,
+        "--set",
+        "num_envs=64",
+        "--episodes",
+        200,
+    )
+    assert done.code == 0 and "lower bound" in done.out
+    assert json.loads(Path("runs/exploit/tournament.json").read_text())["best_response"]["score_low"] > 0.6
