@@ -84,10 +84,10 @@ def _seat_after(state: State, seat: int, offset: int) -> int:
 @inline_rule
 def _write(state: State, seat: int, known: int, out: np.ndarray) -> None:
     origin, columns = int(state.spaces[seat]), out.shape[1]
-    on_table = int(state.face_down | state.face_up)
+    in_play = int(state.face_down | state.face_up)
     # Three bit planes spell each token's column, so that the loop below needs no branch.
-    unknown = on_table & ~known
-    ones, twos, fours = int(state.bullies) & known, unknown, on_table
+    unknown = in_play & ~known
+    ones, twos, fours = int(state.bullies) & known, unknown, in_play
     for offset in range(state.players):
         other = _seat_after(state, seat, offset)
         items = items_of(state, other) & known
@@ -100,10 +100,10 @@ def _write(state: State, seat: int, known: int, out: np.ndarray) -> None:
         if offset:
             out[ahead(state.spaces[other], -origin), RIVALS + offset - 1] = 1
     ones, twos, fours = seen_from(origin, ones), seen_from(origin, twos), seen_from(origin, fours)
-    on_table = seen_from(origin, on_table)
+    in_play = seen_from(origin, in_play)
     for half in range(2):  # the even rows, then the odd ones
         low = (ones >> (2 * half)) & 0x33333333 | ((twos >> (2 * half)) & 0x33333333) << 2
-        high = (fours >> (2 * half)) & 0x33333333 | ((on_table >> (2 * half)) & 0x33333333) << 2
+        high = (fours >> (2 * half)) & 0x33333333 | ((in_play >> (2 * half)) & 0x33333333) << 2
         for pair in range(SPACES // 2):
             code = (low >> (4 * pair)) & 15 | ((high >> (4 * pair)) & 15) << 4
             write_sixteen(out, (2 * pair + half) * columns, int(_SLOT_ENTRIES[code]))

@@ -44,7 +44,7 @@ DTYPE = state_dtype(
     ("face_up", np.int64),
     ("bullies", np.int64),
     ("unplaced_bullies", np.int16),  # only in a state restored from an observation
-    ("items", np.int64, BOOKS),  # those still on the table, by book
+    ("items", np.int64, BOOKS),  # those still in play, by book
     ("recalled", np.int64, MAX_PLAYERS),  # hidden items that are still in a seat's observation
 )
 
@@ -169,34 +169,68 @@ def _face(state: State, tokens: int) -> bool:
 
 
 @inline_rule
-def _act(state: State, action: int) -> bool:
-    """Return whether the turn goes on."""
-    seat = state.player
-    space = int(state.spaces[seat])
-    if action == END_TURN:
-        return False
-    if action == CLIMB_ON:
-        state.spaces[seat] = state.giant
-        state.rider = seat
-        return False
-    if action < FLIP:
-        if state.rider == seat:
-            state.rider = NOBODY
-        state.phase = LANDED
-        if action != CLIMB_OFF:
-            space = ahead(space, state.roll if action == CLOCKWISE else -state.roll)
-            state.spaces[seat] = space
-            state.phase = WALKED_UP if space == state.giant else LANDED
-        return _face(state, int(state.face_up) & tokens_at(space))
-    token = 1 << (SLOTS * space + (action & 1))
+def _land(state: State, space: int, phase: int) -> bool:
+    """Put the mover down on `space`. Return whether the turn goes on."""
+    if state.rider == state.player:
+        state.rider = NOBODY
+    state.spaces[state.player] = space
+    state.phase = phase
+    return _face(state, int(state.face_up) & tokens_at(space))
+
+
+@inline_rule
+def _walk(state: State, steps: int) -> bool:
+    space = ahead(state.spaces[state.player], steps)
+    return _land(state, space, WALKED_UP if space == state.giant else LANDED)
+
+
+@inline_rule
+def _climb_on(state: State) -> None:
+    state.spaces[state.player] = state.giant
+    state.rider = state.player
+
+
+@inline_rule
+def _turn_over(state: State, slot: int) -> int:
+    """Turn over a token on the mover's space, and return it."""
+    token = 1 << (SLOTS * int(state.spaces[state.player]) + slot)
     state.face_down ^= token
     state.face_up ^= token
-    for other in range(state.players):
-        state.recalled[other] = state.recalled[other] & ~token | (token if action >= HIDE else 0)
-    if action >= HIDE:
-        state.phase = HIDING
-        return True
+    return token
+
+
+@inline_rule
+def _flip(state: State, slot: int) -> bool:
+    token = _turn_over(state, slot)
+    for seat in range(state.players):
+        state.recalled[seat] &= ~token
     return _face(state, token)
+
+
+@inline_rule
+def _hide(state: State, slot: int) -> None:
+    token = _turn_over(state, slot)
+    for seat in range(state.players):
+        state.recalled[seat] |= token
+    state.phase = HIDING
+
+
+@inline_rule
+def _act(state: State, action: int) -> bool:
+    """Return whether the turn goes on."""
+    if action == END_TURN:
+        return False
+    if action in (CLOCKWISE, ANTICLOCKWISE):
+        return _walk(state, int(state.roll) if action == CLOCKWISE else -int(state.roll))
+    if action == CLIMB_ON:
+        _climb_on(state)
+        return False
+    if action == CLIMB_OFF:
+        return _land(state, int(state.giant), LANDED)
+    if action in (FLIP, FLIP + 1):
+        return _flip(state, action - FLIP)
+    _hide(state, action - HIDE)
+    return True
 
 
 @inline_rule
@@ -227,13 +261,13 @@ def legal(state: State, mask: np.ndarray) -> None:
 @inline_rule
 def _key_of(state: State, visible: int) -> int:
     roll = state.roll if state.phase == FOOTPRINTS else 0
-    table = 0
+    packed = 0
     for number in (state.status, state.chance, state.player, state.phase, state.giant):
-        table = 16 * table + int(number)
-    table = 64 * table + 8 * int(roll) + int(state.rider) + 1
+        packed = 16 * packed + int(number)
+    packed = 64 * packed + 8 * int(roll) + int(state.rider) + 1
     for seat in range(state.players):
-        table = 128 * table + 8 * int(state.spaces[seat]) + int(state.points[seat])
-    total = mix(table, 0) ^ mix(state.face_down, 1) ^ mix(state.face_up, 2)
+        packed = 128 * packed + 8 * int(state.spaces[seat]) + int(state.points[seat])
+    total = mix(packed, 0) ^ mix(state.face_down, 1) ^ mix(state.face_up, 2)
     total ^= mix(visible, 3) ^ mix(state.bullies & visible, 4)
     for seat in range(state.players):
         total ^= mix(items_of(state, seat) & visible, 5 + seat)
