@@ -14,7 +14,7 @@ def position(picture, mover, tiles_left=1, **options):
     """An environment with the rows of `picture` at the top left, and `mover` (P, C, T or W) to place."""
     env = dino_envs.make(DOMINANCE, **{"players": 4, "match": False, "reward": "points"} | options)
     env.reset(seed=0)
-    state = env.tables.states[0]
+    state = env.live.states[0]
     for row, cells in enumerate(picture.split()):
         for column, letter in enumerate(cells):
             if letter != ".":
@@ -22,7 +22,7 @@ def position(picture, mover, tiles_left=1, **options):
                 state.board[4, row] ^= 1 << column
     state.faction = state.player = LETTERS.index(mover)
     state.tiles_left = tiles_left
-    (env._observation,), (env._mask,) = env.tables.show(np.array([0]))
+    (env._observation,), (env._mask,) = env.live.show(np.array([0]))
     env.agent_selection = env._mover = f"player_{state.player}"
     return env
 

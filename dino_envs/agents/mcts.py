@@ -21,7 +21,7 @@ from dino_envs.engine.contract import MAX_PLAYERS, RUNNING, GameSpec, State
 from dino_envs.engine.game import Game
 from dino_envs.engine.jit.arrays import clear, random_action
 from dino_envs.engine.jit.compiling import inline_rule, kernel, rule
-from dino_envs.engine.rules import engine, win_share
+from dino_envs.engine.rules import rules_of, win_share
 
 MAX_SIMULATIONS = 1_000_000
 SIMULATIONS_A_CALL = 10_000
@@ -117,7 +117,7 @@ def _most_visited(edges: np.ndarray, generator: np.ndarray) -> int:
 
 @functools.cache
 def _search_kernel(spec: GameSpec) -> Callable[..., None]:
-    rules, restore = engine(spec), spec.restore
+    rules, restore = rules_of(spec), spec.restore
     guess, advance, public_key, hints = rules.guess, rules.advance, rules.public_key, rules.hints
     playout, stage, appraise = rules.playout, rules.stage, rules.appraise
 

@@ -56,7 +56,7 @@ def play_episodes(
 ) -> Played:
     batch = Batch(game, len(fixtures), autoreset=False, threads=1)
     t = batch.reset(seed, episodes=fixtures.deals)
-    traces = game.key(batch.tables.states)
+    traces = game.key(batch.live.states)
     contexts = Contexts(len(fixtures), game.players, seed)
     live = np.arange(len(fixtures))
     observations, masks, players = t.observation, t.action_mask, t.player
@@ -90,7 +90,7 @@ def play_episodes(
                 a[going] for a in (live, t.observation, t.action_mask, t.player)
             )
 
-    states = batch.tables.states
+    states = batch.live.states
     traces, shares = mix_arrays(traces, game.key(states)), game.shares(states)
     played = Played([], {str(index): [referee.seconds, referee.moves] for index, referee in referees.items()})
     for row, lineup in enumerate(fixtures.lineups):

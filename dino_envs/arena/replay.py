@@ -32,7 +32,7 @@ class Replay(Schema):
         batch = Batch(self.game(), 1, autoreset=False)
         t = batch.reset(self.seed, episodes=[self.deal])
         states = np.empty(len(self.actions) + 1, batch.game.spec.dtype)
-        states[0] = batch.tables.states[0]
+        states[0] = batch.live.states[0]
         for step, action in enumerate(self.actions, start=1):
             legal = np.flatnonzero(t.action_mask[0]).tolist()
             if type(action) is not int or action not in legal:
@@ -43,7 +43,7 @@ class Replay(Schema):
                 )
                 raise UserError(f"the record stops being legal at step {step}, action {brief(action)}: {why}")
             t = batch.step([action])
-            states[step] = batch.tables.states[0]
+            states[step] = batch.live.states[0]
         return states
 
     def save(self, path: PathLike) -> None:

@@ -1,15 +1,30 @@
-"""What a game provides. docs/architecture.md walks through an example."""
+"""What a game provides. docs/extending.md walks through an example."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from dino_envs.common.schema import AnyCase, Schema, Whole
 
-State = Any  # one NumPy record, whose fields are read as attributes
+if TYPE_CHECKING:
+    from dino_envs.render.canvas import Canvas
+
+State: TypeAlias = Any  # one NumPy record, whose fields are read as attributes
+Seat: TypeAlias = int
+Action: TypeAlias = int
+Outcome: TypeAlias = int  # of chance, from 0 to `state.chance - 1`
+Generator: TypeAlias = NDArray[np.int64]  # what `below` draws from
+Observation: TypeAlias = NDArray[np.int8]
+Mask: TypeAlias = NDArray[np.int8]
+Shares: TypeAlias = NDArray[np.floating]  # of the win, by seat
+WriteArray: TypeAlias = Callable[[State, np.ndarray], None]
+Estimate: TypeAlias = Callable[[State, Generator, Shares], None]
+# Gets a restored state with the mover in seat 0, and the bytes that it keeps through an episode.
+Script: TypeAlias = Callable[[State, NDArray[np.int8], Generator], Action]
 
 MAX_PLAYERS = 4
 RUNNING, TERMINATED, TRUNCATED = range(3)
@@ -36,7 +51,7 @@ def state_dtype(*fields: tuple[Any, ...]) -> np.dtype:
 
 
 class Options(Schema):
-    """The options that all games have. A game adds its own in a subclass."""
+    """The options that all games have. A subclass adds its own, and may narrow `players`."""
 
     players: Annotated[Whole, Field(ge=2, le=MAX_PLAYERS)] = 2
     reward: Annotated[Literal["outcome", "points"], AnyCase] = "outcome"
@@ -72,9 +87,18 @@ class Layout:
     state_high: np.ndarray | None = None  # for `reveal`
     symmetries: Symmetries | None = None
     status_channel: int | None = None  # a channel that holds no picture of the board
-    memory: int = 0  # bytes that the expert keeps between its moves
+    memory: int = 0  # bytes that each script but greedy keeps between its moves
     feature_shape: tuple[int, ...] = ()  # of the int8 array that `features` writes; planes, for a board
     feature_unit: int = 1  # the number in it that stands for 1.0
+
+
+@dataclass(frozen=True)
+class FeatureSet:
+    """Fixed input for networks, computed from the observation alone. A released set never changes."""
+
+    write: WriteArray  # of a restored state with the observer in seat 0, into an int8 array
+    shape: Callable[[Any], tuple[int, ...]]  # by the options; planes last, for a board
+    unit: int = 1  # the number that stands for 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,33 +107,40 @@ class GameSpec:
 
     id: str
     dtype: np.dtype
-    layout: Callable[[Any], Layout]
+    layout: Callable[[Any], Layout]  # by the options
 
-    start: Callable[..., None]  # (state, generator): deal, on a zeroed record that holds the settings
-    legal: Callable[..., None]  # (state, mask): mark the mover's legal actions
-    play: Callable[..., None]  # (state, action)
-    observe: Callable[..., None]  # (state, seat, observation)
-    restore: Callable[..., None]  # (state, seat, observation): undo `observe`, on a record as for `start`
+    start: Callable[[State, Generator], None]  # deal, on a zeroed record that holds the settings
+    legal: WriteArray  # mark the mover's legal actions in a mask
+    play: Callable[[State, Action], None]
+    observe: Callable[[State, Seat, Observation], None]
+    restore: Callable[[State, Seat, Observation], None]  # undo `observe`, on a record as for `start`
 
-    resolve: Callable[..., None] | None = None  # (state, outcome): needed if `chance` is ever set
-    guess: Callable[..., None] | None = None  # (state, seat, generator): fill in what `restore` cannot know
-    reveal: Callable[..., None] | None = None  # (state, out): the full truth; by default seat 0's view
-    key: Callable[..., int] | None = None  # (state): a hash; by default of the record's bytes
-    public_key: Callable[..., int] | None = None  # (state): a hash of what the mover sees
+    resolve: Callable[[State, Outcome], None] | None = None  # needed if `chance` is ever set
+    guess: Callable[[State, Seat, Generator], None] | None = None  # fill in what `restore` cannot know
+    reveal: WriteArray | None = None  # the full truth; by default seat 0's view
+    key: Callable[[State], int] | None = None  # a hash; by default of the record's bytes
+    public_key: Callable[[State], int] | None = None  # a hash of what the mover sees
 
-    greedy: Callable[..., int] | None = None  # (restored state, memory, generator)
-    expert: Callable[..., int] | None = None  # the same
-    hints: Callable[..., None] | None = None  # (state, weights): how much a search should try each action
-    playout: Callable[..., None] | None = None  # (state, generator, shares): estimate each seat's win share
-    stage: Callable[..., int] | None = None  # (state): `mcts` stops where this changes...
-    appraise: Callable[..., None] | None = None  # ...and asks this, as it would `playout`
-    features: Callable[..., None] | None = None  # (restored state, out): more input for the networks
+    greedy: Script | None = None  # the agent greedy-v0
+    expert: Script | None = None  # the agent expert-v0, which gets `Layout.memory`
+    hints: WriteArray | None = None  # a weight for each action: how much a search should try it
+    playout: Estimate | None = None
+    stage: Callable[[State], int] | None = None  # `mcts` stops where this changes...
+    appraise: Estimate | None = None  # ...and asks this, as it would `playout`
+    features: WriteArray | None = None  # the feature set v0, whose shape and unit are in `Layout`
 
     options: type[Options] = Options
     tournament_options: Mapping[str, Any] = field(default_factory=dict)  # defaults when agents are rated
-    arrange: Callable[..., list[int]] | None = None  # (options, state, setup): returns chance outcomes
-    describe: Callable[..., str] | None = None  # (state): the position as text
-    action_name: Callable[..., str] | None = None  # (state, action)
-    picture: str | None = None  # "module:function" of (state) -> Canvas, named so that pygame loads late
+    arrange: Callable[[Any, State, Any], list[Outcome]] | None = None  # options, state, setup; returns rolls
+    describe: Callable[[State], str] | None = None
+    action_name: Callable[[State, Action], str] | None = None
+    picture: "Callable[[State], Canvas] | str | None" = None  # as "module:function", it is imported late
     roles: tuple[str, ...] = ()  # unequal parts that a tournament reports on, such as factions
-    role_results: Callable[..., np.ndarray] | None = None  # (ended states) -> (N, seats, roles, won/lost)
+    role_results: Callable[[np.ndarray], np.ndarray] | None = None  # of ended states: (N, seats, roles, 2)
+
+    scripts: Mapping[str, Script] = field(default_factory=dict)  # more agents, by versioned name
+    feature_sets: Mapping[str, FeatureSet] = field(default_factory=dict)  # by version: v1, v2, ...
+
+    def all_scripts(self) -> dict[str, Script]:
+        named = {"greedy-v0": self.greedy, "expert-v0": self.expert, **self.scripts}
+        return {name: script for name, script in named.items() if script is not None}

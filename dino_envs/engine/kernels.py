@@ -10,7 +10,7 @@ from dino_envs.engine.chance import below
 from dino_envs.engine.contract import RUNNING, GameSpec
 from dino_envs.engine.jit.arrays import clear
 from dino_envs.engine.jit.compiling import kernel
-from dino_envs.engine.rules import engine
+from dino_envs.engine.rules import rules_of
 
 
 class Kernels(NamedTuple):
@@ -30,7 +30,7 @@ class Kernels(NamedTuple):
 
 @functools.cache
 def kernels(spec: GameSpec) -> Kernels:
-    rules = engine(spec)
+    rules = rules_of(spec)
     start, restore, observe_one = spec.start, spec.restore, spec.observe
     step_one, resolve_one, legal, guess = rules.step, rules.resolve, rules.legal, rules.guess
     reveal_one, key_one, public_key_one = rules.reveal, rules.key, rules.public_key

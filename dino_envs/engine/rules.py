@@ -2,12 +2,23 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from dino_envs.engine.chance import below, mix
-from dino_envs.engine.contract import RUNNING, TERMINATED, GameSpec, State
+from dino_envs.engine.contract import (
+    RUNNING,
+    TERMINATED,
+    Action,
+    GameSpec,
+    Generator,
+    Mask,
+    Seat,
+    Shares,
+    State,
+    WriteArray,
+)
 from dino_envs.engine.jit.arrays import clear, random_action
 from dino_envs.engine.jit.bits import count_bits
 from dino_envs.engine.jit.compiling import inline_rule, rule
@@ -15,21 +26,26 @@ from dino_envs.engine.jit.compiling import inline_rule, rule
 MAX_PLAYOUT_STEPS = 10_000
 
 
-class Engine(NamedTuple):
-    step: Callable[
-        ..., None
-    ]  # (state, action, pay_points, rewards); adds to `rewards`, and may leave a roll pending
-    resolve: Callable[..., None]  # (state, outcome, pay_points, rewards)
-    advance: Callable[..., None]  # (state, action, generator): play and roll, for searches
-    legal: Callable[..., None]  # (state, mask), zeroing it first
-    guess: Callable[..., None]
-    reveal: Callable[..., None]
-    key: Callable[..., int]  # (state, its bytes)
-    public_key: Callable[..., int]  # (state, spare observation)
-    hints: Callable[..., None]  # (state, weights, spare mask)
-    playout: Callable[..., None]  # (state, generator, shares, spare mask)
-    stage: Callable[..., int]
-    appraise: Callable[..., None]  # as `playout`
+Paid: TypeAlias = Callable[[State, int, bool, np.ndarray], None]  # choice, pay_points, rewards to add to
+# The last array of each of these is spare room, since compiled code allocates nothing.
+Hash: TypeAlias = Callable[[State, np.ndarray], int]
+Hints: TypeAlias = Callable[[State, np.ndarray, Mask], None]
+Playout: TypeAlias = Callable[[State, Generator, Shares, Mask], None]
+
+
+class Rules(NamedTuple):
+    step: Paid  # may leave a roll pending
+    resolve: Paid
+    advance: Callable[[State, Action, Generator], None]  # play and roll, for searches
+    legal: WriteArray  # zeroes the mask first
+    guess: Callable[[State, Seat, Generator], None]
+    reveal: WriteArray
+    key: Hash  # the array holds the state's bytes
+    public_key: Hash
+    hints: Hints
+    playout: Playout
+    stage: Callable[[State], int]
+    appraise: Playout
 
 
 @rule
@@ -53,7 +69,7 @@ def _hash_bytes(array: np.ndarray) -> int:
     return key
 
 
-def _paid(change: Callable[..., None]) -> Callable[..., None]:
+def _paid(change: Callable[[State, int], None]) -> Paid:
     """`change(state, choice)`, adding what it earns each seat to `rewards`."""
 
     @inline_rule
@@ -88,7 +104,7 @@ def _one_stage(state: State) -> int:
 
 
 @functools.cache
-def engine(spec: GameSpec) -> Engine:
+def rules_of(spec: GameSpec) -> Rules:
     play, mark_legal, observe = spec.play, spec.legal, spec.observe
     resolve = spec.resolve or _no_chance
 
@@ -108,7 +124,7 @@ def engine(spec: GameSpec) -> Engine:
     def reveal(state: State, out: np.ndarray) -> None:
         observe(state, 0, out)
 
-    return Engine(
+    return Rules(
         step=_paid(play),
         resolve=_paid(resolve),
         advance=advance,
@@ -124,7 +140,7 @@ def engine(spec: GameSpec) -> Engine:
     )
 
 
-def _key(own: Any) -> Callable[..., int]:
+def _key(own: Any) -> Hash:
     def given(state: State, raw: np.ndarray) -> int:
         return own(state)
 
@@ -134,7 +150,7 @@ def _key(own: Any) -> Callable[..., int]:
     return inline_rule(given if own else from_bytes)
 
 
-def _public_key(own: Any, observe: Any) -> Callable[..., int]:
+def _public_key(own: Any, observe: Any) -> Hash:
     def given(state: State, observation: np.ndarray) -> int:
         return own(state)
 
@@ -146,7 +162,7 @@ def _public_key(own: Any, observe: Any) -> Callable[..., int]:
     return inline_rule(given if own else from_observation)
 
 
-def _hints(own: Any, legal: Any) -> Callable[..., None]:
+def _hints(own: Any, legal: Any) -> Hints:
     def given(state: State, weights: np.ndarray, mask: np.ndarray) -> None:
         clear(weights)
         own(state, weights)
@@ -159,7 +175,7 @@ def _hints(own: Any, legal: Any) -> Callable[..., None]:
     return inline_rule(given if own else uniform)
 
 
-def _playout(own: Any, legal: Any, advance: Any) -> Callable[..., None]:
+def _playout(own: Any, legal: Any, advance: Any) -> Playout:
     def given(state: State, generator: np.ndarray, shares: np.ndarray, mask: np.ndarray) -> None:
         clear(shares)
         own(state, generator, shares)

@@ -12,12 +12,12 @@ from dino_envs.common.errors import UserError, brief, one_of
 from dino_envs.engine.chance import seed_key
 from dino_envs.engine.contract import TERMINATED
 from dino_envs.engine.game import Game
-from dino_envs.envs.batch_state import Tables
+from dino_envs.envs.batch_state import BatchState
 from dino_envs.envs.kernels import EPISODE, env_kernels
 from dino_envs.envs.rendering import Renderer, render_metadata
 from dino_envs.envs.spaces import ILLEGAL_MODES, action_space, box, checked_action, masked_observation_space
 
-_SET_BY_RESET = {"agents", "agent_selection", "rewards", "terminations", "truncations", "infos", "tables"}
+_SET_BY_RESET = {"agents", "agent_selection", "rewards", "terminations", "truncations", "infos", "live"}
 
 
 class DinoEnv(AECEnv):
@@ -59,13 +59,13 @@ class DinoEnv(AECEnv):
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
         """Start episode 0 of `seed`, or without one the next episode of the last seed."""
         if seed is None and self._started:
-            key, episode = self.tables.seed, self.tables.luck[:, EPISODE] + 1
+            key, episode = self.live.seed, self.live.luck[:, EPISODE] + 1
         else:
             key, episode = seed_key(seed), np.zeros(1, np.int64)
-        self.tables: Tables = Tables.dealt(self.game, key, episode, options)
-        (self._observation,), (self._mask,) = self.tables.show(np.zeros(1, np.int64))
+        self.live: BatchState = BatchState.dealt(self.game, key, episode, options)
+        (self._observation,), (self._mask,) = self.live.show(np.zeros(1, np.int64))
         self.agents = self.possible_agents.copy()
-        self.agent_selection = self._mover = self.agents[self.tables.states[0]["player"]]
+        self.agent_selection = self._mover = self.agents[self.live.states[0]["player"]]
         self.rewards = dict.fromkeys(self.agents, 0.0)
         self._cumulative_rewards = self.rewards.copy()
         self.terminations = dict.fromkeys(self.agents, False)
@@ -92,24 +92,24 @@ class DinoEnv(AECEnv):
             raise UserError(f"unknown agent {brief(agent)}. The seats are {', '.join(self.possible_agents)}.")
         observation = np.empty((1, *self.game.observation_shape), np.int8)
         seat = np.array([self.possible_agents.index(agent)], np.int64)
-        self.game.compiled.observe(self.tables.states, seat, observation)
+        self.game.compiled.observe(self.live.states, seat, observation)
         return {"observation": observation[0], "action_mask": np.zeros(self.game.num_actions, np.int8)}
 
     def state(self) -> np.ndarray:
         self._require_reset()
-        return self.game.reveal(self.tables.states)[0]
+        return self.game.reveal(self.live.states)[0]
 
     def step(self, action: Any) -> None:
         if not self._running:
             self._step_after_the_end(action)
             return
-        game, tables, mask = self.game, self.tables, self._mask
+        game, live, mask = self.game, self.live, self._mask
         action = checked_action(action, game.num_actions)
         if not mask[action]:
             self._object_to(action)
         self._cumulative_rewards[self._mover] = 0.0
         result = self._step_one(
-            tables.states, tables.luck, tables.script, action, game.pay_points,
+            live.states, live.luck, live.script, action, game.pay_points,
             self._paid, self._observation, mask
         )  # fmt: skip
         self.agent_selection = self._mover = self.possible_agents[result & 3]
@@ -146,7 +146,7 @@ class DinoEnv(AECEnv):
 
     def render(self) -> Any:
         self._require_reset()
-        return self._renderer.render(self.tables.states[0])
+        return self._renderer.render(self.live.states[0])
 
     def close(self) -> None:
         self._renderer.close()

@@ -11,7 +11,7 @@ from dino_envs.common.errors import UserError, brief, one_of, whole_number
 from dino_envs.common.threads import thread_count, with_helpers
 from dino_envs.engine.chance import seed_key
 from dino_envs.engine.game import MAX_GAMES, WHY_MAX_GAMES, Game, integers
-from dino_envs.envs.batch_state import Tables
+from dino_envs.envs.batch_state import BatchState
 from dino_envs.envs.kernels import ALL_LEGAL, BAD_ROWS, COUNTERS, EPISODE, env_kernels, first_illegal
 from dino_envs.envs.spaces import ILLEGAL_MODES, action_space, observation_space
 
@@ -70,13 +70,13 @@ class Batch:
         self.single_action_space = action_space(game)
         self._all_rows = np.arange(self.num_envs)
         self._steps_begun = np.zeros(1, np.int64)
-        self._tables: Tables | None = None
+        self._live: BatchState | None = None
 
     @property
-    def tables(self) -> Tables:
-        if self._tables is None:
+    def live(self) -> BatchState:
+        if self._live is None:
             raise UserError("call reset() first")
-        return self._tables
+        return self._live
 
     def reset(
         self, seed: int | None = None, options: Any = None, *, rows: Any = None, episodes: Any = None
@@ -91,13 +91,13 @@ class Batch:
                 raise UserError("reset(rows=...) keeps the seed, and takes no other argument")
             self.restart_rows(self._checked_rows(rows))
             return self.current()
-        if seed is None and self._tables is not None:
-            key, numbers = self._tables.seed, self._tables.luck[:, EPISODE] + self.num_envs
+        if seed is None and self._live is not None:
+            key, numbers = self._live.seed, self._live.luck[:, EPISODE] + self.num_envs
         else:
             key, numbers = seed_key(seed), self._all_rows
         if episodes is not None:
             numbers = integers("episodes", episodes, self.num_envs)
-        self._tables = Tables.dealt(self.game, key, numbers, options)
+        self._live = BatchState.dealt(self.game, key, numbers, options)
         return self.current()
 
     def current(self) -> Timestep:
@@ -107,14 +107,14 @@ class Batch:
     def restart_rows(self, rows: np.ndarray) -> Timestep:
         """`reset(rows=...)` for distinct row numbers. The result has only those rows."""
         rows = self._all_rows[rows]  # raises for a row that does not exist
-        self.tables.luck[rows, EPISODE] += self.num_envs
-        self.tables.deal(rows)
+        self.live.luck[rows, EPISODE] += self.num_envs
+        self.live.deal(rows)
         return self._view(rows)
 
     def _view(self, rows: np.ndarray) -> Timestep:
-        tables, game = self.tables, self.game
-        observation, mask = tables.show(rows)
-        player, episode = tables.states["player"][rows].astype(np.int64), tables.luck[rows, EPISODE]
+        live, game = self.live, self.game
+        observation, mask = live.show(rows)
+        player, episode = live.states["player"][rows].astype(np.int64), live.luck[rows, EPISODE]
         rewards = np.zeros((len(rows), self.players), np.float32)
         terminated, truncated = np.zeros((2, len(rows)), bool)
         return Timestep(
@@ -127,7 +127,7 @@ class Batch:
 
     def step_rows(self, rows: np.ndarray, actions: Any) -> Timestep:
         """`step` for some rows alone, given as ascending numbers. The result has only those rows."""
-        tables, game = self.tables, self.game
+        live, game = self.live, self.game
         if rows is not self._all_rows:
             rows = integers("rows", rows, np.size(rows))
         count = len(rows)
@@ -139,7 +139,7 @@ class Batch:
         rewards = np.zeros((count, self.players), np.float32)
         endings = np.zeros((2, count), bool)
         kernels = env_kernels(game.spec)
-        games = rows, tables.states, tables.luck, tables.legal_bits, tables.script
+        games = rows, live.states, live.luck, live.legal_bits, live.script
         outputs = observation, mask, numbers, rewards
         helpers, counters = min(self.threads, count // ROWS_WORTH_A_THREAD) - 1, np.zeros(COUNTERS, np.int64)
         with_helpers(
@@ -155,15 +155,15 @@ class Batch:
         )
         terminated, truncated = endings[0], endings[1]
         ended = (terminated | truncated).nonzero()[0]
-        finals = tables.states.take(rows[ended])
+        finals = live.states.take(rows[ended])
         if self.autoreset and len(ended):
-            kernels.restart(ended, *games, game.blank, tables.seed, *outputs)
+            kernels.restart(ended, *games, game.blank, live.seed, *outputs)
         return Timestep(
             observation, mask, numbers[0], numbers[1], rewards, terminated, truncated, finals, game
         )
 
     def _check_actions(self, rows: np.ndarray, actions: np.ndarray) -> None:
-        legal_bits, limit = self.tables.legal_bits, self.game.num_actions
+        legal_bits, limit = self.live.legal_bits, self.game.num_actions
         index = first_illegal(legal_bits, rows, actions, limit, True)
         if index == ALL_LEGAL:
             return
@@ -192,22 +192,22 @@ class Batch:
 
     def observe(self, seat: Any) -> np.ndarray:
         """The observations of one seat, or of one for each row, whether or not it is to move."""
-        return self.game.observe(self.tables.states, seat)
+        return self.game.observe(self.live.states, seat)
 
     def state(self) -> np.ndarray:
         """The full truth of each game, for central critics."""
-        return self.game.reveal(self.tables.states)
+        return self.game.reveal(self.live.states)
 
-    def get_state(self) -> Tables:
+    def get_state(self) -> BatchState:
         """A copy of every position and of the dice to come."""
-        return self.tables.copy()
+        return self.live.copy()
 
-    def set_state(self, saved: Tables) -> Timestep:
-        if not isinstance(saved, Tables):
+    def set_state(self, saved: BatchState) -> Timestep:
+        if not isinstance(saved, BatchState):
             raise UserError(f"set_state takes what get_state returned, not {brief(saved)}")
         if (saved.game.id, saved.game.options) != (self.game.id, self.game.options):
             raise UserError(f"the state is of {saved.game.id} with {saved.game.options}, unlike this batch")
         if len(self.game.checked_states(saved.states)) != self.num_envs or len(saved.luck) != self.num_envs:
             raise UserError(f"the state has {len(saved.states)} games, and this batch has {self.num_envs}")
-        self._tables = saved.copy()
+        self._live = saved.copy()
         return self.current()

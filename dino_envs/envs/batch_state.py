@@ -13,7 +13,7 @@ from dino_envs.envs.kernels import EPISODE, LUCK_COLUMNS, SCRIPTED, env_kernels
 
 
 @dataclass
-class Tables:
+class BatchState:
     """Also what `Batch.get_state` returns. It can be copied and pickled."""
 
     game: Game
@@ -24,17 +24,17 @@ class Tables:
     script: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # a set-up's rolls
 
     @classmethod
-    def dealt(cls, game: Game, seed: int, episodes: np.ndarray, options: Any = None) -> "Tables":
+    def dealt(cls, game: Game, seed: int, episodes: np.ndarray, options: Any = None) -> "BatchState":
         if options is not None and not isinstance(options, Mapping):
             raise UserError(f"reset's options must be a dict, not {brief(options)}")
         luck = np.zeros((len(episodes), LUCK_COLUMNS), np.int64)
         luck[:, EPISODE] = episodes
         legal_bits = np.zeros((len(episodes), -(-game.num_actions // BLOCK)), np.int64)
-        tables = cls(game, np.zeros(len(episodes), game.spec.dtype), luck, legal_bits, seed)
-        tables.deal(np.arange(len(episodes)))
+        live = cls(game, np.zeros(len(episodes), game.spec.dtype), luck, legal_bits, seed)
+        live.deal(np.arange(len(episodes)))
         if options and options.get("setup") is not None:
-            tables._arrange(options["setup"])
-        return tables
+            live._arrange(options["setup"])
+        return live
 
     def deal(self, rows: np.ndarray) -> None:
         env_kernels(self.game.spec).deal(self.states, self.luck, self.game.blank, self.seed, rows)
@@ -58,7 +58,7 @@ class Tables:
         )
         return observations, masks
 
-    def copy(self) -> "Tables":
-        return Tables(
+    def copy(self) -> "BatchState":
+        return BatchState(
             self.game, self.states.copy(), self.luck.copy(), self.legal_bits.copy(), self.seed, self.script
         )

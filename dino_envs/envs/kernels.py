@@ -11,7 +11,7 @@ from dino_envs.engine.contract import RUNNING, TERMINATED, TRUNCATED, GameSpec, 
 from dino_envs.engine.jit.arrays import BLOCK, clear, fetch_and_add, packed
 from dino_envs.engine.jit.bits import wide
 from dino_envs.engine.jit.compiling import inline_rule, kernel, rule
-from dino_envs.engine.rules import engine
+from dino_envs.engine.rules import rules_of
 
 # Columns of `luck`, the int64 row that lives beside each state, out of reach of any search.
 EPISODE, GENERATOR, DRAWS, SCRIPTED = range(4)
@@ -64,7 +64,7 @@ first_illegal = kernel(_first_illegal, "the check of actions", release_gil=False
 
 @functools.cache
 def env_kernels(spec: GameSpec) -> EnvKernels:
-    rules = engine(spec)
+    rules = rules_of(spec)
     start, observe, mark_legal = spec.start, spec.observe, spec.legal
     play, resolve, legal = rules.step, rules.resolve, rules.legal
 

@@ -36,6 +36,8 @@ def require_picture(game: Game) -> None:
 
 
 def draw(game: Game, state: State) -> "Canvas":
+    if callable(game.spec.picture):
+        return game.spec.picture(state)
     module, _, function = str(game.spec.picture).partition(":")
     return getattr(importlib.import_module(module), function)(state)
 

@@ -74,7 +74,7 @@ def _replay_table(stored: Stored, game: Game, table: int) -> None:
         refuse(turn[expected != actions[turn]], f"step {step + 1} is not the move that {name} makes")
         t = batch.step(actions)
     claimed = np.array(stored.records.shares[offset : offset + len(fixtures)])
-    wrong = ~np.isclose(game.shares(batch.tables.states), claimed).all(axis=1)
+    wrong = ~np.isclose(game.shares(batch.live.states), claimed).all(axis=1)
     refuse(np.flatnonzero(wrong), "the recorded outcome is not the one that the moves lead to")
 
 

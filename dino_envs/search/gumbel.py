@@ -17,7 +17,7 @@ from dino_envs.engine.contract import MAX_PLAYERS, RUNNING, GameSpec, State
 from dino_envs.engine.jit.arrays import clear
 from dino_envs.engine.jit.bits import wide
 from dino_envs.engine.jit.compiling import inline_rule, kernel, rule
-from dino_envs.engine.rules import engine, win_share
+from dino_envs.engine.rules import rules_of, win_share
 from dino_envs.policies.policy import Policy
 
 MAX_SIMULATIONS = 100_000
@@ -186,7 +186,7 @@ def _conclude(forest: Forest, actions: np.ndarray, policies: np.ndarray, shares:
 
 @functools.cache
 def _kernels(spec: GameSpec) -> tuple[Callable[..., None], Callable[..., int], Callable[..., None]]:
-    rules, restore, observe = engine(spec), spec.restore, spec.observe
+    rules, restore, observe = rules_of(spec), spec.restore, spec.observe
     guess, advance, public_key, legal, stage = (
         rules.guess,
         rules.advance,

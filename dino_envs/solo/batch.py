@@ -28,7 +28,7 @@ class SoloStep(NamedTuple):
     final_length: np.ndarray
 
 
-class SoloTable:
+class SoloBatch:
     """`opponent` is a name or a live agent, or a list of them from which each episode draws one a seat."""
 
     def __init__(
@@ -62,7 +62,7 @@ class SoloTable:
 
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, np.ndarray]:
         t = self.batch.reset(seed, options)
-        self._contexts = Contexts(len(self._rows), self.game.players, self.batch.tables.seed)
+        self._contexts = Contexts(len(self._rows), self.game.players, self.batch.live.seed)
         self._observation, self._mask = t.observation, t.action_mask
         self._owed, self._return = np.zeros((2, len(self._rows)), np.float32)
         self._length = np.zeros(len(self._rows), np.int64)
@@ -71,7 +71,7 @@ class SoloTable:
 
     @property
     def action_mask(self) -> np.ndarray:
-        self.batch.tables  # noqa: B018  (raises before the first reset)
+        self.batch.live  # noqa: B018  (raises before the first reset)
         return self._mask
 
     def step(self, actions: Any, restart: bool = True) -> SoloStep:
@@ -87,7 +87,7 @@ class SoloTable:
         final = np.empty((len(ended), *self.game.observation_shape), np.int8)
         totals = self._return[ended], self._length[ended]
         if len(ended):
-            self.game.compiled.observe(self.batch.tables.states.take(ended), self.seat[ended], final)
+            self.game.compiled.observe(self.batch.live.states.take(ended), self.seat[ended], final)
             if restart:
                 self._begin(ended, self.batch.restart_rows(ended))
             else:
@@ -99,7 +99,7 @@ class SoloTable:
     def _begin(self, rows: np.ndarray, t: Timestep) -> None:
         """Seat the players of fresh episodes, and play up to the learner's first move."""
         for _ in range(MAX_EMPTY_EPISODES):
-            keys = mix_arrays(mix_arrays(self.batch.tables.seed, SEAT_STREAM), t.episode)
+            keys = mix_arrays(mix_arrays(self.batch.live.seed, SEAT_STREAM), t.episode)
             self.seat[rows] = keys % self.game.players if self._fixed_seat is None else self._fixed_seat
             if len(self._acts) > 1:
                 self._lineups[rows] = mix_arrays(keys[:, None], np.arange(self.game.players)) % len(

@@ -9,7 +9,7 @@ import numpy as np
 from dino_envs.common.errors import UserError
 from dino_envs.envs.rendering import Renderer, render_metadata
 from dino_envs.envs.spaces import action_space, checked_action
-from dino_envs.solo.batch import SoloTable
+from dino_envs.solo.batch import SoloBatch
 from dino_envs.solo.view import ObservationFormat
 
 
@@ -29,8 +29,8 @@ class SoloEnv(gymnasium.Env):
         observation_keys: Sequence[str] | None = None,
         **arguments: Any,
     ) -> None:
-        self.table = SoloTable(env_id, 1, **arguments)
-        game = self.table.game
+        self.solo = SoloBatch(env_id, 1, **arguments)
+        game = self.solo.game
         self._format = ObservationFormat(game, observation_keys)
         self._renderer = Renderer(game, render_mode)
         self.render_mode = self._renderer.mode
@@ -41,7 +41,7 @@ class SoloEnv(gymnasium.Env):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        observations, masks = self.table.reset(seed, options)
+        observations, masks = self.solo.reset(seed, options)
         super().reset(seed=None if seed is None else int(seed))
         self._running = True
         return self._format(observations[0], masks[0]), self._info(masks[0])
@@ -49,7 +49,7 @@ class SoloEnv(gymnasium.Env):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if not self._running:
             raise ResetNeededError("call reset() first: no episode is running")
-        step = self.table.step([checked_action(action, self.table.game.num_actions)], restart=False)
+        step = self.solo.step([checked_action(action, self.solo.game.num_actions)], restart=False)
         terminated, truncated = bool(step.terminated[0]), bool(step.truncated[0])
         self._running = not (terminated or truncated)
         observation, mask = step.observation[0], step.action_mask[0]
@@ -58,13 +58,13 @@ class SoloEnv(gymnasium.Env):
     def _info(self, mask: np.ndarray) -> dict[str, Any]:
         if self.render_mode == "human":
             self.render()
-        return {"action_mask": mask, "seat": int(self.table.seat[0])}
+        return {"action_mask": mask, "seat": int(self.solo.seat[0])}
 
     def action_masks(self) -> np.ndarray:
-        return self.table.action_mask[0].copy()
+        return self.solo.action_mask[0].copy()
 
     def render(self) -> Any:
-        return self._renderer.render(self.table.batch.tables.states[0])
+        return self._renderer.render(self.solo.batch.live.states[0])
 
     def close(self) -> None:
         self._renderer.close()

@@ -9,7 +9,7 @@ from gymnasium.vector.utils import batch_space
 
 from dino_envs.envs.rendering import Renderer, render_metadata
 from dino_envs.envs.spaces import action_space
-from dino_envs.solo.batch import SoloTable
+from dino_envs.solo.batch import SoloBatch
 from dino_envs.solo.view import ObservationFormat
 
 
@@ -27,8 +27,8 @@ class SoloVectorEnv(VectorEnv):
         observation_keys: Sequence[str] | None = None,
         **arguments: Any,
     ) -> None:
-        self.table = SoloTable(env_id, num_envs, **arguments)
-        game = self.table.game
+        self.solo = SoloBatch(env_id, num_envs, **arguments)
+        game = self.solo.game
         self._format = ObservationFormat(game, observation_keys)
         self._renderer = Renderer(game, render_mode)
         self.render_mode = self._renderer.mode
@@ -40,12 +40,12 @@ class SoloVectorEnv(VectorEnv):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        observations, masks = self.table.reset(seed, options)
+        observations, masks = self.solo.reset(seed, options)
         super().reset(seed=None if seed is None else int(seed))
         return self._format(observations, masks), self._info(masks)
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
-        step = self.table.step(actions)
+        step = self.solo.step(actions)
         info = self._info(step.action_mask)
         if len(step.ended):
             ended = step.terminated | step.truncated
@@ -67,16 +67,16 @@ class SoloVectorEnv(VectorEnv):
         return {
             "action_mask": masks,
             "_action_mask": everywhere[0],
-            "seat": self.table.seat.copy(),
+            "seat": self.solo.seat.copy(),
             "_seat": everywhere[1],
         }
 
     def action_masks(self) -> np.ndarray:
-        return self.table.action_mask.copy()
+        return self.solo.action_mask.copy()
 
     def render(self) -> tuple[Any, ...]:
         """A frame for each game; in a window, only the first game."""
-        states = self.table.batch.tables.states[: 1 if self.render_mode == "human" else None]
+        states = self.solo.batch.live.states[: 1 if self.render_mode == "human" else None]
         return tuple(self._renderer.render(state) for state in states)
 
     def close_extras(self, **kwargs: Any) -> None:

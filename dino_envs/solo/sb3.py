@@ -10,7 +10,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvS
 from dino_envs.common.errors import UserError
 from dino_envs.envs.rendering import Renderer, render_metadata
 from dino_envs.envs.spaces import action_space, observation_space
-from dino_envs.solo.batch import SoloTable
+from dino_envs.solo.batch import SoloBatch
 
 
 class SoloVecEnv(VecEnv):
@@ -22,8 +22,8 @@ class SoloVecEnv(VecEnv):
         render_mode: str | None = None,
         **arguments: Any,
     ) -> None:
-        self.table = SoloTable(env_id, num_envs, **arguments)
-        game = self.table.game
+        self.solo = SoloBatch(env_id, num_envs, **arguments)
+        game = self.solo.game
         self._renderer = Renderer(game, render_mode)
         self.render_mode = self._renderer.mode
         super().__init__(num_envs, observation_space(game), action_space(game))
@@ -33,7 +33,7 @@ class SoloVecEnv(VecEnv):
             self.seed(seed)
 
     def reset(self) -> np.ndarray:
-        observations, _ = self.table.reset(self._seeds[0], self._options[0] or None)
+        observations, _ = self.solo.reset(self._seeds[0], self._options[0] or None)
         self._reset_seeds()
         self._reset_options()
         return observations
@@ -42,7 +42,7 @@ class SoloVecEnv(VecEnv):
         self._actions = actions
 
     def step_wait(self) -> VecEnvStepReturn:
-        step = self.table.step(self._actions)
+        step = self.solo.step(self._actions)
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
         seconds = time.monotonic() - self._started
         totals = step.final_return.tolist(), step.final_length.tolist(), step.truncated[step.ended].tolist()
@@ -55,7 +55,7 @@ class SoloVecEnv(VecEnv):
         return step.observation, step.reward, step.terminated | step.truncated, infos
 
     def action_masks(self) -> np.ndarray:
-        return self.table.action_mask.copy()
+        return self.solo.action_mask.copy()
 
     def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> Any:
         if method_name != "action_masks":
@@ -77,7 +77,7 @@ class SoloVecEnv(VecEnv):
         return [wrapper_class.__name__ == "Monitor"] * len(list(self._get_indices(indices)))
 
     def get_images(self) -> list[np.ndarray | None]:
-        return [self._renderer.render(state) for state in self.table.batch.tables.states]
+        return [self._renderer.render(state) for state in self.solo.batch.live.states]
 
     def close(self) -> None:
         self._renderer.close()

@@ -47,7 +47,7 @@ def play(
     if save is not None:
         check_writable(save)
     batch, contexts = Batch(game, 1, autoreset=False), Contexts(1, game.players, seed)
-    t, states = batch.reset(seed), batch.tables.states
+    t, states = batch.reset(seed), batch.live.states
     record = Replay(env=game.id, options=game.options, seed=seed, deal=0, players=names, actions=[])
     with contextlib.closing(open_screen(game, window)) as screen, contextlib.suppress(Quit):
         screen.tell(states[0], f"You are player_{seat}.")

@@ -142,7 +142,7 @@ def test_a_game_takes_at_most_512_bytes(env_id):
     batch.reset()
     held = [
         value
-        for owner in (batch, batch.tables)
+        for owner in (batch, batch.live)
         for value in vars(owner).values()
         if isinstance(value, np.ndarray)
     ]

@@ -238,7 +238,7 @@ def test_a_seat_is_paid_all_that_it_received_since_its_last_action():
         for agent in env.agent_iter():
             totals[agent] += env.last()[1]
             env.step(generator.choice(legal(env)) if legal(env) else None)
-    assert list(totals.values()) == env.tables.states[0].points[:3].tolist()
+    assert list(totals.values()) == env.live.states[0].points[:3].tolist()
 
 
 def test_released_observations_and_rewards_never_change():

@@ -10,7 +10,7 @@ from dino_envs.games.dominance.text import LETTERS, factions_on
 
 
 def letter_at(env, row, column):
-    state = env.tables.states[0]
+    state = env.live.states[0]
     return (LETTERS + ".")[factions_on(state.board, state.width)[row, column]]
 
 

@@ -26,7 +26,7 @@ from dino_envs.games.gigantosaurus.text import token_at
 
 
 def state(env):
-    return env.tables.states[0]
+    return env.live.states[0]
 
 
 def test_the_deal_covers_all_spaces_but_home_and_the_lair():
