@@ -21,7 +21,11 @@ EVERY_EXTRA = "train,render,ray"
 TASKS = {
     "quickstart": ("train,render", None, ["-m dino_envs train quickstart"]),
     "test": (EVERY_EXTRA, "dev", ["-m pytest -n 2 --dist worksteal"]),
-    "lint": (EVERY_EXTRA, "dev", ["-m ruff check", "-m ruff format --check", "-m mypy"]),
+    "lint": (
+        EVERY_EXTRA,
+        "dev",
+        ["-m ruff check", "-m ruff format --check", "-m mypy", "lint-imports --no-logo"],
+    ),
     "bench": ("train", "bench", ["benchmarks/run.py"]),
     "frameworks": ("train", "frameworks", ["-m pytest -m frameworks tests/test_frameworks.py"]),
 }
@@ -60,6 +64,14 @@ def prepared_python(extras: str, group: str | None) -> Path:
     return python
 
 
+def program(python: Path, command: str) -> list[Path | str]:
+    """A command is either arguments for Python, or a script that was installed beside it."""
+    first, *rest = command.split()
+    return (
+        [python, first, *rest] if first == "-m" or first.endswith(".py") else [python.with_name(first), *rest]
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", choices=TASKS)
@@ -69,7 +81,7 @@ def main() -> None:
     python = prepared_python(extras, group)
     for command in commands:
         more = arguments.more if command == commands[-1] else []
-        if status := subprocess.run([python, *command.split(), *more], cwd=ROOT).returncode:
+        if status := subprocess.run([*program(python, command), *more], cwd=ROOT).returncode:
             sys.exit(status)
 
 

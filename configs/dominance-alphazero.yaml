@@ -24,5 +24,6 @@ alphazero:
   reuse: 2
 evaluation:
   opponents: [greedy, expert, "mcts:1000"]
+  variants: []
   every: 100_000
 checkpoint_seconds: 120

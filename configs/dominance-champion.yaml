@@ -23,6 +23,7 @@ ppo:
   entropy: [0.02, 0.01]
 evaluation:
   opponents: [greedy, expert]
+  variants: []
   every: 100_000
   episodes: 100
   final_episodes: 200

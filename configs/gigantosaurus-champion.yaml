@@ -21,6 +21,7 @@ ppo:
   shaping: [0.2, 0.05, 0, 0]
 evaluation:
   opponents: [greedy, expert]
+  variants: []
   every: 6e6
   episodes: 4000
 checkpoint_seconds: 120

@@ -3,52 +3,105 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from dino_envs import registration as _registration  # noqa: F401
+from dino_envs import moved as _moved  # noqa: F401
 from dino_envs.common.errors import UserError
-from dino_envs.engine.registry import game_ids, register_game
+from dino_envs.common.errors import is_installed as _is_installed
+from dino_envs.common.errors import require as _require
+from dino_envs.registration import game_ids
 from dino_envs.version import __version__
 
 if TYPE_CHECKING:
     from dino_envs.agents.base import Agent, Context, Contexts, Memory
+    from dino_envs.agents.names import register_agent
+    from dino_envs.agents.policy import PolicyAgent
+    from dino_envs.algorithms.alphazero import AlphaZero as AlphaZero
+    from dino_envs.algorithms.base import Algorithm as Algorithm
+    from dino_envs.algorithms.base import register_algorithm as register_algorithm
+    from dino_envs.algorithms.ppo import PPO as PPO
     from dino_envs.arena.dataset import export_games
     from dino_envs.arena.entrants import Method
     from dino_envs.arena.tournament import tournament
     from dino_envs.engine.chance import below
-    from dino_envs.engine.contract import TERMINATED, GameSpec, Layout, Options, state_dtype
+    from dino_envs.engine.contract import (
+        RUNNING,
+        TERMINATED,
+        TRUNCATED,
+        FeatureSet,
+        GameSpec,
+        Layout,
+        Options,
+        Symmetries,
+        state_dtype,
+    )
+    from dino_envs.engine.features import features_of
+    from dino_envs.engine.jit.compiling import inline_rule, rule
+    from dino_envs.engine.registry import register_game
     from dino_envs.envs.returns import seat_advantages
     from dino_envs.leaderboard.evaluation import evaluate
+    from dino_envs.leaderboard.tracks import Track, register_track
     from dino_envs.leaderboard.verification import verify
-    from dino_envs.makers import game, make, make_agent, make_batch, make_vec_env, train
+    from dino_envs.makers import game, make, make_agent, make_batch, make_vec_env
+    from dino_envs.policies.architecture import register_network as register_network
+    from dino_envs.policies.policy import Policy as Policy
+    from dino_envs.render.canvas import Canvas as Canvas
+    from dino_envs.runs.callbacks import Callback
+    from dino_envs.runs.launch import train
 
 # Imported on first use, so that the command line's help does not wait for Numba.
 _LAZY = {
     "agents.base": ("Agent", "Context", "Contexts", "Memory"),
+    "agents.names": ("register_agent",),
+    "agents.policy": ("PolicyAgent",),
+    "algorithms.alphazero": ("AlphaZero",),
+    "algorithms.base": ("Algorithm", "register_algorithm"),
+    "algorithms.ppo": ("PPO",),
     "arena.dataset": ("export_games",),
     "arena.entrants": ("Method",),
-    "leaderboard.evaluation": ("evaluate",),
     "arena.tournament": ("tournament",),
-    "leaderboard.verification": ("verify",),
-    "envs.returns": ("seat_advantages",),
     "engine.chance": ("below",),
-    "engine.contract": ("TERMINATED", "GameSpec", "Layout", "Options", "state_dtype"),
-    "makers": ("game", "make", "make_agent", "make_batch", "make_vec_env", "train"),
-}
+    "engine.contract": (
+        "RUNNING", "TERMINATED", "TRUNCATED", "FeatureSet", "GameSpec", "Layout", "Options", "Symmetries",
+        "state_dtype",
+    ),
+    "engine.features": ("features_of",),
+    "engine.jit.compiling": ("inline_rule", "rule"),
+    "engine.registry": ("register_game",),
+    "envs.returns": ("seat_advantages",),
+    "leaderboard.evaluation": ("evaluate",),
+    "leaderboard.tracks": ("Track", "register_track"),
+    "leaderboard.verification": ("verify",),
+    "makers": ("game", "make", "make_agent", "make_batch", "make_vec_env"),
+    "policies.architecture": ("register_network",),
+    "policies.policy": ("Policy",),
+    "render.canvas": ("Canvas",),
+    "runs.callbacks": ("Callback",),
+    "runs.launch": ("train",),
+}  # fmt: skip
+_NEEDS = {"algorithms": ("torch", "safetensors"), "policies": ("torch", "safetensors"), "render": ("PIL",)}
 
+# Names that need an extra are left out, so that `import *` works without it.
 __all__ = [
-    "TERMINATED", "Agent", "Context", "Contexts", "GameSpec", "Layout", "Memory", "Method", "Options",
-    "UserError", "__version__", "below", "evaluate", "export_games", "game", "game_ids", "make",
-    "make_agent", "make_batch", "make_vec_env", "register_game", "seat_advantages", "state_dtype",
-    "tournament", "train", "verify",
+    "RUNNING", "TERMINATED", "TRUNCATED", "Agent", "Callback", "Context", "Contexts", "FeatureSet",
+    "GameSpec", "Layout", "Memory", "Method", "Options", "PolicyAgent", "Symmetries", "Track", "UserError",
+    "__version__", "below", "evaluate", "export_games", "features_of", "game", "game_ids", "inline_rule",
+    "make", "make_agent", "make_batch", "make_vec_env", "register_agent", "register_game", "register_track",
+    "rule", "seat_advantages", "state_dtype", "tournament", "train", "verify",
 ]  # fmt: skip
 
 
 def __getattr__(name: str) -> Any:
     for module, names in _LAZY.items():
         if name in names:
+            _require(f"dino_envs.{name}", *_NEEDS.get(module.partition(".")[0], ()))
             globals()[name] = getattr(importlib.import_module(f"dino_envs.{module}"), name)
             return globals()[name]
     raise AttributeError(f"module 'dino_envs' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return list(__all__)
+    usable = (
+        names
+        for module, names in _LAZY.items()
+        if all(map(_is_installed, _NEEDS.get(module.partition(".")[0], ())))
+    )
+    return sorted({*__all__, *(name for names in usable for name in names)})

@@ -1,11 +1,9 @@
 """The functions that make things by name."""
 
-import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dino_envs.common.errors import require_extra
+from dino_envs.common.errors import flag, require
 from dino_envs.engine.game import Game
 from dino_envs.envs.aec import DinoEnv
 from dino_envs.envs.batch import Batch
@@ -18,7 +16,11 @@ if TYPE_CHECKING:
 def make(
     env_id: str, *, render_mode: str | None = None, on_illegal: str = "forfeit", **options: Any
 ) -> DinoEnv:
-    """A PettingZoo AEC environment. `options` are the game's."""
+    """A PettingZoo AEC environment of the game `env_id`, with its `options`.
+
+    `render_mode` is "ansi", "rgb_array" or "human". With `on_illegal="raise"` a masked-out action raises
+    a `UserError`, as an unknown id or option does; by default it forfeits the episode.
+    """
     return DinoEnv(env_id, render_mode, on_illegal, **options)
 
 
@@ -31,43 +33,47 @@ def make_batch(
     threads: int | None = None,
     **options: Any,
 ) -> Batch:
-    """Many games that step together. `threads` is an upper limit, by default the number of cores."""
+    """`num_envs` games of `env_id` that step together, with the game's `options`.
+
+    With `autoreset` an ended game restarts within the step. `on_illegal` is "raise" or "forfeit".
+    `threads` is an upper limit, by default the number of cores.
+    """
     return Batch(
         Game(env_id, **options), num_envs, autoreset=autoreset, on_illegal=on_illegal, threads=threads
     )
 
 
 def game(env_id: str, **options: Any) -> Game:
-    """The rules alone, for a search of your own."""
+    """The rules of `env_id` with its `options`, alone, for a search of your own."""
     return Game(env_id, **options)
 
 
 def make_agent(
-    name: str | os.PathLike[str],
+    name: Any,
     env_id: str,
     seed: int | None = None,
     *,
     settings: Mapping[str, Any] | None = None,
+    allow_imports: bool = False,
     **options: Any,
 ) -> "Agent":
-    """An agent for the game with these `options`. `settings` are the agent's own, such as temperature."""
+    """An agent for the game `env_id` with its `options`, whose `act` takes observations and masks.
+
+    `name` is a registered name, a policy's path, module:factory or a `Policy`. `seed` decides its draws when
+    it is given no context. `settings` are its own, such as temperature. `allow_imports` lets a policy's file
+    import its network. An agent that is unknown, damaged or for another game is a `UserError`.
+    """
     from dino_envs.agents.names import build_agent
 
-    return build_agent(name, Game(env_id, **options), seed, settings)
+    return build_agent(name, Game(env_id, **options), seed, settings, flag("allow_imports", allow_imports))
 
 
 def make_vec_env(env_id: str, num_envs: int = 256, **arguments: Any) -> "SoloVecEnv":
-    """One seat against agents, as a Stable-Baselines3 `VecEnv`. It takes what `gymnasium.make_vec` does."""
-    require_extra("train", "The Stable-Baselines3 view")
+    """One seat in `num_envs` games of `env_id`, as a Stable-Baselines3 `VecEnv`.
+
+    It takes `seed`, `opponent`, `seat` and the game's options, as `gymnasium.make_vec` does.
+    """
+    require("The Stable-Baselines3 view", "stable_baselines3")
     from dino_envs.solo.sb3 import SoloVecEnv
 
     return SoloVecEnv(env_id, num_envs, **arguments)
-
-
-def train(
-    config: str | os.PathLike[str], out: str | os.PathLike[str] | None = None, **arguments: Any
-) -> Path:
-    """What `dino-envs train` does. Returns the run folder, which is also an agent's name."""
-    from dino_envs.runs.launch import launch
-
-    return launch(config, out, **arguments)

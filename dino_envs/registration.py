@@ -1,12 +1,57 @@
-"""Enter every game in PettingZoo's and Gymnasium's registries, as dino/ID."""
+"""Fill the registry, and enter every game in PettingZoo's and Gymnasium's as dino/ID.
+
+Parts are named, not imported, so that listing them loads neither Numba nor torch.
+"""
 
 import gymnasium
 import pettingzoo
 
-from dino_envs.engine.registry import for_each_game
+from dino_envs.common.registry import AGENTS, ALGORITHMS, GAMES, NETWORKS, TRACKS, add_entry_points
+
+GAMES.add_built_in(
+    {
+        "dominance-v0": "dino_envs.games.dominance:SPEC",
+        "gigantosaurus-v0": "dino_envs.games.gigantosaurus:SPEC",
+    }
+)
+AGENTS.add_built_in(
+    {
+        "random-v0": "dino_envs.agents.baselines:RandomAgent",
+        "greedy-v0": "dino_envs.agents.baselines:greedy",
+        "expert-v0": "dino_envs.agents.baselines:expert",
+        "mcts-v0": "dino_envs.agents.mcts:MctsAgent",
+        "champion-v0": "dino_envs.agents.champion:V0",
+    }
+)
+NETWORKS.add_built_in(
+    {
+        "mlp-v0": "dino_envs.policies.networks.mlp:Mlp",
+        "conv-v0": "dino_envs.policies.networks.conv:Conv",
+        "sb3-mlp-v0": "dino_envs.policies.networks.sb3_mlp:Sb3Mlp",
+    }
+)
+ALGORITHMS.add_built_in(
+    {
+        "ppo-v0": "dino_envs.algorithms.ppo:PPO",
+        "alphazero-v0": "dino_envs.algorithms.alphazero:AlphaZero",
+        "sb3-v0": "dino_envs.algorithms.sb3:SB3",
+    }
+)
+TRACKS.add_built_in(
+    {
+        "dominance-2p-v0": "dino_envs.leaderboard.tracks:DOMINANCE_2P",
+        "dominance-3p-v0": "dino_envs.leaderboard.tracks:DOMINANCE_3P",
+        "dominance-4p-v0": "dino_envs.leaderboard.tracks:DOMINANCE_4P",
+        "gigantosaurus-2p-v0": "dino_envs.leaderboard.tracks:GIGANTOSAURUS_2P",
+        "gigantosaurus-3p-v0": "dino_envs.leaderboard.tracks:GIGANTOSAURUS_3P",
+        "gigantosaurus-4p-v0": "dino_envs.leaderboard.tracks:GIGANTOSAURUS_4P",
+        "gigantosaurus-memory-v0": "dino_envs.leaderboard.tracks:GIGANTOSAURUS_MEMORY",
+    }
+)
+add_entry_points()
 
 
-def _register(env_id: str) -> None:
+def _enter_in_libraries(env_id: str) -> None:
     name, arguments = f"dino/{env_id}", {"env_id": env_id}
     pettingzoo.register("aec", name, entry_point="dino_envs.envs.aec:DinoEnv", kwargs=arguments)
     gymnasium.register(
@@ -20,4 +65,9 @@ def _register(env_id: str) -> None:
     )
 
 
-for_each_game(_register)
+GAMES.for_each(_enter_in_libraries)
+
+
+def game_ids() -> list[str]:
+    """The ids of all games: ours, those of installed packages, and those registered so far."""
+    return list(GAMES)

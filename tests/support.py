@@ -140,3 +140,40 @@ evaluation: {opponents: random, every: 1000, episodes: 8, final_episodes: 8}
 def tiny_config(name="tiny.yaml"):
     Path(name).write_text(TINY_CONFIG)
     return name
+
+
+def planned(config, folder="run", allow_imports=False):
+    from dino_envs.runs.folder import RunFolder
+    from dino_envs.runs.plan import resolve
+
+    return resolve(config, "the config", RunFolder(Path(folder)), {}, allow_imports)
+
+
+def train(out="run", overrides=None, **arguments):
+    """A tiny run, from tiny.yaml."""
+    return dino_envs.train(tiny_config(), out, quiet=True, overrides=overrides, **arguments)
+
+
+def checkpoint(folder="run"):
+    from dino_envs.policies.tensor_files import read_tensors
+    from dino_envs.runs.checkpoints import CHECKPOINT
+
+    return read_tensors(Path(folder, "checkpoint.safetensors"), CHECKPOINT)
+
+
+SELF_PLAY = {
+    "ppo.opponents": {"self": 1, "snapshots": 1, "greedy": 1},
+    "ppo.snapshot_every": 300,
+    "symmetries": True,
+}
+ALPHAZERO = {
+    "algorithm": "alphazero",
+    "ppo": {},
+    "alphazero": {"simulations": 4, "rollout_steps": 8, "batch_size": 64},
+}
+SB3 = {
+    "algorithm": "sb3",
+    "ppo": {},
+    "network": None,
+    "sb3": {"opponents": "random", "n_steps": 8, "batch_size": 128, "n_epochs": 1},
+}

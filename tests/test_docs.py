@@ -7,14 +7,14 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import DOMINANCE, GAMES, ROOT, cli
+from support import DOMINANCE, GAMES, ROOT, cli, planned
 
 import dino_envs
+from dino_envs.common.registry import ALGORITHMS, NETWORKS, TRACKS
 from dino_envs.common.schema import Schema
 from dino_envs.common.yaml_input import parse_yaml
-from dino_envs.leaderboard.tracks import TRACKS
 from dino_envs.runs.config import Config
-from dino_envs.runs.config_files import checked_config, shipped_configs
+from dino_envs.runs.config_files import shipped_configs
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -48,7 +48,7 @@ def test_the_examples_run(page, monkeypatch):
         if named := re.match(r"# ([\w-]+\.(py|yaml))\n", code):
             Path(named[1]).write_text(code)
         if language == "yaml":
-            checked_config(parse_yaml(code, page.name), page.name)
+            planned(parse_yaml(code, page.name), "unused", allow_imports=True)
         elif language == "python":
             exec(compile(code, str(page), "exec"), names)
         elif language == "sh":
@@ -82,13 +82,22 @@ def test_the_config_reference_has_every_key():
             yield from keys(type(field.default), f"{name}.") if is_section else [prefix + name]
 
     page = (ROOT / "docs/training.md").read_text()
-    assert [key for key in keys(Config) if f"| `{key}` |" not in page] == []
+    every_key = [
+        *keys(Config),
+        *(key for name in ("mlp-v0", "conv-v0") for key in keys(NETWORKS[name].Settings, "network.")),
+    ]
+    for algorithm in (ALGORITHMS[name] for name in ALGORITHMS if ALGORITHMS.is_built_in(name)):
+        every_key += keys(algorithm.Settings, f"{algorithm.section}.")
+    assert [key for key in every_key if f"| `{key}` |" not in page] == []
     assert [name for name in shipped_configs() if f"`{name}`" not in page] == []
 
 
 def test_every_track_is_listed():
     page, listing = (ROOT / "docs/evaluation.md").read_text(), cli("list").out
-    assert all(track in page and track in listing for track in TRACKS) and DOMINANCE in listing
+    assert (
+        all(track in page and track in listing for track in filter(TRACKS.is_built_in, TRACKS))
+        and DOMINANCE in listing
+    )
 
 
 def test_the_training_script_is_the_command():

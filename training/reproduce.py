@@ -1,5 +1,6 @@
-"""Retrain the shipped policies, and rebuild the leaderboard and the learning curves.
+"""Retrain the shipped configs, and rebuild the leaderboard and the learning curves.
 
+A released champion is never replaced: its retrained twin stays in its run folder.
 Run it from the repository's root. Each stage keeps what it finds finished, so it can be interrupted.
 """
 
@@ -7,11 +8,10 @@ import argparse
 from pathlib import Path
 
 import dino_envs
-from dino_envs.agents.names import CHAMPIONS, POLICY_FILE
 from dino_envs.common.files import write_file
+from dino_envs.common.registry import TRACKS
 from dino_envs.leaderboard.pages import write_pages
 from dino_envs.leaderboard.ranking import build_leaderboard
-from dino_envs.leaderboard.tracks import TRACKS
 from dino_envs.runs.curves import plot_curves
 from dino_envs.runs.exploit import exploit
 from dino_envs.runs.metrics import read_metrics
@@ -31,10 +31,6 @@ def train(runs: Path, jobs: int) -> None:
     for config in CONFIGS:
         dino_envs.train(
             config, runs / config, resume=True, jobs=jobs if config == "dominance-selfplay" else 1
-        )
-    for game, env_id in GAMES.items():
-        write_file(
-            CHAMPIONS / f"{env_id}.safetensors", (runs / f"{game}-champion" / POLICY_FILE).read_bytes()
         )
 
 
@@ -59,7 +55,7 @@ def entries(track: str, runs: Path) -> list[dict]:
 
 
 def rank(runs: Path, jobs: int) -> None:
-    for track in TRACKS:
+    for track in filter(TRACKS.is_built_in, TRACKS):
         for entry in entries(track, runs):
             file = Path(track) / f"{entry.get('name', entry['agent']).replace(':', '-')}.json"
             fresh = runs / RESULTS / file

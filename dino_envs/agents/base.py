@@ -1,14 +1,16 @@
 """What an agent is, and the context that comes with its observations."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from dino_envs.common.errors import UserError, brief
+from dino_envs.common.errors import UserError, brief, whole_number
+from dino_envs.common.limits import check_memory
 from dino_envs.engine.chance import AGENT_STREAM, mix_arrays, seed_key
-from dino_envs.engine.game import Game, integers
+from dino_envs.engine.contract import MAX_PLAYERS
+from dino_envs.engine.game import MAX_GAMES, Game, as_array, integers
 
 
 class Context(NamedTuple):
@@ -30,21 +32,57 @@ class Contexts:
     """Gives the contexts for the rows of a batch. Ask once for each decision."""
 
     def __init__(self, rows: int, players: int, seed: int | None = 0) -> None:
-        self._players = players
+        shape = whole_number("rows", rows, 0, MAX_GAMES), whole_number("players", players, 1, MAX_PLAYERS)
+        self._players = shape[1]
         self._key = mix_arrays(seed_key(seed), AGENT_STREAM)
-        self._ids = np.full((rows, players), -1, np.int64)
-        self._decisions = np.zeros((rows, players), np.int64)
+        self._ids = np.full(shape, -1, np.int64)
+        self._decisions = np.zeros(shape, np.int64)
 
     def next(self, player: Any, episode: Any, rows: Any = None) -> Context:
         """For the seats `player` to move in the episodes numbered `episode`, in all rows or in `rows`."""
-        player = np.atleast_1d(player)
-        seats = (np.arange(len(self._ids)) if rows is None else rows) * self._players + player
+        rows = np.arange(len(self._ids)) if rows is None else _indices("rows", rows, None, len(self._ids))
+        player = _indices("player", player, len(rows), self._players)
+        episode = _indices("episode", episode, len(rows), 2**63 - 1)
+        seats = rows * self._players + player
         all_ids, all_decisions = self._ids.reshape(-1), self._decisions.reshape(-1)
-        ids = mix_arrays(self._key, np.atleast_1d(episode) * self._players + player)
+        ids = mix_arrays(self._key, episode * self._players + player)
         first = all_ids[seats] != ids
         decisions = all_decisions[seats] * ~first
         all_ids[seats], all_decisions[seats] = ids, decisions + 1
         return Context(ids, first, mix_arrays(ids, decisions))
+
+    def current(self) -> Context:
+        """The id that each seat of each row last had, row after row."""
+        ids = self._ids.reshape(-1).copy()
+        return Context(ids, np.zeros(len(ids), bool), ids)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {"ids": self._ids, "decisions": self._decisions}
+
+    def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
+        self._ids[:], self._decisions[:] = arrays["ids"], arrays["decisions"]
+
+
+def _indices(what: str, values: Any, count: int | None, limit: int) -> np.ndarray:
+    """Numbers from 0 to `limit - 1`. One stands for `count` of it."""
+    array = np.atleast_1d(as_array(what, values))
+    if count is not None and array.shape == (1,):
+        array = array.repeat(count)
+    array = integers(what, array, len(array) if count is None else count)
+    if len(array) and array.view(np.uint64).max() >= limit:  # a negative one reads as huge
+        raise UserError(f"{what} must be from 0 to {limit - 1}, not {brief(values)}")
+    return array
+
+
+def checked_context(context: Any, rows: int | None = None) -> Context:
+    fields = [as_array("a context", getattr(context, name, None)) for name in Context._fields]
+    ids, first, keys = fields
+    if ids.ndim != 1 or first.dtype.kind not in "biu" or first.shape != ids.shape:
+        raise UserError(f"a context is what dino_envs.Contexts gives, not {brief(context)}")
+    rows = len(ids) if rows is None else rows
+    return Context(
+        integers("the context's ids", ids, rows), first != 0, integers("the context's keys", keys, rows)
+    )
 
 
 def part_of(context: Context, rows: np.ndarray) -> Context:
@@ -71,12 +109,18 @@ class Memory:
     """An array for each context id, which starts as zeros. Ids that are long out of use are dropped."""
 
     def __init__(self, shape: int | tuple[int, ...], dtype: Any = np.float32) -> None:
-        self._blank = np.zeros(shape, dtype)
+        try:
+            self._blank = np.broadcast_to(np.zeros((), dtype), shape)
+        except (TypeError, ValueError, SyntaxError) as error:
+            raise UserError(f"Memory takes a shape and a NumPy dtype: {error}") from None
+        check_memory("one id's array", self._blank.nbytes, "Use a smaller shape.")
         self._recent: dict[int, np.ndarray] = {}
         self._older: dict[int, np.ndarray] = {}
         self._capacity = 2**15
 
     def read(self, context: Context) -> np.ndarray:
+        """A copy of each row's array, (N, *shape). It is zeros at a seat's first action."""
+        context = checked_context(context)
         out = np.zeros((len(context.id), *self._blank.shape), self._blank.dtype)
         for row, (name, first) in enumerate(zip(context.id.tolist(), context.first.tolist())):
             if not first:
@@ -84,6 +128,12 @@ class Memory:
         return out
 
     def write(self, context: Context, values: Any) -> None:
+        """Keep `values`, (N, *shape), until each row's next action."""
+        context, values = checked_context(context), as_array("values", values)
+        shape = (len(context.id), *self._blank.shape)
+        if values.dtype.kind not in "biuf" + self._blank.dtype.kind or values.size != np.prod(shape):
+            raise UserError(f"values must be numbers of shape {shape}, not {values.dtype} of {values.shape}")
+        values = values.reshape(shape)
         self._capacity = max(self._capacity, 32 * len(context.id))
         if len(self._recent) > self._capacity:
             self._older, self._recent = self._recent, {}
@@ -94,6 +144,12 @@ class BuiltInAgent:
     """Checks what `act` is given, and supplies random keys where there is no context."""
 
     name: str
+    made_as: str | None = None  # its full name with its settings, if it was made from one
+    _memory: Memory | None = None
+
+    @property
+    def memory(self) -> Memory | None:
+        return self._memory
 
     def __init__(self, game: Game, seed: int | None) -> None:
         self.game = game
@@ -101,6 +157,7 @@ class BuiltInAgent:
         self._decisions = 0
 
     def act(self, observation: Any, action_mask: Any, context: Context | None = None) -> np.ndarray:
+        """One action for each row of `observation` (N, ...) and `action_mask` (N, A)."""
         observations = self.game.checked_observations(observation)
         rows = len(observations)
         masks = self.game.checked_masks(action_mask, rows)
@@ -109,7 +166,8 @@ class BuiltInAgent:
             keys = np.arange(first, first + rows, dtype=np.int64)
             self._decisions += rows
         else:
-            keys = integers("the context's keys", context.key, rows)
+            context = checked_context(context, rows)
+            keys = context.key
         return self.choose(observations, masks, keys, context)
 
     def choose(

@@ -1,17 +1,19 @@
-"""`random`, and the scripted strategies that a game supplies."""
+"""`random`, and the scripts that a game supplies."""
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from dino_envs.agents.base import BuiltInAgent, Context, Memory
 from dino_envs.common.errors import UserError
-from dino_envs.engine.chance import mix
+from dino_envs.common.registry import short, versioned
+from dino_envs.engine.chance import mix, mix_arrays, random_action
 from dino_envs.engine.contract import RUNNING, GameSpec
 from dino_envs.engine.game import Game
-from dino_envs.engine.jit.arrays import random_action
 from dino_envs.engine.jit.compiling import kernel
+from dino_envs.engine.rules import rules_of
 
 
 def _choose_at_random(masks: np.ndarray, keys: np.ndarray, actions: np.ndarray) -> None:
@@ -23,6 +25,8 @@ _random_kernel = kernel(_choose_at_random, "the random agent", release_gil=False
 
 
 class RandomAgent(BuiltInAgent):
+    """Any legal action."""
+
     name = "random-v0"
 
     def choose(
@@ -34,8 +38,8 @@ class RandomAgent(BuiltInAgent):
 
 
 @functools.cache
-def _strategy_kernel(spec: GameSpec, kind: str) -> Callable[..., None]:
-    strategy, restore = getattr(spec, kind), spec.restore
+def _script_kernel(spec: GameSpec, name: str) -> Callable[..., bool]:
+    script, restore = spec.all_scripts()[name], rules_of(spec).restore
 
     def choose(
         blank: np.ndarray,
@@ -45,44 +49,60 @@ def _strategy_kernel(spec: GameSpec, kind: str) -> Callable[..., None]:
         generators: np.ndarray,
         memories: np.ndarray,
         actions: np.ndarray,
-    ) -> None:
+    ) -> bool:
+        """Return whether every observation could occur."""
         for row in range(len(masks)):
             spare[0] = blank[0]
-            restore(spare[0], 0, observations[row])
+            if not restore(spare[0], 0, observations[row]):
+                return False
             action = -1
             if spare[0].status == RUNNING and spare[0].player == 0:
-                action = strategy(spare[0], memories[row], generators[row : row + 1])
+                action = script(spare[0], memories[row], generators[row : row + 1])
             # The caller's mask has the last word: it may be narrower than the rules.
             if not (0 <= action < masks.shape[1] and masks[row, action]):
                 action = random_action(masks[row], mix(generators[row], 0))
             actions[row] = action
+        return True
 
-    return kernel(choose, f"{kind} for {spec.id}")
+    return kernel(choose, f"{short(name)} for {spec.id}")
 
 
 class ScriptedAgent(BuiltInAgent):
-    """`greedy` or `expert`. The expert remembers only when it is given a context."""
+    """One of the game's scripts. It remembers only when it is given a context."""
 
     def __init__(self, game: Game, seed: int | None, kind: str) -> None:
-        if getattr(game.spec, kind) is None:
-            raise UserError(f"{game.id} has no {kind} agent. Use random or mcts:SIMULATIONS.")
+        self.name = self.kind = versioned(kind)
+        if self.kind not in game.spec.all_scripts():
+            raise UserError(f"{game.id} has no {short(self.kind)} agent. Use random or mcts:SIMULATIONS.")
         super().__init__(game, seed)
-        self.kind = kind
-        self.name = f"{kind}-v0"
-        self._memory = (
-            Memory(game.layout.memory, np.int8) if kind == "expert" and game.layout.memory else None
-        )
+        remembers = game.layout.memory and self.kind != "greedy-v0"
+        self._memory = Memory(game.layout.memory, np.int8) if remembers else None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, kind=versioned(state["kind"]))  # 0.1.0 kept it without its version
 
     def choose(
         self, observations: np.ndarray, masks: np.ndarray, keys: np.ndarray, context: Context | None
     ) -> np.ndarray:
-        memories = (
-            self._memory.read(context) if self._memory and context else np.empty((len(masks), 0), np.int8)
+        game, actions = self.game, np.empty(len(masks), np.int64)
+        memory = self._memory
+        memories = memory.read(context) if memory and context else np.empty((len(masks), 0), np.int8)
+        # A generator counts up from its key, so the consecutive keys of rows without a context would overlap.
+        generators = mix_arrays(keys, 0) if context is None else keys.copy()
+        choose = _script_kernel(game.spec, self.kind)
+        game.check_possible(
+            choose(game.blank, game.blank.copy(), observations, masks, generators, memories, actions)
         )
-        actions = np.empty(len(masks), np.int64)
-        choose = _strategy_kernel(self.game.spec, self.kind)
-        spare = np.empty(1, self.game.spec.dtype)
-        choose(self.game.blank, spare, observations, masks, keys.copy(), memories, actions)
-        if self._memory and context:
-            self._memory.write(context, memories)
+        if memory and context:
+            memory.write(context, memories)
         return actions
+
+
+def greedy(game: Game, seed: int | None) -> ScriptedAgent:
+    """A simple script, rated 1,000."""
+    return ScriptedAgent(game, seed, "greedy-v0")
+
+
+def expert(game: Game, seed: int | None) -> ScriptedAgent:
+    """A strong script."""
+    return ScriptedAgent(game, seed, "expert-v0")

@@ -1,155 +1,171 @@
-"""Agents by name."""
+"""Agents by name: NAME, then :SIMULATIONS if it searches, then :KEY=VALUE for each setting."""
 
-import hashlib
-import importlib
-import inspect
+import functools
+import json
 import os
 import re
-import sys
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from dino_envs.agents.base import act_function
-from dino_envs.agents.baselines import RandomAgent, ScriptedAgent
-from dino_envs.agents.mcts import MAX_SIMULATIONS, MctsAgent
-from dino_envs.common.errors import UserError, brief, require_extra, suggestion, whole_number
+from dino_envs.agents.base import BuiltInAgent, act_function
+from dino_envs.agents.baselines import ScriptedAgent
+from dino_envs.agents.champion import CHAMPIONS
+from dino_envs.agents.factories import call_factory
+from dino_envs.agents.policy import PolicyAgent, saved_policy
+from dino_envs.common.errors import UserError, brief, keywords, suggestion, whole_number
+from dino_envs.common.imports import imported, is_reference
+from dino_envs.common.registry import AGENTS, short, versioned
+from dino_envs.common.yaml_input import parse_assignments
 from dino_envs.engine.game import Game
+from dino_envs.policies.locating import POLICY_FILE, find_policy_file
+from dino_envs.policies.model import Model
+from dino_envs.search.mcts import MAX_SIMULATIONS
 
-BASELINES = ("random", "greedy", "expert", "mcts")
-BUILT_IN = (*BASELINES, "champion")
-POLICY_FILE = "policy.safetensors"
-CHAMPIONS = Path(__file__).parent / "champions"
-# Named, not imported, so that nothing imports torch until a saved policy is asked for.
-POLICY_LOADER = "dino_envs.agents.policy"
-_SETTINGS = {"mcts": ("threads",), "policy": ("temperature", "device"), "champion": ("temperature", "device")}
+__all__ = ["CHAMPIONS", "POLICY_FILE", "AgentName", "as_agent", "build_agent", "parse_name", "register_agent"]
+
+_SETTING = re.compile(r":\s*(?=[A-Za-z_]\w*\s*=)")
+_SIMULATIONS = re.compile(r"(.*):\s*(-?[0-9][0-9_]{0,20})", re.DOTALL)
+
+
+def register_agent(name: str, factory: Callable[..., Any]) -> None:
+    """Make `name` work wherever an agent is named. `factory` is called as for module:factory."""
+    if not callable(factory):
+        raise UserError(
+            f"register_agent takes a class or function that makes the agent, not {brief(factory)}"
+        )
+    AGENTS.register(name, factory)
 
 
 @dataclass(frozen=True)
 class AgentName:
-    kind: str  # one of BUILT_IN, "policy" or "factory"
-    target: str = ""  # a policy's file, or module:factory
+    kind: Literal["registered", "policy", "factory"]
+    target: str  # a versioned name, a policy's file, or module:factory
     simulations: int = 0
-
-    @property
-    def is_baseline(self) -> bool:
-        return self.kind in BASELINES
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    allow_imports: bool = False  # for the network that a policy's file names
 
     def __str__(self) -> str:
-        stem = f"{self.kind}-v0" if self.kind in BUILT_IN else self.target
-        return f"{stem}:{self.simulations}" if self.simulations else stem
+        settings = (f"{key}={_as_typed(value)}" for key, value in sorted(self.settings.items()))
+        return ":".join([self.target, *[str(self.simulations)] * bool(self.simulations), *settings])
 
-    def policy_file(self, game: Game) -> Path | None:
-        if self.kind != "champion":
-            return Path(self.target) if self.kind == "policy" else None
-        path = CHAMPIONS / f"{game.id}.safetensors"
-        if not path.exists():
-            raise UserError(f"{game.id} has no champion")
-        return path
-
-    def digest(self, game: Game) -> str | None:
-        """The SHA-256 of a policy's file, or of the source of a factory's module."""
-        path = self.policy_file(game)
-        if self.kind == "factory":
-            source = getattr(_import(self.target.partition(":")[0]), "__file__", None)
-            path = Path(source) if source else None
-        return hashlib.sha256(path.read_bytes()).hexdigest() if path else None
+    @property
+    def is_built_in(self) -> bool:
+        return self.kind == "registered" and AGENTS.is_built_in(self.target)
 
 
-def parse_name(name: str | os.PathLike[str]) -> AgentName:
+def _as_typed(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, default=str)
+
+
+def _registered_names(game: Game) -> list[str]:
+    return [*AGENTS, *game.spec.scripts]
+
+
+def _read(stem: str, game: Game, is_text: bool) -> AgentName | None:
+    if is_text and versioned(stem) in _registered_names(game):
+        return AgentName("registered", versioned(stem))
+    if file := find_policy_file(stem):
+        return AgentName("policy", str(file))
+    is_count = versioned(stem.partition(":")[0]) in _registered_names(game)  # as in mcts:many
+    return AgentName("factory", stem) if is_reference(stem) and not is_count else None
+
+
+def split_name(text: str) -> tuple[str, int, list[str]]:
+    """The stem, the number of simulations or 0, and the KEY=VALUE pairs."""
+    stem, *assignments = _SETTING.split(text)
+    if counted := _SIMULATIONS.fullmatch(stem.strip()):
+        what, count = f"the number of simulations in {brief(text)}", int(counted[2].replace("_", ""))
+        return counted[1], whole_number(what, count, 1, MAX_SIMULATIONS), assignments
+    return stem.strip(), 0, assignments
+
+
+def parse_name(name: Any, game: Game, allow_imports: bool = False) -> AgentName:
     """Work out what a name means, without importing or loading anything."""
-    text = os.fspath(name).strip()
-    stem, count = re.fullmatch(r"(.*?)(?::\s*(-?\d[\d_]{0,20}))?", text, re.DOTALL).groups()  # type: ignore[union-attr]
-    simulations = 0
-    if count:
-        what = f"the number of simulations in {brief(text)}"
-        simulations = whole_number(what, int(count.replace("_", "")), 1, MAX_SIMULATIONS)
-    kind = stem.lower().removesuffix("-v0")
-    if kind in BUILT_IN and isinstance(name, str):
-        if kind == "mcts" and not simulations:
-            raise UserError("mcts needs a number of simulations, as in mcts:1000")
-        if simulations and kind not in ("mcts", "champion"):
-            raise UserError(f"{kind} takes no number of simulations: write just {kind}")
-        return AgentName(kind, simulations=simulations)
-    for candidate, search in ((text, 0), (stem, simulations)):
-        path = Path(os.path.expanduser(candidate))  # noqa: PTH111  (Path's raises for an unknown user)
-        if candidate and os.path.exists(path):  # noqa: PTH110  (Path's raises for an overlong name)
-            if path.is_dir() and not (path / POLICY_FILE).exists():
-                raise UserError(f"{path} holds no {POLICY_FILE}: give a run folder or a saved policy")
-            return AgentName("policy", str(path / POLICY_FILE if path.is_dir() else path), search)
-    module, colon, factory = text.partition(":")
-    if colon and module.lower().removesuffix("-v0") in BUILT_IN:
+    if not isinstance(name, str | os.PathLike) or not isinstance(os.fspath(name), str):
+        raise UserError(f"an agent's name must be text or a path, not {brief(name)}")
+    text, is_text = os.fspath(name).strip(), isinstance(name, str)
+    if ":" in text and os.path.exists(os.path.expanduser(text)):  # noqa: PTH110, PTH111  (Path's can raise)
+        stem, simulations, assignments = text, 0, list[str]()  # the colon is part of a path
+    else:
+        stem, simulations, assignments = split_name(text)
+    if found := _read(stem, game, is_text):
+        settings = parse_assignments(assignments, f"the agent {brief(text)}")
+        return replace(found, simulations=simulations, settings=settings, allow_imports=allow_imports)
+    if ":" in stem and versioned(stem.partition(":")[0]) in _registered_names(game):
         raise UserError(
-            f"in {brief(text)}, the number of simulations must be a whole number, as in mcts:1000"
+            f"in {brief(text)}, a colon is followed by a whole number of simulations, as in mcts:1000, "
+            "or by KEY=VALUE"
         )
-    if all(part.isidentifier() for part in (*module.split("."), *factory.split("."))):
-        return AgentName("factory", text)
     raise UserError(
-        f"unknown agent {brief(text, 200)}. {suggestion(stem, BUILT_IN)} "
+        f"unknown agent {brief(text, 200)}. {suggestion(stem, map(short, _registered_names(game)))} "
         "Or give the path of a run folder or a saved policy, or package.module:factory."
     )
 
 
-def build_agent(
-    name: str | os.PathLike[str] | AgentName,
+def _policy_agent(
+    source: AgentName | Model,
     game: Game,
-    seed: int | None = None,
-    settings: Mapping[str, Any] | None = None,
-) -> Any:
-    if not isinstance(name, str | os.PathLike | AgentName):
-        raise UserError(f"an agent's name must be text or a path, not {brief(name)}")
-    parsed = name if isinstance(name, AgentName) else parse_name(name)
-    settings = dict(settings or {})
-    if parsed.kind == "factory":
-        return _call_factory(parsed.target, game, seed, settings)
-    known = _SETTINGS.get(parsed.kind, ())
-    for key in settings.keys() - set(known):
-        offer = suggestion(key, known) if known else "It has none."
-        raise UserError(f"{parsed.kind} has no setting {brief(key)}. {offer}")
-    if parsed.kind == "random":
-        return RandomAgent(game, seed)
-    if parsed.kind == "mcts":
-        return MctsAgent(game, seed, parsed.simulations, **settings)
-    if parsed.is_baseline:
-        return ScriptedAgent(game, seed, parsed.kind)
-    require_extra("train", "A trained policy")
-    agent = importlib.import_module(POLICY_LOADER).load_agent(
-        parsed.policy_file(game), game, seed, parsed.simulations, **settings
-    )
-    agent.name = str(parsed)
+    seed: int | None,
+    simulations: int = 0,
+    temperature: float = 0.0,
+    device: str = "cpu",
+) -> PolicyAgent:
+    if isinstance(source, Model):
+        if device != "cpu":
+            raise UserError("a live policy plays on the device that its network is on: leave out device")
+        return PolicyAgent(source.for_game(game), seed, simulations, temperature)
+    policy = saved_policy(Path(source.target), game, device, source.allow_imports)
+    agent = PolicyAgent(policy, seed, simulations, temperature)
+    agent.weight_files = [Path(source.target)]
     return agent
 
 
-def _import(module: str) -> Any:
-    if "" not in sys.path and str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))  # a console script does not look there by itself
-    try:
-        return importlib.import_module(module)
-    except Exception as error:
-        raise UserError(f"cannot import {module}: {type(error).__name__}: {error}") from error
+def _factory_of(name: AgentName, game: Game) -> Any:
+    if name.kind == "policy":
+        return functools.partial(_policy_agent, name)
+    if name.kind == "factory":
+        return imported(name.target)
+    if name.target in game.spec.scripts:
+        return lambda game, seed: ScriptedAgent(game, seed, name.target)
+    return AGENTS[name.target]
 
 
-def _call_factory(target: str, game: Game, seed: int | None, settings: dict[str, Any]) -> Any:
-    """Call a user's factory with those of `env_id`, `game`, `seed` and `options` that it asks for."""
-    module, _, attribute = target.partition(":")
-    factory = _import(module)
-    for part in attribute.split("."):
-        if not hasattr(factory, part):
-            raise UserError(f"{module} has no {attribute}")
-        factory = getattr(factory, part)
-    offered = {"env_id": game.id, "game": game, "seed": seed, "options": game.options, **game.options}
-    try:
-        arguments: dict[str, Any] = {}
-        for position, parameter in enumerate(inspect.signature(factory).parameters.values()):
-            if parameter.kind is parameter.VAR_KEYWORD:
-                arguments |= game.options
-            elif parameter.name in offered and parameter.kind is not parameter.VAR_POSITIONAL:
-                arguments[parameter.name] = offered[parameter.name]
-            elif position == 0 and parameter.default is parameter.empty and parameter.name not in settings:
-                arguments |= {} if parameter.kind is parameter.VAR_POSITIONAL else {parameter.name: game.id}
-        agent = factory(**arguments | settings)
-    except Exception as error:
-        raise UserError(f"{target} failed to make an agent: {type(error).__name__}: {error}") from error
+def build_agent(
+    name: Any,
+    game: Game,
+    seed: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    allow_imports: bool = False,
+) -> Any:
+    """`name` is text, a path, an `AgentName` or a `Policy`."""
+    settings = keywords("an agent's settings", settings)
+    if isinstance(name, Model):
+        return call_factory(functools.partial(_policy_agent, name), "a policy", game, seed, settings)
+    parsed = name if isinstance(name, AgentName) else parse_name(name, game, allow_imports)
+    for key in settings.keys() & parsed.settings.keys():
+        raise UserError(f"{parsed} is given the setting {brief(key)} twice. Keep one.")
+    parsed = replace(parsed, settings={**parsed.settings, **settings})
+    label = "a policy" if parsed.kind == "policy" else short(parsed.target)
+    agent = call_factory(_factory_of(parsed, game), label, game, seed, parsed.settings, parsed.simulations)
+    if isinstance(agent, BuiltInAgent) and (parsed.is_built_in or parsed.kind == "policy"):
+        agent.name, agent.made_as = str(replace(parsed, settings={})), str(parsed)
+    return agent
+
+
+def is_name(agent: Any) -> bool:
+    return isinstance(agent, str | os.PathLike)
+
+
+def as_agent(
+    agent: Any, game: Game, settings: Mapping[str, Any] | None = None, allow_imports: bool = False
+) -> Any:
+    """A name or a `Policy` as an agent, and a live agent as it is, once it is known to fit."""
+    if is_name(agent) or isinstance(agent, Model):
+        return build_agent(agent, game, 0, settings, allow_imports)
     act_function(agent)
+    own = getattr(agent, "game", None)
+    if isinstance(own, Game) and (own.id, own.observation_shape) != (game.id, game.observation_shape):
+        raise UserError(f"{agent!r} was made for {own.id} with {own.options}, and does not fit this game")
     return agent

@@ -1,58 +1,156 @@
-"""The games that a trainer plays: one batch for each variant, seen as one."""
+"""The games that a trainer plays: a batch for each variant, with its opponents seated, seen as one."""
 
-from typing import NamedTuple
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from dino_envs.agents.lineup import CALLER
+from dino_envs.agents.names import build_agent
+from dino_envs.agents.seated import SeatedBatch
+from dino_envs.algorithms.base import Setup, is_own
+from dino_envs.engine.chance import mix_arrays
 from dino_envs.engine.contract import MAX_PLAYERS
 from dino_envs.engine.game import Game
-from dino_envs.envs.batch import Batch, Timestep
-from dino_envs.runs.config import Config
-from dino_envs.runs.config_files import training_games
+from dino_envs.envs.batch import Batch
+from dino_envs.policies.tensor_files import prefixed, under
+from dino_envs.policies.values import SELF, SNAPSHOTS
+
+OPPONENT_DRAW, SYMMETRY_DRAW = range(2)  # streams of an episode's key
 
 
-class MixedStep(NamedTuple):
+class View(NamedTuple):
+    """Decisions that wait for the learner."""
+
     observation: np.ndarray
     action_mask: np.ndarray
     player: np.ndarray
-    episode: np.ndarray
+
+
+class Outcome(NamedTuple):
+    """What happened from the learner's actions until its next decisions. Seats are absolute."""
+
     terminated: np.ndarray
     truncated: np.ndarray
-    points: np.ndarray  # (N, 4), paid in this step
+    points: np.ndarray  # (N, 4)
     shares: np.ndarray  # (N, 4), of the win, where an episode ended
+    cut_short: np.ndarray  # the last state of each truncated episode
+
+
+@dataclass(frozen=True)
+class _OneOpponent:
+    """Each episode draws the learner's seat, and one opponent for all the others."""
+
+    players: int
+    odds: np.ndarray  # cumulative
+    seated_as: np.ndarray  # each opponent's index, or CALLER for `self`
+
+    def __call__(self, keys: np.ndarray) -> np.ndarray:
+        drawn = np.searchsorted(self.odds, mix_arrays(keys, OPPONENT_DRAW) / 2**62, side="right")
+        seats = self.seated_as[np.minimum(drawn, len(self.odds) - 1), None].repeat(self.players, axis=1)
+        seats[np.arange(len(keys)), keys % self.players] = CALLER
+        return seats
+
+
+@dataclass
+class Part:
+    rows: slice
+    seated: SeatedBatch
+    names: list[str]  # of `seated.agents`
+
+    def widened(self, by_seat: np.ndarray) -> np.ndarray:
+        wide = np.zeros((len(by_seat), MAX_PLAYERS), np.float32)
+        wide[:, : by_seat.shape[1]] = by_seat
+        return wide
+
+    def outcome(self, step: Any) -> Outcome:
+        """Of a `SeatedStep` or a `Timestep`."""
+        shares, done = (
+            np.zeros((len(step.rewards), MAX_PLAYERS), np.float32),
+            step.terminated | step.truncated,
+        )
+        if len(step.final_states):
+            shares[done] = self.widened(self.seated.game.shares(step.final_states))
+        cut_short = step.final_states[step.truncated[done]]
+        return Outcome(step.terminated, step.truncated, self.widened(step.rewards), shares, cut_short)
+
+
+def _joined(parts: Sequence[Sequence[np.ndarray]]) -> Any:
+    return parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts))
 
 
 class Mixture:
-    def __init__(self, config: Config, generator: np.random.Generator) -> None:
-        self.games = training_games(config)
-        weights = np.cumsum([0, *([variant.weight for variant in config.variants] or [1])])
-        spare = config.num_envs - len(self.games)
-        self.bounds = np.round(weights / weights[-1] * spare).astype(int) + np.arange(len(weights))
-        sizes = np.diff(self.bounds)
-        # The batches pay points, and the outcome is read off the final states, so both are at hand.
-        self._batches = [
-            Batch(Game(game.id, **game.options | {"reward": "points"}), size, threads=1)
-            for game, size in zip(self.games, sizes)
+    def __init__(self, setup: Setup, opponents: Sequence[Mapping[str, float]], snapshot: Any = None) -> None:
+        """`opponents` has names with weights for each variant. `snapshot` is the agent for `snapshots`."""
+        weights = np.cumsum([0, *(variant.weight for variant in setup.variants)])
+        spare = setup.num_envs - len(setup.variants)
+        bounds = np.round(weights / weights[-1] * spare).astype(int) + np.arange(len(weights))
+        self.parts = []
+        for variant, mix, (first, stop) in zip(setup.variants, opponents, itertools.pairwise(bounds)):
+            game, drawn = variant.game, [name for name in mix if mix[name]]
+            names = [name.lower() if is_own(name) else name for name in drawn]
+            own = {SELF: None, SNAPSHOTS: snapshot}
+            agents = [
+                own[name] if name in own else build_agent(name, game, setup.seed, None, setup.allow_imports)
+                for name in names
+            ]
+            odds = np.cumsum([mix[name] for name in drawn])
+            seated_as = np.array([CALLER if name == SELF else index for index, name in enumerate(names)])
+            # The batch pays points, and the outcome is read off the final states, so both are at hand.
+            paying = Game(game.id, **game.options | {"reward": "points"})
+            batch = Batch(paying, int(stop - first), autoreset=False, threads=1)
+            seated = SeatedBatch(batch, agents, _OneOpponent(game.players, odds / odds[-1], seated_as))
+            self.parts.append(Part(slice(first, stop), seated, names))
+        sizes, games = np.diff(bounds), [variant.game for variant in setup.variants]
+        self.players = np.repeat([game.players for game in games], sizes)
+        self.pays_points = np.repeat([game.pay_points for game in games], sizes)
+        self.blanks = np.concatenate([game.blank for game in games]).view(setup.game.spec.dtype).repeat(sizes)
+        self.scores: dict[str, list[np.ndarray]] = {}  # the learner's, against each opponent
+
+    def reset(self, generator: np.random.Generator) -> None:
+        for part in self.parts:
+            # Seeds from 2**32 up, so that training never meets the deals of an everyday seed or a track.
+            part.seated.reset(int(generator.integers(2**32, 2**63)))
+
+    @property
+    def moves(self) -> int:
+        """Of all seats, so far."""
+        return sum(part.seated.moves for part in self.parts)
+
+    def view(self) -> View:
+        shown = [
+            (each.seated.observation, each.seated.action_mask, each.seated.player) for each in self.parts
         ]
-        self.variant = np.arange(len(sizes)).repeat(sizes)
-        self.players = np.array([game.players for game in self.games])[self.variant]
-        self.blanks = np.zeros(len(self.variant), self.games[0].spec.dtype)
-        for index, game in enumerate(self.games):
-            self.blanks[self.variant == index] = game.blank
-        # Seeds from 2**32 up, so that training never meets the deals of an everyday seed or a track.
-        self.now = self._joined(
-            [batch.reset(int(generator.integers(2**32, 2**63))) for batch in self._batches]
-        )
+        return View(*_joined(shown))
 
-    def step(self, actions: np.ndarray) -> MixedStep:
-        parts = np.split(actions, self.bounds[1:-1])
-        self.now = self._joined([batch.step(part) for batch, part in zip(self._batches, parts)])
-        return self.now
+    def symmetry(self, count: int) -> np.ndarray:
+        """One of `count` symmetries for each row, which holds throughout its episode."""
+        keys = np.concatenate([part.seated.episode_keys(part.seated.rows) for part in self.parts])
+        return mix_arrays(keys, SYMMETRY_DRAW) % count
 
-    def _joined(self, steps: list[Timestep]) -> MixedStep:
-        points, shares = np.zeros((2, len(self.variant), MAX_PLAYERS), np.float32)
-        for first, game, t in zip(self.bounds, self.games, steps):
-            points[first : first + len(t.player), : game.players] = t.rewards
-            shares[first + np.flatnonzero(t.done), : game.players] = game.shares(t.final_states)
-        joined = (np.concatenate([getattr(t, name) for t in steps]) for name in MixedStep._fields[:-2])
-        return MixedStep(*joined, points=points, shares=shares)  # type: ignore[misc]
+    def step(self, actions: np.ndarray) -> Outcome:
+        outcomes = []
+        for part in self.parts:
+            step = part.seated.step(actions[part.rows])
+            outcomes.append(part.outcome(step))
+            if len(step.ended):
+                shares = outcomes[-1].shares[step.ended, step.final_seats.argmin(axis=1)]
+                opponents = step.final_seats.max(axis=1)
+                for index in set(opponents.tolist()) - {CALLER}:
+                    self.scores.setdefault(part.names[index], []).append(shares[opponents == index])
+        return Outcome(*_joined(outcomes))
+
+    def take_scores(self) -> dict[str, float]:
+        """The mean share of the win against each opponent since the last call."""
+        scores, self.scores = self.scores, {}
+        return {name: float(np.concatenate(shares).mean()) for name, shares in sorted(scores.items())}
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        groups = (prefixed(str(index), part.seated.arrays()) for index, part in enumerate(self.parts))
+        return {name: array for group in groups for name, array in group.items()}
+
+    def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
+        for index, part in enumerate(self.parts):
+            part.seated.restore(under(str(index), arrays))

@@ -9,15 +9,30 @@ import numpy as np
 from dino_envs.arena import seating
 from dino_envs.arena.entrants import enter
 from dino_envs.arena.episodes import Episode
+from dino_envs.arena.packing import MAX_EPISODES
+from dino_envs.arena.replay import replayed
 from dino_envs.arena.shards import Logistics, played_in_shards
-from dino_envs.arena.tournament import MAX_EPISODES, rated_game
-from dino_envs.common.errors import UserError, brief, whole_number
-from dino_envs.common.files import PathLike, atomic_file, check_writable, stamped
+from dino_envs.arena.tournament import rated_game
+from dino_envs.common.errors import UserError, brief, flag, whole_number
+from dino_envs.common.files import PathLike, atomic_file, check_writable
+from dino_envs.common.formats import Format
+from dino_envs.common.limits import check_memory
+from dino_envs.common.workers import Workers
 from dino_envs.engine.game import Game
 from dino_envs.envs.batch import Batch
 
 MAX_BYTES = 8 * 2**30
+GAMES = Format("games")
 _EPISODES_AT_ONCE = 1024
+_TRIAL_EPISODES = 24  # from which the size of a large export is foreseen
+
+
+def _check_size(game: Game, steps: int) -> None:
+    mend = "Export fewer episodes, with several seeds."
+    size = steps * game.layout.observation_high.size
+    if size > MAX_BYTES:
+        raise UserError(f"about {steps:,} steps would take more than the limit of 8 GB. {mend}")
+    check_memory("the export", 2 * (size + steps * (game.num_actions + 64)), mend)
 
 
 def export_games(
@@ -29,54 +44,69 @@ def export_games(
     out: PathLike | None = None,
     jobs: int = 1,
     progress: bool = False,
+    allow_imports: bool = False,
     options: Mapping[str, Any] | None = None,
     **more_options: Any,
 ) -> dict[str, np.ndarray]:
-    """One row for each step, episode after episode, seated as in a tournament. `out` is an .npz file."""
-    game = rated_game(env_id, {**(options or {}), **more_options})
+    """Play `episodes` of `env_id` between `agents`, seated as in a tournament, and return them as arrays.
+
+    There is one row for each step, episode after episode. `out` is an .npz file to write. The other
+    arguments are those of `tournament`. A forfeit, or more than 8 GB of observations, is a `UserError`.
+    """
+    game = rated_game(env_id, options, **more_options)
+    logistics = Logistics(Workers(jobs), progress=progress)
     episodes = whole_number("episodes", episodes, 1, MAX_EPISODES)
     if not isinstance(agents, list | tuple) or not 1 <= len(agents) <= game.players:
         raise UserError(f"give a list of 1 to {game.players} agents, to share the seats, not {brief(agents)}")
     if out is not None:
         check_writable(out)
-    entrants = [enter(agent, game) for agent in agents]
-    fixtures = seating.duplicate(seating.orders(range(len(agents)), game.players), episodes)[:episodes]
-    with played_in_shards(game, entrants, [fixtures], seed, Logistics(jobs, progress=progress)) as played:
-        records = played.episodes
-    for episode in records:
-        if episode.forfeit_seat is not None:
-            raise UserError(f"{entrants[episode.lineup[episode.forfeit_seat]].label} {episode.forfeit_cause}")
-    steps = sum(len(episode.actions) for episode in records)
-    if steps * game.layout.observation_high.size > MAX_BYTES:
-        raise UserError(
-            f"{steps:,} steps would take more than 8 GB: export fewer episodes, with several seeds"
-        )
+    entrants = [enter(agent, game, allow_imports=flag("allow_imports", allow_imports)) for agent in agents]
+
+    def records_of(count: int, logistics: Logistics) -> list[Episode]:
+        fixtures = seating.duplicate(seating.orders(range(len(agents)), game.players), count)[:count]
+        with played_in_shards(game, entrants, [fixtures], seed, logistics) as played:
+            for episode in played.episodes:
+                if episode.forfeit_seat is not None:
+                    offender = entrants[episode.lineup[episode.forfeit_seat]]
+                    raise UserError(f"{offender.label} {episode.forfeit_cause}")
+            _check_size(game, sum(len(episode.actions) for episode in played.episodes) * episodes // count)
+            return played.episodes
+
+    if episodes > 100 * _TRIAL_EPISODES:
+        records_of(_TRIAL_EPISODES, Logistics())
+    records = records_of(episodes, logistics)
     parts = [
         _arrays(game, seed, records[first : first + _EPISODES_AT_ONCE])
         for first in range(0, episodes, _EPISODES_AT_ONCE)
     ]
     arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    header = stamped(
-        "games", env=game.id, options=game.options, seed=int(seed), agents=[each.label for each in entrants]
+    header = GAMES.stamped(
+        env=game.id, options=game.options, seed=int(seed), agents=[each.label for each in entrants]
     )
     arrays["metadata"] = np.array(json.dumps(header))
     if out is not None:
         with atomic_file(out) as file:
-            np.savez_compressed(file, allow_pickle=False, **arrays)
+            np.savez_compressed(file, **arrays)  # type: ignore[arg-type]
     return arrays
 
 
 def _arrays(game: Game, seed: int, episodes: list[Episode]) -> dict[str, np.ndarray]:
     batch = Batch(game, len(episodes), autoreset=False)
-    t = batch.reset(seed, episodes=[episode.deal for episode in episodes])
-    lengths, lineups = np.array([len(e.actions) for e in episodes]), np.array([e.lineup for e in episodes])
-    live = np.arange(len(episodes))
-    before, steps = (t.observation, t.action_mask, t.player), []
-    for step in range(lengths.max()):
-        actions = np.array([episodes[row].actions[step] for row in live])
-        t = batch.step_rows(live, actions)
-        steps.append((live, *before, actions, t.rewards, t.terminated, t.truncated))
-        live, before = live[~t.done], (t.observation[~t.done], t.action_mask[~t.done], t.player[~t.done])
+    first = batch.reset(seed, episodes=[episode.deal for episode in episodes])
+    lineups = np.array([episode.lineup for episode in episodes])
+    steps = [
+        (
+            rows,
+            shown.observation,
+            shown.action_mask,
+            shown.player,
+            actions,
+            t.rewards,
+            t.terminated,
+            t.truncated,
+        )
+        for _, rows, shown, actions, t in replayed(batch, first, [episode.actions for episode in episodes])
+    ]
     columns = [np.concatenate(column) for column in zip(*steps)]
     order = np.argsort(columns[0], kind="stable")
     rows, observations, masks, seats, actions, rewards, terminated, truncated = (

@@ -1,97 +1,166 @@
 """Agents as a tournament holds them: named, fingerprinted, and ready to be shipped to a worker."""
 
+import hashlib
 import os
+import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from dino_envs.agents.base import Contexts, act_function
-from dino_envs.agents.names import AgentName, build_agent, parse_name
-from dino_envs.common.errors import UserError, brief
+from dino_envs.agents.base import BuiltInAgent, Contexts
+from dino_envs.agents.mcts import MctsAgent
+from dino_envs.agents.names import AgentName, as_agent, build_agent, is_name, parse_name
+from dino_envs.agents.policy import PolicyAgent
+from dino_envs.common.errors import UserError, brief, text
+from dino_envs.common.files import as_path, matching, read_bytes
+from dino_envs.common.registry import AGENTS, versioned
 from dino_envs.engine.game import Game
 from dino_envs.envs.batch import Batch
+
+MAX_POLICY_BYTES = 2**32
 
 
 @dataclass(frozen=True)
 class Method:
-    """One entry in the standings for several training seeds. Its interval resamples the seeds too."""
+    """One entry in the standings for several training `seeds`, each an agent. Its interval resamples them."""
 
     name: str
     seeds: Sequence[Any]
 
 
-def parse_method(text: str) -> Method:
-    """NAME=AGENT,AGENT,... from the command line."""
-    name, _, seeds = text.partition("=")
+def parse_method(typed: str) -> Method:
+    """NAME=AGENT,AGENT,... from the command line, where no shell expands wildcards."""
+    name, _, seeds = typed.partition("=")
     if not name or not seeds:
-        raise UserError(f"--method takes NAME=AGENT,AGENT,..., not {brief(text)}")
-    return Method(name, seeds.split(","))
+        raise UserError(f"--method takes NAME=AGENT,AGENT,..., not {brief(typed)}")
+    return Method(name, [agent for seed in seeds.split(",") for agent in matching(seed)])
 
 
 @dataclass
 class Entrant:
     label: str  # as typed
+    identity: str  # the versioned name, where there is one. A policy goes by its digest, not by where it lay.
+    weights_digest: str | None = None
+    source_digest: str | None = None  # of a factory's module
     name: AgentName | None = None
     live: Any = None
-    digest: str | None = None
     policy: bytes | None = None  # the file's content, since workers may share no disk
 
     @property
-    def identity(self) -> str:
-        """The versioned name, where there is one. A policy goes by its digest, not by where it lay."""
-        if self.name and self.name.kind == "policy":
-            return str(replace(self.name, target=f"policy-{str(self.digest)[:12]}"))
-        return str(self.name) if self.name else str(getattr(self.live, "name", self.label))
+    def digest(self) -> str | None:
+        return self.weights_digest or self.source_digest
 
     def build(self, game: Game, seed: int) -> Any:
         if self.name is None:
             return self.live
         if self.policy is None:
-            return build_agent(self.name, game, seed)
+            agent = build_agent(self.name, game, seed)
+            if weights_digest(agent) != self.weights_digest:
+                raise UserError(f"the weights of {self.label} changed while it played. Play a copy of them.")
+            return agent
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / Path(self.name.target).name
             path.write_bytes(self.policy)
             return build_agent(replace(self.name, target=str(path)), game, seed)
 
 
-def enter(agent: Any, game: Game, label: str | None = None) -> Entrant:
-    """Check a name or a live agent against the game."""
-    if not isinstance(agent, str | os.PathLike):
-        act_function(agent)
-        own = getattr(agent, "game", None)
-        if isinstance(own, Game) and (own.id, own.observation_shape) != (game.id, game.observation_shape):
-            raise UserError(f"{agent!r} was made for {own.id} with {own.options}, and does not fit this game")
-        own_name = getattr(agent, "name", None)
-        return Entrant(label or (own_name if isinstance(own_name, str) else type(agent).__name__), live=agent)
-    name = parse_name(agent)
+def _file_digest(path: Any) -> str:
+    try:
+        with as_path(path).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
+
+
+def weights_digest(agent: Any) -> str | None:
+    """The SHA-256 of the file that an agent names in `weight_files`, or of several files' digests."""
+    named = getattr(agent, "weight_files", None) or ()
+    digests = [_file_digest(file) for file in (named if isinstance(named, list | tuple) else [named])]
+    if len(digests) > 1:
+        return hashlib.sha256("".join(digests).encode()).hexdigest()
+    return digests[0] if digests else None
+
+
+def names_a_built_in(label: str) -> bool:
+    return AGENTS.is_built_in(versioned(label.partition(":")[0]))
+
+
+def _enter_live(agent: Any, game: Game, label: str | None) -> Entrant:
+    """Whatever an object calls itself, only one of ours, unchanged and made for this game, is a baseline."""
+    is_ours = isinstance(agent, BuiltInAgent) and type(agent).__module__.startswith("dino_envs.")
+    own_name = getattr(agent, "name", None)
+    if not isinstance(own_name, str) or (names_a_built_in(own_name) and not is_ours):
+        own_name = type(agent).__name__
+    identity, digest = f"live:{type(agent).__name__}", weights_digest(agent)
+    if is_ours and isinstance(agent, PolicyAgent):
+        digest = agent.policy.digest()  # it may have been trained since it was loaded
+        identity = f"live:policy-{digest[:12]}" + f":{agent.simulations}" * bool(agent.simulations)
+    elif is_ours and agent.made_as and _plays_as_named(agent, game):
+        identity = agent.made_as
+    return Entrant(label or own_name, identity, digest, live=agent)
+
+
+def _plays_as_named(agent: BuiltInAgent, game: Game) -> bool:
+    if vars(agent).keys() & {"act", "choose"}:  # patched
+        return False
+    if isinstance(agent, MctsAgent):
+        return repr(agent.game) == repr(game) and agent.name == f"mcts-v0:{agent.simulations}"
+    return agent.game.layout.memory == game.layout.memory  # a script reads the rest from its observation
+
+
+def enter(agent: Any, game: Game, label: str | None = None, allow_imports: bool = False) -> Entrant:
+    """Check a name, a `Policy` or a live agent against the game."""
+    label = None if label is None else text("an agent's label", label)
+    if not is_name(agent):
+        return _enter_live(as_agent(agent, game), game, label)
+    name = parse_name(agent, game, allow_imports)
+    entrant = Entrant(label or os.fspath(agent), str(name), name=name)
+    if name.kind == "policy":  # read once, so that a run that is still training cannot swap it
+        entrant.policy = read_bytes(name.target, MAX_POLICY_BYTES)
+        entrant.weights_digest = hashlib.sha256(entrant.policy).hexdigest()
+        entrant.identity = str(replace(name, target=f"policy-{entrant.weights_digest[:12]}"))
     built = build_agent(name, game, 0)
-    if name.kind != "factory":  # compile once here, not in every worker, and not on the clock
+    entrant.weights_digest = entrant.weights_digest or weights_digest(built)
+    if name.kind == "factory":
+        source = getattr(sys.modules.get(name.target.partition(":")[0]), "__file__", None)
+        entrant.source_digest = _file_digest(source) if source and Path(source).is_file() else None
+    if isinstance(built, BuiltInAgent):  # compile once here, not in every worker, and not on the clock
         t = Batch(game, 1).reset(0)
         built.act(t.observation, t.action_mask, Contexts(1, game.players).next(t.player, t.episode))
-    policy = Path(name.target).read_bytes() if name.kind == "policy" else None
-    return Entrant(label or os.fspath(agent), name, digest=name.digest(game), policy=policy)
+    return entrant
 
 
-def enter_all(agents: Any, game: Game) -> tuple[list[Entrant], list[tuple[str, list[int]]]]:
-    """The entrants, and the entries of the standings: each a label with the indices of its entrants."""
-    labelled: list[tuple[str | None, Any]]
+def labelled(agents: Any) -> list[tuple[str | None, list[Any]]]:
+    """The entries of the standings: each a label, if one is given, with an agent for each seed."""
     if isinstance(agents, Mapping):
-        labelled = [(str(label), agent) for label, agent in agents.items()]
+        pairs: list[tuple[Any, Any]] = [(str(label), agent) for label, agent in agents.items()]
     elif isinstance(agents, list | tuple):
-        labelled = [(None, agent) for agent in agents]
+        pairs = [(None, agent) for agent in agents]
     else:
         raise UserError(f"agents must be a list, or a dict of them by label, not {brief(agents)}")
+    entries: list[tuple[str | None, list[Any]]] = []
+    for label, agent in pairs:
+        if not isinstance(agent, Method):
+            entries.append((label, [agent]))
+        elif isinstance(agent.seeds, list | tuple) and agent.seeds:
+            entries.append((label or text("a method's name", agent.name), list(agent.seeds)))
+        else:
+            raise UserError(f"the method {brief(agent.name)} needs a list of agents, one for each seed")
+    return entries
+
+
+def enter_all(
+    agents: Any, game: Game, allow_imports: bool
+) -> tuple[list[Entrant], list[tuple[str, list[int]]]]:
+    """The entrants, and the entries of the standings: each a label with the indices of its entrants."""
     entrants: list[Entrant] = []
     entries = []
-    for label, agent in labelled:
-        if isinstance(agent, Method):
-            if not isinstance(agent.seeds, list | tuple) or not agent.seeds:
-                raise UserError(f"the method {brief(agent.name)} needs a list of agents, one for each seed")
-            members, label = [enter(seed, game) for seed in agent.seeds], label or agent.name
-        else:
-            members = [enter(agent, game, label)]
+    given = agents.values() if isinstance(agents, Mapping) else agents
+    for (label, seeds), agent in zip(labelled(agents), given):
+        own_label = None if isinstance(agent, Method) else label
+        members = [enter(seed, game, own_label, allow_imports) for seed in seeds]
         entries.append((label or members[0].label, list(range(len(entrants), len(entrants) + len(members)))))
         entrants += members
     return entrants, entries

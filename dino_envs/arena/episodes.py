@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from dino_envs.agents.base import Contexts
-from dino_envs.arena.referee import ILLEGAL, Fault, Referee
+from dino_envs.agents.lineup import Lineup
+from dino_envs.arena.referee import refereed
 from dino_envs.engine.chance import mix_arrays
 from dino_envs.engine.contract import TRUNCATED
 from dino_envs.engine.game import Game
@@ -51,64 +51,71 @@ class Played:
     roles: dict[str, list[list[int]]] = field(default_factory=dict)  # games won and lost in each role
 
 
+class Scorer:
+    """Keeps the record of a batch's episodes, from their deal on."""
+
+    def __init__(self, batch: Batch, fixtures: Fixtures) -> None:
+        self.batch, self.fixtures = batch, fixtures
+        self._traces = batch.game.key(batch.live.states)
+        self._histories: list[list[int]] = [[] for _ in range(len(fixtures))]
+
+    def note(self, rows: np.ndarray, actions: np.ndarray) -> None:
+        for row, action in zip(rows.tolist(), actions.tolist()):
+            self._histories[row].append(action)
+        self._traces[rows] = mix_arrays(self._traces[rows], actions)
+
+    def played(self, causes: Mapping[int, str]) -> Played:
+        """In each row of `causes`, the seat to move has forfeited."""
+        game, states, fixtures = self.batch.game, self.batch.live.states, self.fixtures
+        traces, shares, played = mix_arrays(self._traces, game.key(states)), game.shares(states), Played([])
+        for row, lineup in enumerate(fixtures.lineups):
+            seat = int(states["player"][row]) if row in causes else None
+            played.episodes.append(
+                Episode(
+                    number=int(fixtures.numbers[row]),
+                    deal=int(fixtures.deals[row]),
+                    lineup=lineup.tolist(),
+                    shares=(shares[row] if seat is None else _forfeited(lineup, seat)).tolist(),
+                    actions=self._histories[row],
+                    trace=int(traces[row]),
+                    truncated=bool(states["status"][row] == TRUNCATED),
+                    forfeit_seat=seat,
+                    forfeit_cause=causes.get(row),
+                )
+            )
+        finished = game.done(states)
+        if game.spec.role_results and finished.any():
+            results, lineups = game.spec.role_results(states[finished]), fixtures.lineups[finished]
+            played.roles = {
+                str(index): results[lineups == index].sum(axis=0).tolist() for index in np.unique(lineups)
+            }
+        return played
+
+
+def _forfeited(lineup: np.ndarray, seat: int) -> np.ndarray:
+    """The shares after a forfeit. The offender gains nothing through a second seat of its own."""
+    others = lineup != lineup[seat]
+    if not others.any():
+        others = np.arange(len(lineup)) != seat
+    return others / others.sum()
+
+
 def play_episodes(
     game: Game, agents: Mapping[int, Any], fixtures: Fixtures, seed: int, timeout: float | None = None
 ) -> Played:
     batch = Batch(game, len(fixtures), autoreset=False, threads=1)
-    t = batch.reset(seed, episodes=fixtures.deals)
-    traces = game.key(batch.live.states)
-    contexts = Contexts(len(fixtures), game.players, seed)
-    live = np.arange(len(fixtures))
-    observations, masks, players = t.observation, t.action_mask, t.player
-    histories: list[list[int]] = [[] for _ in live]
-    forfeits: dict[int, tuple[int, str]] = {}
-
+    first = batch.reset(seed, episodes=fixtures.deals)
+    scorer = Scorer(batch, fixtures)
+    present, seats = np.unique(fixtures.lineups, return_inverse=True)
     with contextlib.ExitStack() as stack:
-        referees = {
-            index: stack.enter_context(contextlib.closing(Referee(agents[index], timeout)))
-            for index in np.unique(fixtures.lineups).tolist()
-        }
-        while len(live):
-            actions, movers = np.empty(len(live), np.int64), fixtures.lineups[live, players]
-            for index in np.unique(movers).tolist():
-                turn = np.flatnonzero(movers == index)
-                context = contexts.next(players[turn], fixtures.numbers[live[turn]], live[turn])
-                cause = "chose an illegal action"
-                try:
-                    actions[turn] = referees[index].ask(observations[turn], masks[turn], context)
-                except Fault as fault:
-                    actions[turn], cause = ILLEGAL, str(fault)
-                for row in turn[actions[turn] == ILLEGAL]:
-                    forfeits[live[row]] = int(players[row]), cause
-            live, actions = live[actions != ILLEGAL], actions[actions != ILLEGAL]
-            for row, action in zip(live.tolist(), actions.tolist()):
-                histories[row].append(action)
-            traces[live] = mix_arrays(traces[live], actions)
-            t = batch.step_rows(live, actions)
-            going = ~t.done
-            live, observations, masks, players = (
-                a[going] for a in (live, t.observation, t.action_mask, t.player)
-            )
-
-    states = batch.live.states
-    traces, shares = mix_arrays(traces, game.key(states)), game.shares(states)
-    played = Played([], {str(index): [referee.seconds, referee.moves] for index, referee in referees.items()})
-    for row, lineup in enumerate(fixtures.lineups):
-        seat, why = forfeits.get(row, (None, None))
-        if seat is not None:
-            # The offender gains nothing through a second seat of its own.
-            others = (
-                lineup != lineup[seat] if (lineup != lineup[seat]).any() else np.arange(len(lineup)) != seat
-            )
-            shares[row] = others / others.sum()
-        played.episodes.append(
-            Episode(
-                int(fixtures.numbers[row]), int(fixtures.deals[row]), lineup.tolist(), shares[row].tolist(),
-                histories[row], int(traces[row]), bool(states["status"][row] == TRUNCATED), seat, why,
-            )
-        )  # fmt: skip
-    finished = game.done(states)
-    if game.spec.role_results and finished.any():
-        results, lineups = game.spec.role_results(states[finished]), fixtures.lineups[finished]
-        played.roles = {str(index): results[lineups == index].sum(axis=0).tolist() for index in referees}
+        referees = [stack.enter_context(refereed(agents[index], timeout)) for index in present.tolist()]
+        lineup = Lineup(referees, seats.reshape(fixtures.lineups.shape), seed, fixtures.numbers)
+        for move in lineup.play(batch, np.arange(len(fixtures)), first):
+            scorer.note(move.rows, move.actions)
+    causes = {seat_id: cause for referee in referees for seat_id, cause in referee.causes.items()}
+    seat_ids = enumerate(lineup.contexts.current().id.tolist())
+    played = scorer.played(
+        {place // game.players: causes[each] for place, each in seat_ids if each in causes}
+    )
+    played.clocks = {str(index): [each.seconds, each.moves] for index, each in zip(present, referees)}
     return played

@@ -9,16 +9,21 @@ from pydantic import Field
 
 from dino_envs.arena.episodes import Episode
 from dino_envs.common.errors import UserError
+from dino_envs.common.formats import Format
+from dino_envs.common.limits import check_memory
 from dino_envs.common.schema import Schema, parse
 
+TOURNAMENT, EVALUATION = Format("tournament"), Format("evaluation")
+MAX_EPISODES = 5_000_000  # in one result: each keeps its record in memory
 MAX_UNPACKED_BYTES = 2**29
+BYTES_A_LIST, BYTES_A_NUMBER = 160, 48  # in memory, while they are read and checked
 _Index = Annotated[int, Field(ge=0, lt=2**31, strict=True)]
 
 
 class Columns(Schema):
     deals: list[_Index]
     lineups: list[list[_Index]]
-    shares: list[list[Annotated[float, Field(ge=0, le=1)]]]
+    shares: list[list[Annotated[float, Field(ge=0, le=1, strict=True)]]]
     actions: list[list[_Index]]
 
 
@@ -33,16 +38,29 @@ def pack(episodes: list[Episode]) -> str:
     return base64.b64encode(zlib.compress(json.dumps(columns, separators=(",", ":")).encode())).decode()
 
 
-def unpack(text: Any, source: object) -> Columns:
+def _inflated(text: Any, source: object, episodes: int) -> bytes:
+    """A small file can inflate to a huge one, and that to far more as lists. So it is sized up first."""
+    inflater = zlib.decompressobj()
+    raw = inflater.decompress(base64.b64decode(text, validate=True), MAX_UNPACKED_BYTES)
+    if not inflater.eof:
+        raise ValueError(f"they are cut short, or above the limit of {MAX_UNPACKED_BYTES // 10**6} MB")
+    lists = raw.count(b"[")
+    if lists > 3 * episodes + 4 or raw.count(b"{") > 1 or raw.count(b'"') > 8:
+        raise ValueError(f"they hold more than the limit of {episodes:,} episodes")
+    needed = BYTES_A_LIST * lists + BYTES_A_NUMBER * raw.count(b",")
+    check_memory(f"the records of {source}", needed, "Read it on a larger machine.")
+    return raw
+
+
+def unpack(text: Any, source: object, episodes: int = MAX_EPISODES) -> Columns:
+    """The records of at most `episodes` episodes."""
     try:
-        inflater = zlib.decompressobj()
-        raw = inflater.decompress(base64.b64decode(text, validate=True), MAX_UNPACKED_BYTES)
-        if not inflater.eof:
-            raise ValueError("they are cut short, or too large")
-        data = json.loads(raw)
+        data = json.loads(_inflated(text, source, episodes))
+    except UserError:
+        raise
     except (ValueError, TypeError, zlib.error, RecursionError) as error:
         raise UserError(f"{source} is damaged: its records cannot be unpacked ({error})") from None
     columns = parse(Columns, data, f"{source} is damaged", "records.")
-    if len({len(column) for _, column in columns}) != 1:
-        raise UserError(f"{source} is damaged: its records' columns differ in length")
+    if len({len(column) for _, column in columns}) != 1 or not columns.deals:
+        raise UserError(f"{source} is damaged: its records' columns are empty, or differ in length")
     return columns

@@ -1,73 +1,70 @@
-"""Ask an agent for its moves, and say what went wrong if it gives none."""
+"""Stand between an agent and its games: time it, check its moves, and say why it forfeits."""
 
-import ctypes
-import queue
-import threading
+import contextlib
 import time
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from dino_envs.agents.base import Context, act_function
+from dino_envs.agents.lineup import RESIGN
+from dino_envs.arena.deadlines import Timed, TimeUp, time_limit
 
-ILLEGAL = -1
 
-
-class Fault(Exception):
+class _Fault(Exception):
     """An agent failed for every row of a call."""
 
 
 class Referee:
-    """With a timeout, `act` runs on a thread that can be left behind. Our own agents always finish."""
+    """An agent that plays what another does, and resigns where that one has no legal answer."""
 
-    def __init__(self, agent: Any, timeout: float | None) -> None:
-        self._act = act_function(agent)
-        self._timeout = None if type(agent).__module__.startswith("dino_envs.") else timeout
-        self._calls: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._answers: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._thread: threading.Thread | None = None
+    def __init__(self, agent: Any, timed: Timed, timeout: float | None) -> None:
+        self._act, self._timed, self._timeout = act_function(agent), timed, timeout
         self._hung = False
         self.seconds = 0.0
         self.moves = 0
+        self.causes: dict[int, str] = {}  # of each forfeit, by the seat's context id
 
-    def ask(self, observations: np.ndarray, masks: np.ndarray, context: Context) -> np.ndarray:
-        """The actions, with ILLEGAL in place of each that the mask forbids."""
-        call = (observations, masks.copy(), context)  # the agent may scribble on its mask
-        answer, seconds = self._call(call) if self._timeout is None else self._call_on_thread(call)
+    def act(self, observations: np.ndarray, masks: np.ndarray, context: Context) -> np.ndarray:
+        ids, cause = context.id.copy(), "chose an illegal action"
+        try:
+            answer = self._answer(observations, masks.copy(), context)  # the agent may scribble on all three
+            in_range = (answer >= 0) & (answer < masks.shape[1])
+            actions = np.where(in_range, answer, 0).astype(np.int64)
+            actions[~in_range | (masks[np.arange(len(masks)), actions] == 0)] = RESIGN
+        except _Fault as fault:
+            actions, cause = np.full(len(masks), RESIGN), str(fault)
+        self.causes |= dict.fromkeys(ids[actions == RESIGN].tolist(), cause)
+        return actions
+
+    def _answer(self, observations: np.ndarray, masks: np.ndarray, context: Context) -> np.ndarray:
+        def call() -> tuple[Any, float]:
+            started = time.perf_counter()
+            try:
+                return np.asarray(self._act(observations, masks, context)), time.perf_counter() - started
+            except (Exception, SystemExit) as error:
+                return error, 0.0
+
+        try:
+            if self._hung:
+                raise TimeUp
+            answer, seconds = self._timed(call)
+        except TimeUp:
+            self._hung = True
+            raise _Fault(f"hung: no answer within the timeout of {self._timeout:g} s") from None
         if isinstance(answer, BaseException):
-            raise Fault(f"raised {type(answer).__name__}: {answer}"[:300])
+            raise _Fault(f"raised {type(answer).__name__}: {answer}"[:300])
         self.seconds += seconds
         self.moves += len(masks)
         if answer.dtype.kind not in "iu" or answer.shape != (len(masks),):
-            raise Fault(f"returned {answer.dtype} of shape {answer.shape}, not one integer for each row")
-        actions = np.where((answer >= 0) & (answer < masks.shape[1]), answer.astype(np.int64), ILLEGAL)
-        return np.where(masks[np.arange(len(masks)), actions], actions, ILLEGAL)
+            raise _Fault(f"returned {answer.dtype} of shape {answer.shape}, not one integer for each row")
+        return answer
 
-    def _call(self, call: tuple[Any, ...]) -> tuple[Any, float]:
-        started = time.perf_counter()
-        try:
-            return np.asarray(self._act(*call)), time.perf_counter() - started
-        except (Exception, SystemExit) as error:
-            return error, 0.0
 
-    def _serve(self) -> None:
-        while (call := self._calls.get()) is not None:
-            self._answers.put(self._call(call))
-
-    def _call_on_thread(self, call: tuple[Any, ...]) -> tuple[Any, float]:
-        if self._thread is None:
-            self._thread = threading.Thread(target=self._serve, daemon=True)
-            self._thread.start()
-        if not self._hung:
-            self._calls.put(call)
-            try:
-                return self._answers.get(timeout=self._timeout)
-            except queue.Empty:
-                self._hung = True
-                # A loop in Python would otherwise compete for the interpreter to the end.
-                thread_id = ctypes.c_ulong(self._thread.ident or 0)
-                ctypes.pythonapi.PyThreadState_SetAsyncExc(thread_id, ctypes.py_object(SystemExit))
-        raise Fault(f"hung: no answer within the timeout of {self._timeout:g} s")
-
-    def close(self) -> None:
-        self._calls.put(None)
+@contextlib.contextmanager
+def refereed(agent: Any, timeout: float | None) -> Iterator[Referee]:
+    """Our own agents always finish, and have no time limit."""
+    timeout = None if type(agent).__module__.startswith("dino_envs.") else timeout
+    with time_limit(timeout) as timed:
+        yield Referee(agent, timed, timeout)

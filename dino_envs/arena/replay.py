@@ -1,17 +1,51 @@
 """One episode as a small record, and the positions that it leads through."""
 
-import json
-from typing import Annotated, Any
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
-from dino_envs.arena.packing import unpack
+from dino_envs.arena.packing import EVALUATION, TOURNAMENT, unpack
 from dino_envs.common.errors import UserError, brief, whole_number
-from dino_envs.common.files import PathLike, read_json, stamped, write_file
+from dino_envs.common.files import PathLike
+from dino_envs.common.formats import Format, read_json, write_json
 from dino_envs.common.schema import Schema, Whole, parse
 from dino_envs.engine.game import Game
-from dino_envs.envs.batch import Batch
+from dino_envs.envs.batch import Batch, Timestep
+
+REPLAY = Format("replay")
+
+
+class RecordError(UserError):
+    def __init__(self, row: int, step: int, problem: str) -> None:
+        super().__init__(f"in record {row}, step {step} {problem}")
+        self.row, self.step, self.problem = row, step, problem
+
+
+class Step(NamedTuple):
+    number: int  # from 1
+    rows: np.ndarray  # those whose records have this step
+    before: Timestep
+    actions: np.ndarray
+    after: Timestep
+
+
+def replayed(batch: Batch, t: Timestep, records: Sequence[Sequence[Any]]) -> Iterator[Step]:
+    """Play each row's recorded actions on from `t`. A record may stop before its episode does."""
+    rows, lengths = np.arange(len(records)), np.array([len(record) for record in records])
+    limit = batch.game.num_actions
+    for index in range(lengths.max()):
+        going = lengths[rows] > index
+        rows, before = rows[going], t if going.all() else t.of_rows(going)
+        recorded = (records[row][index] for row in rows.tolist())
+        actions = np.array([each if type(each) is int and 0 <= each < limit else -1 for each in recorded])
+        for wrong in np.flatnonzero((actions < 0) | (before.action_mask[np.arange(len(rows)), actions] == 0)):
+            legal = np.flatnonzero(before.action_mask[wrong]).tolist()
+            illegal = f"is illegal: player_{before.player[wrong]} may play {brief(legal, 200)}"
+            raise RecordError(int(rows[wrong]), index + 1, illegal if legal else "comes after the end")
+        t = batch.step_rows(rows, actions)
+        yield Step(index + 1, rows, before, actions, t)
 
 
 class Replay(Schema):
@@ -30,29 +64,26 @@ class Replay(Schema):
     def states(self) -> np.ndarray:
         """The state before each action, and after the last."""
         batch = Batch(self.game(), 1, autoreset=False)
-        t = batch.reset(self.seed, episodes=[self.deal])
-        states = np.empty(len(self.actions) + 1, batch.game.spec.dtype)
-        states[0] = batch.live.states[0]
-        for step, action in enumerate(self.actions, start=1):
-            legal = np.flatnonzero(t.action_mask[0]).tolist()
-            if type(action) is not int or action not in legal:
-                why = (
-                    f"player_{t.player[0]} may play {brief(legal, 200)}"
-                    if legal
-                    else "the episode is already over"
-                )
-                raise UserError(f"the record stops being legal at step {step}, action {brief(action)}: {why}")
-            t = batch.step([action])
-            states[step] = batch.live.states[0]
+        first = batch.reset(self.seed, episodes=[self.deal])
+        states = batch.live.states.repeat(len(self.actions) + 1)
+        try:
+            for step in replayed(batch, first, [self.actions]):
+                states[step.number] = batch.live.states[0]
+        except RecordError as error:
+            action = brief(self.actions[error.step - 1])
+            raise UserError(
+                f"the record stops being legal at step {error.step}: action {action} {error.problem}"
+            ) from None
         return states
 
     def save(self, path: PathLike) -> None:
-        write_file(path, json.dumps(stamped("replay", **self.model_dump())) + "\n")
+        """Write the replay as JSON, for `dino-envs replay`."""
+        write_json(path, REPLAY.stamped(**self.model_dump()), indent=None)
 
 
 def load_replay(path: PathLike, episode: int | None = None) -> Replay:
     """A saved replay, or one episode of a tournament's or an evaluation's file."""
-    data = read_json(path, "replay", "tournament", "evaluation")
+    data = read_json(path, REPLAY, TOURNAMENT, EVALUATION)
     if data["kind"] != "replay":
         records = unpack(data.get("records"), path)
         index = whole_number("--episode", episode or 0, 0, len(records.deals) - 1)
@@ -68,6 +99,8 @@ def load_replay(path: PathLike, episode: int | None = None) -> Replay:
     )
     try:
         replay.states()
+        if len(replay.players) != replay.game().players:
+            raise UserError(f"it names {len(replay.players)} players for {replay.game().players} seats")
     except UserError as error:
         raise UserError(f"{path} is damaged: {error}") from None
     return replay

@@ -6,8 +6,9 @@ from typing import Any
 
 from dino_envs.arena.episodes import Episode
 from dino_envs.arena.replay import Replay
-from dino_envs.common.errors import UserError, brief, whole_number
-from dino_envs.common.files import PathLike, write_json
+from dino_envs.common.errors import UserError, brief, text, whole_number
+from dino_envs.common.files import PathLike
+from dino_envs.common.formats import write_json
 
 
 @dataclass(repr=False)
@@ -32,6 +33,7 @@ class Result:
 
     def compare(self, first: str, second: str) -> dict[str, Any]:
         """How far `first` is rated above `second`, with a 95% interval."""
+        first, second = text("an entry's name", first), text("an entry's name", second)
         for row in self.comparisons:
             if (row.first, row.second) == (first, second):
                 return row
@@ -42,6 +44,7 @@ class Result:
         raise UserError(f"compare takes two of {brief(names, 300)}, not {brief(first)} and {brief(second)}")
 
     def replay(self, index: int) -> Replay:
+        """Episode `index`, to watch or save."""
         episode = self.records[whole_number("the episode", index, 0, len(self.records) - 1)]
         players = [self.labels[agent] for agent in episode.lineup]
         return Replay(
@@ -54,4 +57,5 @@ class Result:
         )
 
     def save(self, path: PathLike) -> None:
+        """Write the result as JSON, with every episode."""
         write_json(path, self.data)

@@ -1,6 +1,8 @@
 """Who sits where. Every deal is played with the seats rotated, so that luck cancels."""
 
 import itertools
+import math
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -57,3 +59,19 @@ def tables(entries: Sequence[Sequence[int]], seats: int) -> list[tuple[int, ...]
             picks = (first, second, first + second, first + 2 * second)
             found[tuple(seeds[pick % len(seeds)] for seeds, pick in zip(largest_first, picks))] = None
     return list(found)
+
+
+def count_tables(seeds: Sequence[int], seats: int) -> int:
+    """How many `tables` gives for entries with these numbers of seeds, without listing them."""
+    count, size = 0, min(seats, len(seeds))
+    if math.comb(len(seeds), size) > 10**6:
+        return math.comb(len(seeds), size)  # or more, and far too many either way
+    available = Counter(seeds)
+    for group in itertools.combinations_with_replacement(sorted(available), size):
+        ways = math.prod(math.comb(available[each], group.count(each)) for each in set(group))
+        if ways:
+            firsts = itertools.accumulate(group, initial=0)
+            count += ways * len(
+                tables([range(first, first + each) for first, each in zip(firsts, group)], seats)
+            )
+    return count

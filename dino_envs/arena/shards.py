@@ -1,23 +1,19 @@
 """Play fixtures in fixed shards, on any number of workers, with a journal to resume from."""
 
 import contextlib
-import hashlib
-import json
-import numbers
 from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from dino_envs.arena.entrants import Entrant
-from dino_envs.arena.episodes import Episode, Fixtures, Played, play_episodes
-from dino_envs.common.errors import UserError, brief, whole_number
-from dino_envs.common.files import PathLike, read_json, stamped, write_file
+from dino_envs.arena.episodes import Fixtures, Played, play_episodes
+from dino_envs.arena.journal import Journal, has_forfeit
+from dino_envs.common.errors import flag, real_number, whole_number
+from dino_envs.common.files import PathLike
 from dino_envs.common.terminal import progress_bar, say
-from dino_envs.common.workers import run_tasks
+from dino_envs.common.workers import Workers
 from dino_envs.engine.game import Game
-from dino_envs.version import __version__
 
 # A network's logits differ in their last bits between batch sizes, so this never follows the workers.
 SHARD_EPISODES = 120
@@ -28,19 +24,15 @@ DEFAULT_TIMEOUT = 60.0
 class Logistics:
     """How episodes get played. Only `timeout` can change a result."""
 
-    jobs: int = 1
-    ray: str | None = None
+    workers: Workers = field(default_factory=Workers)
     timeout: float | None = DEFAULT_TIMEOUT
     journal: PathLike | None = None
     progress: bool = False
 
     def __post_init__(self) -> None:
-        if self.timeout is not None and not (
-            isinstance(self.timeout, numbers.Real) and 0 < self.timeout < 1e6
-        ):
-            raise UserError(
-                f"timeout must be a number of seconds between 0 and 1e6, not {brief(self.timeout)}"
-            )
+        flag("progress", self.progress)
+        if self.timeout is not None:
+            object.__setattr__(self, "timeout", real_number("timeout, in seconds,", self.timeout, 1e-6, 1e6))
 
 
 @dataclass
@@ -59,37 +51,44 @@ class _Match:
         }
         return play_episodes(self.game, agents, fixtures, self.seed, self.timeout)
 
+    def workers(self, logistics: Logistics) -> Workers:
+        """With what a shard asks a cluster for, by the agents' settings."""
+        settings = [entrant.name.settings for entrant in self.entrants if entrant.name]
+        threads = [each["threads"] for each in settings if isinstance(each.get("threads"), int)]
+        on_gpu = any(str(each.get("device")).startswith("cuda") for each in settings)
+        return Workers(logistics.workers.jobs, logistics.workers.ray, max([1, *threads]), int(on_gpu))
 
-class Journal:
-    """Finished shards, in a folder whose name is a digest of all that decides them."""
 
-    def __init__(self, root: PathLike, match: _Match, shards: list[Fixtures]) -> None:
-        who = [(entrant.label, entrant.identity, entrant.digest) for entrant in match.entrants]
-        plan = [__version__, match.game.id, match.game.options, match.seed, match.timeout, who]
-        digest = hashlib.sha256(json.dumps(plan).encode())
-        for shard in shards:
-            digest.update(shard.deals.tobytes() + shard.lineups.tobytes())
-        self.folder = Path(root) / digest.hexdigest()[:24]
+def in_shards(table: Fixtures) -> list[Fixtures]:
+    return [table[first : first + SHARD_EPISODES] for first in range(0, len(table), SHARD_EPISODES)]
 
-    def read(self, index: int) -> Played | None:
-        try:
-            data = read_json(self.folder / f"{index}.json", "shard")
-            return Played([Episode(**episode) for episode in data["episodes"]], data["clocks"], data["roles"])
-        except (UserError, KeyError, TypeError):
-            return None  # missing or damaged: it is played again
 
-    def write(self, index: int, played: Played) -> None:
-        shard = stamped(
-            "shard", **vars(played) | {"episodes": [vars(episode) for episode in played.episodes]}
-        )
-        write_file(self.folder / f"{index}.json", json.dumps(shard))
+def _spot_checks(match: _Match, shards: list[Fixtures], kept: list[int]) -> list[int]:
+    """The first and last kept shard of each agent that is not ours, and so may have changed unseen."""
+    chosen: set[int] = set()
+    for index, entrant in enumerate(match.entrants):
+        if not (entrant.name and entrant.name.is_built_in):
+            own = [number for number in kept if index in shards[number].lineups]
+            chosen.update(own[:1] + own[-1:])
+    return sorted(chosen)
 
-    def discard(self) -> None:
-        with contextlib.suppress(OSError):
-            for file in self.folder.iterdir():
-                file.unlink()
-            self.folder.rmdir()
-            self.folder.parent.rmdir()  # only if no other journal is in it
+
+def _resumed(
+    journal: Journal, match: _Match, shards: list[Fixtures], logistics: Logistics
+) -> dict[int, Played] | None:
+    """The journal's shards, if today's agents still play them so. None if an agent fails to play."""
+    kept = {index: played for index in range(len(shards)) if (played := journal.read(index))}
+    checks = _spot_checks(match, shards, list(kept))
+    replays = match.workers(logistics).run(match, [shards[index] for index in checks]) if checks else ()
+    again = {checks[position]: played for position, played in replays}
+    if any(map(has_forfeit, again.values())):
+        return None
+    if all(played.episodes == kept[index].episodes for index, played in again.items()):
+        return kept
+    if logistics.progress:
+        say("An agent no longer plays as it did before the interruption: starting afresh.", stderr=True)
+    journal.discard()
+    return {}
 
 
 @contextlib.contextmanager
@@ -97,20 +96,19 @@ def played_in_shards(
     game: Game, entrants: list[Entrant], tables: list[Fixtures], seed: int, logistics: Logistics
 ) -> Iterator[Played]:
     """Yields all the episodes. The journal is kept until the block, which stores them, has succeeded."""
-    match = _Match(game, entrants, whole_number("seed", seed, 0), logistics.timeout)
-    shards = [
-        table[first : first + SHARD_EPISODES]
-        for table in tables
-        for first in range(0, len(table), SHARD_EPISODES)
-    ]
-    journal = Journal(logistics.journal, match, shards) if logistics.journal is not None else None
-    results = [journal.read(index) if journal else None for index in range(len(shards))]
-    missing = [index for index, result in enumerate(results) if result is None]
-    total = sum(map(len, shards))
-    done = total - sum(len(shards[index]) for index in missing)
+    match = _Match(game, entrants, whole_number("seed", seed, 0, 2**256), logistics.timeout)
+    shards = [shard for table in tables for shard in in_shards(table)]
+    journal, results = None, dict[int, Played]()
+    if logistics.journal is not None:
+        who = [(entrant.label, entrant.identity, entrant.weights_digest) for entrant in entrants]
+        journal = Journal(logistics.journal, [game.id, game.options, match.seed, match.timeout, who], shards)
+        resumed = _resumed(journal, match, shards, logistics)
+        journal, results = (None, {}) if resumed is None else (journal, resumed)
+    missing = [index for index in range(len(shards)) if index not in results]
+    total, done = sum(map(len, shards)), sum(len(shards[index]) for index in results)
     if done and logistics.progress:
         say(f"Resuming: {done:,} of {total:,} episodes are already played.", stderr=True)
-    tasks = run_tasks(match, [shards[index] for index in missing], game.id, logistics.jobs, logistics.ray)
+    tasks = match.workers(logistics).run(match, [shards[index] for index in missing])
     with progress_bar("Playing", total, done, logistics.progress) as update, contextlib.closing(tasks):
         for position, played in tasks:
             results[missing[position]] = played
@@ -118,12 +116,12 @@ def played_in_shards(
                 journal.write(missing[position], played)
             done += len(played.episodes)
             update(done)
-    yield _merged([result for result in results if result])
+    yield merged([results[index] for index in range(len(shards))])
     if journal:
         journal.discard()
 
 
-def _merged(shards: list[Played]) -> Played:
+def merged(shards: list[Played]) -> Played:
     whole = Played([episode for shard in shards for episode in shard.episodes])
     for shard in shards:
         for totals, parts in ((whole.clocks, shard.clocks), (whole.roles, shard.roles)):

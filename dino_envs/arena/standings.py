@@ -35,6 +35,14 @@ def _tally(shares: np.ndarray) -> dict[str, int]:
     return {"wins": wins, "ties": len(shares) - wins - losses, "losses": losses}
 
 
+def best_first(ratings: np.ndarray) -> np.ndarray:
+    return np.argsort(-ratings[0].round(6), kind="stable")
+
+
+def rating_row(samples: np.ndarray) -> dict[str, float]:
+    return {key: round(value, 1) for key, value in zip(("rating", "low", "high"), interval(samples))}
+
+
 class Standings:
     """Entries are (label, agents). Everything that it gives out is ordered best first."""
 
@@ -47,7 +55,7 @@ class Standings:
         anchor: int | None,
     ) -> None:
         fitted = estimate(lineups, shares, deals, [agents for _, agents in entries], anchor)
-        order = np.argsort(-fitted.ratings[0].round(6), kind="stable")
+        order = best_first(fitted.ratings)
         self.estimates = Estimates(fitted.ratings[:, order], fitted.scores[:, order])
         self.entries = [entries[index] for index in order]
         seen: Counter[str] = Counter()
@@ -62,7 +70,6 @@ class Standings:
     def rows(self) -> list[Row]:
         rows = []
         for index, ((label, agents), seats) in enumerate(zip(self.entries, self.seats)):
-            rating, low, high = (round(value, 1) for value in interval(self.estimates.ratings[:, index]))
             score, score_low, score_high = (
                 round(value, 6) for value in interval(self.estimates.scores[:, index])
             )
@@ -70,7 +77,8 @@ class Standings:
             rows.append(
                 Row(
                     agent=label, name=self.names[index], episodes=int(present.sum()), score=score,
-                    rating=rating, low=low, high=high, score_low=score_low, score_high=score_high,
+                    **rating_row(self.estimates.ratings[:, index]),
+                    score_low=score_low, score_high=score_high,
                     seeds=len(agents), **_tally((self.shares * seats).sum(axis=1)[present]),
                     by_seat=[_tally(column[held]) for column, held in zip(self.shares.T, seats.T)],
                 )
@@ -134,7 +142,7 @@ def summarise(
     rows = standings.rows()
     forfeits = []
     for row, (_, agents) in zip(rows, standings.entries):
-        seconds, moves = np.sum([played.clocks[str(agent)] for agent in agents], axis=0)
+        seconds, moves = np.sum([played.clocks.get(str(agent), [0, 0]) for agent in agents], axis=0)
         row["seconds_per_move"] = float(seconds / moves) if moves else None
         by_role = sum(
             (np.array(played.roles.get(str(agent), 0)) for agent in agents), np.zeros((len(roles), 2), int)
@@ -153,6 +161,7 @@ def summarise(
         ]
     distinct = len({(episode.trace, *episode.lineup) for episode in episodes})
     return {
+        "anchor": None if anchor is None else ANCHOR,
         "standings": rows,
         "episodes": len(episodes),
         "distinct_episodes": distinct,

@@ -4,23 +4,44 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dino_envs.arena import seating
-from dino_envs.arena.entrants import Entrant, enter_all
+from dino_envs.arena.entrants import Entrant, enter_all, labelled
 from dino_envs.arena.episodes import Played
-from dino_envs.arena.packing import pack
+from dino_envs.arena.packing import MAX_EPISODES, TOURNAMENT, pack
 from dino_envs.arena.result import Result
 from dino_envs.arena.shards import DEFAULT_TIMEOUT, Logistics, played_in_shards
-from dino_envs.arena.standings import ANCHOR, anchor_of, summarise
-from dino_envs.common.errors import UserError, whole_number
-from dino_envs.common.files import PathLike, check_writable, stamped
+from dino_envs.arena.standings import anchor_of, summarise
+from dino_envs.common.errors import UserError, flag, keywords, whole_number
+from dino_envs.common.files import PathLike, check_writable
+from dino_envs.common.formats import Format
+from dino_envs.common.limits import check_memory
+from dino_envs.common.workers import Workers
 from dino_envs.engine.game import Game
 from dino_envs.engine.registry import find_spec
 
-MAX_EPISODES = 5_000_000  # in all: each keeps its record in memory
+MAX_AGENTS, MAX_TABLES = 300, 50_000  # beyond these the ratings take hours
+BYTES_AN_EPISODE = 1500
 
 
-def rated_game(env_id: str, options: Mapping[str, Any]) -> Game:
+def rated_game(env_id: str, options: Mapping[str, Any] | None, **more_options: Any) -> Game:
     """The game with its defaults for rating, such as Dominance's opening."""
-    return Game(env_id, **{**find_spec(env_id).tournament_options, **options})
+    given = keywords("options", options)
+    for key in given.keys() & more_options.keys():
+        raise UserError(f"the option {key!r} is given twice. Keep one.")
+    return Game(env_id, **{**find_spec(env_id).tournament_options, **given, **more_options})
+
+
+def check_size(seeds: Sequence[int], players: int, episodes: int) -> None:
+    """Whether a round robin of entries with these numbers of seeds can be held."""
+    if sum(seeds) > MAX_AGENTS:
+        raise UserError(f"{sum(seeds):,} agents exceed the limit of {MAX_AGENTS:,} in one tournament")
+    tables = seating.count_tables(seeds, players)
+    if tables > MAX_TABLES:
+        raise UserError(
+            f"{tables:,} tables exceed the limit of {MAX_TABLES:,}. Enter fewer agents at a time."
+        )
+    if tables * episodes > MAX_EPISODES:
+        raise UserError(f"{tables:,} tables of {episodes:,} episodes exceed the limit of {MAX_EPISODES:,}")
+    check_memory("the episodes' records", tables * episodes * BYTES_AN_EPISODE, "Play fewer episodes.")
 
 
 def tournament(
@@ -36,34 +57,34 @@ def tournament(
     out: PathLike | None = None,
     journal: PathLike | None = None,
     progress: bool = False,
+    allow_imports: bool = False,
     **more_options: Any,
 ) -> Result:
-    """Rank `agents`: names, live agents or `Method`s, in a list or in a dict by label.
+    """Rank `agents` on the game `env_id`: names, live agents or `Method`s, in a list or a dict by label.
 
-    `episodes` counts for each table, and is rounded up to whole rotations of the seats. The game's
-    options go in `options` or as keywords. With a `journal` folder, the same call resumes.
+    `episodes` counts for each table, and is rounded up to whole rotations of the seats. `seed` decides the
+    deals, dice and agents' keys. The game's options go in `options` or as keywords. `jobs` and `ray` share
+    out the work. An agent forfeits if one call takes over `timeout` seconds. `out` is a JSON file to write.
+    With a `journal` folder, the same call resumes. `allow_imports` lets a policy's file import its network.
     """
-    game = rated_game(env_id, {**(options or {}), **more_options})
-    logistics = Logistics(jobs, ray, timeout, journal, progress)
+    game = rated_game(env_id, options, **more_options)
+    logistics = Logistics(Workers(jobs, ray), timeout, journal, progress)
     episodes = whole_number("episodes", episodes, 1, MAX_EPISODES)
     if out is not None:
         check_writable(out)
-    entrants, entries = enter_all(agents, game)
-    if len(entries) < 2:
+    if len(labelled(agents)) < 2:
         raise UserError("a tournament needs at least two agents")
+    check_size([len(seeds) for _, seeds in labelled(agents)], game.players, episodes)
+    entrants, entries = enter_all(agents, game, flag("allow_imports", allow_imports))
     # Tables are seated in the order of the labels, so the order of entry changes no episode.
     tables = seating.tables([members for _, members in sorted(entries)], game.players)
-    if len(tables) * episodes > MAX_EPISODES:
-        raise UserError(
-            f"{len(tables):,} tables of {episodes:,} episodes exceed the limit of {MAX_EPISODES:,}"
-        )
     fixtures = [
         seating.duplicate(seating.orders(table, game.players), episodes, number)
         for number, table in enumerate(tables)
     ]
     with played_in_shards(game, entrants, fixtures, seed, logistics) as played:
         result = build_result(
-            "tournament", game, seed, entrants, entries, played, episodes_per_table=len(fixtures[0])
+            TOURNAMENT, game, seed, entrants, entries, played, episodes_per_table=len(fixtures[0])
         )
         if out is not None:
             result.save(out)
@@ -71,7 +92,7 @@ def tournament(
 
 
 def build_result(
-    kind: str,
+    kind: Format,
     game: Game,
     seed: int,
     entrants: list[Entrant],
@@ -80,13 +101,11 @@ def build_result(
     **facts: Any,
 ) -> Result:
     anchor = anchor_of([[entrants[member].identity for member in members] for _, members in entries])
-    data = stamped(
-        kind,
+    data = kind.stamped(
         env=game.id,
         options=game.options,
         seed=int(seed),
         **facts,
-        anchor=None if anchor is None else ANCHOR,
         agents=[{"label": each.label, "identity": each.identity, "sha256": each.digest} for each in entrants],
         **summarise(played, entries, anchor, game.spec.roles),
         records=pack(played.episodes),

@@ -1,6 +1,7 @@
 """The dino-envs command. Commands import what they need when they run, so that help comes at once."""
 
 import functools
+import inspect
 import io
 import sys
 from collections.abc import Callable
@@ -9,8 +10,9 @@ from typing import Annotated, Any
 import typer
 
 from dino_envs.cli import learning, listing, rating, watching
-from dino_envs.cli.arguments import with_ray_address
+from dino_envs.cli.arguments import AllowImports, Imports, with_ray_address
 from dino_envs.common.errors import UserError
+from dino_envs.common.imports import import_parts
 from dino_envs.common.terminal import say
 from dino_envs.version import __version__
 
@@ -38,11 +40,22 @@ def _top(
     """Two dinosaur board games for reinforcement learning: train, rank, watch and play."""
 
 
-def _reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
+def _as_command(command: Callable[..., None]) -> Callable[..., None]:
+    """Every command takes --import and --allow-imports, and reports a user's error in one message."""
+    signature = inspect.signature(command)
+    own = [each for each in signature.parameters.values() if each.name != "allow_imports"]
+    shared = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+        for name, default, annotation in (("imports", None, Imports), ("allow_imports", False, AllowImports))
+    ]
+
     @functools.wraps(command)
-    def run(**arguments: Any) -> None:
+    def run(imports: list[str] | None, allow_imports: bool, **arguments: Any) -> None:
         try:
-            command(**arguments)
+            for module in imports or ():
+                import_parts(module)
+            permission = {"allow_imports": allow_imports} if "allow_imports" in signature.parameters else {}
+            command(**arguments, **permission)
         except UserError as error:
             say(f"Error: {error}", stderr=True)
             raise typer.Exit(2) from None
@@ -50,6 +63,8 @@ def _reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
             say(f"Interrupted. {interrupt}".strip(), stderr=True)
             raise typer.Exit(130) from None
 
+    vars(run)["__signature__"] = signature.replace(parameters=[*own, *shared])
+    run.__annotations__ = {each.name: each.annotation for each in (*own, *shared)}
     return run
 
 
@@ -65,7 +80,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "list": listing.list_everything,
 }
 for _name, _command in _COMMANDS.items():
-    app.command(_name)(_reporting_errors(_command))
+    app.command(_name)(_as_command(_command))
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -44,6 +44,14 @@ Resume = Annotated[bool, typer.Option("--resume", help="Continue from the run's 
 RunOut = Annotated[
     Path | None, typer.Option(metavar="DIR", help="The run folder. By default a new one in runs/.")
 ]
+Imports = Annotated[
+    list[str] | None,
+    typer.Option("--import", metavar="MODULE", help="A module that registers games, agents or other parts."),
+]
+AllowImports = Annotated[
+    bool,
+    typer.Option("--allow-imports", help="Let configs and policies import what they name as module:Name."),
+]
 InWindow = Annotated[
     bool | None, typer.Option("--window/--terminal", help="By default a window, if there is a display.")
 ]
@@ -65,12 +73,19 @@ def game_options(assignments: list[str] | None) -> dict[str, Any]:
     return parse_assignments(assignments, "--option")
 
 
+def agent_names(typed: list[str] | None) -> list[str]:
+    from dino_envs.common.files import matching
+
+    return [name for pattern in typed or () for name in matching(pattern)]
+
+
 def journal_for(out: Path | None) -> Path | None:
     """Beside the output, or else in the user's cache. Where neither is writable, nothing resumes."""
-    from dino_envs.common.files import check_writable
+    from dino_envs.common.files import as_path, check_writable
 
     if out is not None:
-        return out.absolute().parent / f"{out.name}.partial"
+        check_writable(out)
+        return as_path(out).absolute().parent / f"{out.name}.partial"
     try:
         folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "dino-envs" / "journals"
         check_writable(folder / "journal")

@@ -20,16 +20,14 @@ def train(
     resume: Resume = False,
     jobs: Jobs = 1,
     ray: Ray = None,
-    allow_imports: Annotated[
-        bool, typer.Option("--allow-imports", help="Let the config name agents as package.module:factory.")
-    ] = False,
+    allow_imports: bool = False,
 ) -> None:
     """Train a policy from a config, then rank it against the baselines."""
     from dino_envs.common.yaml_input import parse_assignments
-    from dino_envs.runs.launch import launch
+    from dino_envs.runs.launch import train as run
 
     overrides = parse_assignments(settings, "--set")
-    launch(
+    run(
         config,
         out,
         steps=steps,
@@ -54,6 +52,7 @@ def exploit(
     settings: Settings = None,
     episodes: Annotated[int, count_option("Episodes to measure the best response on.")] = 4000,
     resume: Resume = False,
+    allow_imports: bool = False,
 ) -> None:
     """Train a best response to a frozen agent, and report its score."""
     from dino_envs.arena.report import print_standings, with_interval
@@ -71,6 +70,7 @@ def exploit(
         episodes=episodes,
         resume=resume,
         progress=True,
+        allow_imports=allow_imports,
     )
     print_standings(result)
     row = result.best_response

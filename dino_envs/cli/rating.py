@@ -12,6 +12,7 @@ from dino_envs.cli.arguments import (
     Ray,
     Seed,
     Timeout,
+    agent_names,
     count_option,
     game_options,
     journal_for,
@@ -43,15 +44,16 @@ def tournament(
     timeout: Timeout = 60,
     details: Details = True,
     resume: Annotated[bool, typer.Option("--resume", hidden=True)] = False,  # it always does
+    allow_imports: bool = False,
 ) -> None:
     """Rank agents in a round robin. If it is interrupted, the same command resumes it."""
     from dino_envs.arena import entrants, report
     from dino_envs.arena.tournament import tournament as run
 
-    entries = [*(agents or ()), *map(entrants.parse_method, method or ())]
+    entries = [*agent_names(agents), *map(entrants.parse_method, method or ())]
     result = run(
         env, entries, episodes, seed, options=game_options(option), jobs=jobs, ray=ray, timeout=timeout,
-        out=out, journal=journal_for(out), progress=True,
+        out=out, journal=journal_for(out), progress=True, allow_imports=allow_imports,
     )  # fmt: skip
     report.print_standings(result, details)
     if result.episodes_per_table != episodes:
@@ -76,18 +78,21 @@ def evaluate(
     ray: Ray = None,
     timeout: Timeout = 60,
     details: Details = False,
+    allow_imports: bool = False,
 ) -> None:
     """Play an agent on a leaderboard track, or verify a result."""
     from dino_envs.arena import report
     from dino_envs.leaderboard import evaluation, verification
 
-    if verify is not None and agent is None and track is None:
+    if verify is not None and (agent, track, out, name, method, episodes, ray, jobs) == (*[None] * 7, 1):
         found = verification.verify(verify, progress=True)
         say(
             printable(
                 "Verified: {agent} scores {score:.3f} on {track} over {episodes:,} episodes.".format(**found)
             )
         )
+        if not found["identity_checked"]:
+            say("No replay can show what chose its moves, or how long that took.")
         return
     if verify is not None or agent is None or track is None:
         raise UserError(
@@ -96,7 +101,7 @@ def evaluate(
     out = out or evaluation.default_file(track, name or agent)
     result = evaluation.evaluate(
         agent, track, name=name, method=method, episodes=episodes, jobs=jobs, ray=ray, timeout=timeout,
-        out=out, journal=journal_for(out), progress=True,
+        out=out, journal=journal_for(out), progress=True, allow_imports=allow_imports,
     )  # fmt: skip
     report.print_standings(result, details)
     say(printable(f"{result.agent} scores {result.score:.3f} on {result.track}. The result is in {out}."))
@@ -135,11 +140,20 @@ def export(
     seed: Seed = 0,
     jobs: Jobs = 1,
     option: Options = None,
+    allow_imports: bool = False,
 ) -> None:
     """Write games between agents as arrays, for imitation and offline learning."""
     from dino_envs.arena.dataset import export_games
 
     arrays = export_games(
-        env, agents or [], episodes, seed, out=out, jobs=jobs, progress=True, options=game_options(option)
+        env,
+        agent_names(agents),
+        episodes,
+        seed,
+        out=out,
+        jobs=jobs,
+        progress=True,
+        options=game_options(option),
+        allow_imports=allow_imports,
     )
     say(printable(f"Wrote {len(arrays['action']):,} steps of {episodes:,} episodes to {out}."))

@@ -22,13 +22,16 @@ def play(
     option: Options = None,
     save: Annotated[Path | None, typer.Option(metavar="FILE.json", help="Keep a replay.")] = None,
     window: InWindow = None,
+    allow_imports: bool = False,
 ) -> None:
     """Play against agents, with the mouse or in the terminal."""
     from dino_envs.engine.game import Game
     from dino_envs.watch.play import play as sit_down
 
     seats = {"players": len(against) + 1} if against and len(against) > 1 else {}
-    sit_down(Game(env, **seats | game_options(option)), against or [], seat, seed, window, save)
+    sit_down(
+        Game(env, **seats | game_options(option)), against or [], seat, seed, window, save, allow_imports
+    )
 
 
 def replay(

@@ -1,33 +1,78 @@
-"""Atomic writes, and JSON files that carry a format number."""
+"""Paths as people type them, and atomic writes."""
 
 import contextlib
-import json
+import glob
 import os
 import secrets
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from dino_envs.common.errors import UserError, brief
-from dino_envs.version import __version__
 
 PathLike = str | os.PathLike[str]
-FORMAT = 1
-MAX_JSON_BYTES = 512 * 2**20
+# On Windows a file cannot be replaced while another program, such as a virus scanner, has it open.
+SECONDS_BETWEEN_TRIES = (0.01, 0.05, 0.2)
+
+
+def as_path(path: Any) -> Path:
+    """Every path that a user gives passes through here. It expands `~`, which not every shell does."""
+    if not isinstance(path, str | os.PathLike) or not isinstance(os.fspath(path), str) or path == "":
+        raise UserError(f"a path must be text or a Path, not {brief(path)}")
+    try:
+        expanded = Path(path).expanduser()
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            expanded.stat()
+    except RuntimeError:
+        raise UserError(f"cannot find the home folder in {brief(str(path), 200)}") from None
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise UserError(f"cannot use the path {brief(str(path), 200)}: {reason}") from None
+    return expanded
+
+
+def matching(pattern: PathLike) -> list[str]:
+    """What wildcards stand for, which Windows leaves to the program. Anything else stands for itself."""
+    text = os.fspath(pattern)
+    if "\0" in text or not glob.has_magic(text) or os.path.lexists(text):
+        return [text]
+    return sorted(glob.glob(os.path.expanduser(text))) or [text]  # noqa: PTH111, PTH207
+
+
+def one_matching(pattern: PathLike) -> str:
+    first, *others = matching(pattern)
+    if others:
+        raise UserError(f"{pattern} matches {len(others) + 1} paths, where one is needed")
+    return first
+
+
+def input_path(path: Any) -> Path:
+    """`as_path` for something to read, which a wildcard may name."""
+    return as_path(one_matching(path) if isinstance(path, str | Path) and path else path)
+
+
+def _replace(draft: Path, path: Path) -> None:
+    for seconds in SECONDS_BETWEEN_TRIES:
+        with contextlib.suppress(PermissionError):
+            draft.replace(path)
+            return
+        time.sleep(seconds)
+    draft.replace(path)
 
 
 @contextlib.contextmanager
 def atomic_file(path: PathLike) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is whole and on disk."""
-    path = Path(path)
-    draft = path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.tmp")
+    path = _file_path(path)
+    draft = path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}.tmp")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with draft.open("wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        _replace(draft, path)
     except OSError as error:
         raise UserError(f"cannot write {path}: {error.strerror or error}") from error
     finally:
@@ -37,58 +82,42 @@ def atomic_file(path: PathLike) -> Iterator[BinaryIO]:
 
 def write_file(path: PathLike, content: str | bytes) -> None:
     with atomic_file(path) as file:
-        file.write(content.encode() if isinstance(content, str) else content)
+        file.write(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
+
+
+def _file_path(path: PathLike) -> Path:
+    path = as_path(path)
+    if path.is_dir():
+        raise UserError(f"cannot write {path}: it is a folder. Give a file name.")
+    return path
 
 
 def check_writable(path: PathLike) -> None:
     """Fail before long work, not after it."""
-    path = Path(path).absolute()
-    if path.is_dir():
-        raise UserError(f"cannot write {path}: it is a folder. Give a file name.")
+    path = _file_path(path).absolute()
     folder = next(parent for parent in path.parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise UserError(f"cannot write {path}: {folder} is not a writable folder")
+    for name in path.relative_to(folder).parts:
+        as_path(folder / name)  # a name's length is checked only in a folder that exists
+
+
+def read_bytes(path: PathLike, max_bytes: int) -> bytes:
+    try:
+        with input_path(path).open("rb") as file:
+            size = os.fstat(file.fileno()).st_size  # 0 for a pipe
+            content = b"" if size > max_bytes else file.read((size or max_bytes) + 1)
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
+    if max(size, len(content)) > max_bytes:
+        raise UserError(f"{path} is too large: the limit is {max_bytes // 10**6:,} MB")
+    return content
 
 
 def read_text(path: PathLike, max_bytes: int) -> str:
     """UTF-8 text, or UTF-16 with its byte-order mark, as Windows shells write it."""
-    try:
-        with Path(path).open("rb") as file:
-            content = file.read(max_bytes + 1)
-    except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}") from None
-    if len(content) > max_bytes:
-        raise UserError(f"{path} is too large: the limit is {max_bytes // 10**6} MB")
+    content = read_bytes(path, max_bytes)
     try:
         return content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
     except UnicodeDecodeError as error:
         raise UserError(f"{path} is not UTF-8 text (at byte {error.start}). Save it as UTF-8.") from None
-
-
-def stamped(kind: str, **content: Any) -> dict[str, Any]:
-    return {"format": FORMAT, "kind": kind, "version": __version__, **content}
-
-
-def check_stamp(data: Any, kind: str, source: object) -> dict[str, Any]:
-    if not isinstance(data, dict) or data.get("kind") != kind:
-        raise UserError(f"{source} is not a dino-envs {kind} file")
-    if data.get("format") != FORMAT:
-        raise UserError(
-            f"{source} has format {brief(data.get('format'))}, and dino-envs {__version__} "
-            f"reads format {FORMAT}. Upgrade dino-envs."
-        )
-    return data
-
-
-def write_json(path: PathLike, data: Any) -> None:
-    write_file(path, json.dumps(data, indent=1, allow_nan=False) + "\n")
-
-
-def read_json(path: PathLike, *kinds: str) -> dict[str, Any]:
-    text = read_text(path, MAX_JSON_BYTES)
-    try:
-        data = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise UserError(f"{path} is damaged: it is not valid JSON ({error})") from None
-    found = data.get("kind") if isinstance(data, dict) else None
-    return check_stamp(data, found if found in kinds else kinds[0], path)

@@ -1,23 +1,45 @@
 """Strict schemas for what people type, with errors that name the key and the mend."""
 
 import numbers
+import re
 import typing
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, Strict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, Strict, ValidationError, ValidationInfo
 
 from dino_envs.common.errors import UserError, brief, suggestion
 
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_NUMBER = re.compile(r"[-+]?([0-9][0-9_]{0,40}(\.[0-9_]*)?|\.[0-9][0-9_]*)(e[-+]?[0-9]+)?", re.IGNORECASE)
+_TYPED = "typed by a person"
 
 
-def _as_whole(value: Any) -> Any:
+def as_number(value: Any) -> Any:
+    """Text that spells a number as that number, and anything else as it is."""
+    if isinstance(value, str) and _NUMBER.fullmatch(value.strip()):
+        digits = value.strip().replace("_", "")
+        return int(digits) if digits.lstrip("+-").isdecimal() else float(digits)
+    return value
+
+
+def _unquoted(value: Any, info: ValidationInfo) -> Any:
+    if isinstance(value, np.floating | np.integer):
+        return value.item()
+    return as_number(value) if info.context == _TYPED else value
+
+
+def _as_whole(value: Any, info: ValidationInfo) -> Any:
+    value = _unquoted(value, info)
     whole = isinstance(value, numbers.Integral) or (isinstance(value, float) and value.is_integer())
     return int(value) if whole and not isinstance(value, bool) else value
 
 
-def _as_flag(value: Any) -> Any:
+def listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def as_flag(value: Any) -> Any:
     if isinstance(value, str):
         return _TRUTH.get(value.strip().lower(), value)
     return bool(value) if isinstance(value, np.bool_) else value
@@ -28,9 +50,14 @@ def _as_word(value: Any) -> Any:
 
 
 Whole = Annotated[int, Strict(), BeforeValidator(_as_whole)]
-Number = Annotated[float, Strict(), Field(allow_inf_nan=False)]
-Flag = Annotated[bool, Strict(), BeforeValidator(_as_flag)]
+Number = Annotated[float, Strict(), Field(allow_inf_nan=False), BeforeValidator(_unquoted)]
+Flag = Annotated[bool, Strict(), BeforeValidator(as_flag)]
 AnyCase = BeforeValidator(_as_word)
+Section = BeforeValidator(lambda value: {} if value is None else value)  # a heading with nothing under it
+Count = Annotated[Whole, Field(ge=1, le=10**12)]
+Fraction = Annotated[Number, Field(ge=0, le=1)]
+Positive = Annotated[Number, Field(gt=0)]
+Weight = Annotated[Number, Field(ge=0)]
 
 
 class Schema(BaseModel):
@@ -40,10 +67,13 @@ class Schema(BaseModel):
 S = TypeVar("S", bound=BaseModel)
 
 
-def parse(schema: type[S], data: Any, source: str, prefix: str = "") -> S:
-    """Validate `data`. An error starts with `source` and names each key at fault, after `prefix`."""
+def parse(schema: type[S], data: Any, source: str, prefix: str = "", typed: bool = False) -> S:
+    """Validate `data`. An error starts with `source` and names each key at fault, after `prefix`.
+
+    In what a person has `typed` into a file, a number may stand in quotes.
+    """
     try:
-        return schema.model_validate(data)
+        return schema.model_validate(data, context=_TYPED if typed else None)
     except ValidationError as error:
         # A misspelt key also makes the real one missing, so it goes first.
         problems = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
@@ -75,4 +105,4 @@ def _keys_at(schema: type[BaseModel], path: tuple[Any, ...]) -> list[str]:
             for candidate in (annotation, *typing.get_args(annotation)):
                 if isinstance(candidate, type) and issubclass(candidate, BaseModel):
                     schema = candidate
-    return list(schema.model_fields)
+    return [field.alias or name for name, field in schema.model_fields.items()]

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from dino_envs.common.errors import whole_number
+from dino_envs.engine.jit.arrays import BLOCK, packed
+from dino_envs.engine.jit.bits import count_bits, nth_bit
 from dino_envs.engine.jit.compiling import compiled_as, inline_rule
 
 DEAL_STREAM, DICE_STREAM, AGENT_STREAM, SEAT_STREAM = range(4)
@@ -47,6 +49,23 @@ def below(generator: np.ndarray, n: int) -> int:
     """Draw a number from 0 to `n - 1`."""
     generator[0] += 1
     return scale(mix(0, generator[0]), n)
+
+
+@inline_rule
+def random_action(mask: np.ndarray, key: int) -> int:
+    """A uniform choice among the marked actions, or 0 if there are none."""
+    bits, first = packed(mask, 0), 0
+    marked = count_bits(bits)
+    for block in range(BLOCK, len(mask), BLOCK):
+        marked += count_bits(packed(mask, block))
+    if marked == 0:
+        return 0
+    skip = scale(key, marked)
+    while skip >= count_bits(bits):
+        skip -= count_bits(bits)
+        first += BLOCK
+        bits = packed(mask, first)
+    return first + nth_bit(bits, skip)
 
 
 def seed_key(seed: int | None) -> int:

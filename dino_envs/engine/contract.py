@@ -138,6 +138,7 @@ class GameSpec:
     roles: tuple[str, ...] = ()  # unequal parts that a tournament reports on, such as factions
     role_results: Callable[[np.ndarray], np.ndarray] | None = None  # of ended states: (N, seats, roles, 2)
 
+    valid: Callable[[State], bool] | None = None  # whether the game's own fields are safe to play on
     scripts: Mapping[str, Script] = field(default_factory=dict)  # more agents, by versioned name
     feature_sets: Mapping[str, FeatureSet] = field(default_factory=dict)  # by version: v1, v2, ...
 

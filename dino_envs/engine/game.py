@@ -7,7 +7,7 @@ import numpy as np
 from dino_envs.common.errors import UserError, brief, whole_number
 from dino_envs.common.schema import parse
 from dino_envs.engine.chance import mix_arrays, seed_key
-from dino_envs.engine.contract import RUNNING, TERMINATED, GameSpec, Symmetries
+from dino_envs.engine.contract import MAX_PLAYERS, RUNNING, TERMINATED, GameSpec, Symmetries
 from dino_envs.engine.kernels import Kernels, kernels
 from dino_envs.engine.registry import find_spec
 
@@ -15,17 +15,28 @@ MAX_GAMES = 2**22
 WHY_MAX_GAMES = "each game takes up to 2 kB with its outputs, and larger batches are no faster"
 
 
+def as_array(what: str, values: Any) -> np.ndarray:
+    try:
+        return np.asarray(values)
+    except (ValueError, TypeError, RuntimeError):
+        raise UserError(f"{what} must be an array of numbers, not {brief(values)}") from None
+
+
 def integers(what: str, values: Any, rows: int) -> np.ndarray:
     """One int64 for each row."""
-    try:
-        array = np.asarray(values)
-    except (ValueError, TypeError, RuntimeError):
-        raise UserError(f"{what} must be an array of integers, not {brief(values)}") from None
+    array = as_array(what, values)
     if array.dtype.kind not in "iu" and array.size:
         raise UserError(f"{what} must be integers, not {array.dtype}")
     if array.shape != (rows,):
         raise UserError(f"{what} must have shape ({rows},), not {array.shape}")
-    return np.require(array, np.int64, ["C", "W"]) if not _is_plain(array, np.int64) else array
+    # Among integers, NumPy would turn True into 1.
+    if isinstance(values, list | tuple) and any(np.asarray(value).dtype == bool for value in values):
+        raise UserError(f"{what} must be integers, not True or False")
+    if _is_plain(array, np.int64):
+        return array
+    if array.dtype == np.uint64 and (array >= 2**63).any():
+        raise UserError(f"{what} must be below 2**63, not {array.max()}")
+    return np.require(array, np.int64, ["C", "W"])
 
 
 def _is_plain(array: np.ndarray, dtype: Any) -> bool:
@@ -44,6 +55,8 @@ class Game:
         self.parsed_options = parse(self.spec.options, plain, f"options of {self.id}")
         self.layout = self.spec.layout(self.parsed_options)
         self.players: int = self.parsed_options.players
+        if not isinstance(self.players, int) or not 2 <= self.players <= MAX_PLAYERS:
+            raise UserError(f"a game has 2 to {MAX_PLAYERS} players, and {self.id} asks for {self.players}")
         self.pay_points = self.parsed_options.reward == "points"
         self.num_actions = self.layout.actions
         self.observation_shape = self.layout.observation_high.shape
@@ -55,6 +68,9 @@ class Game:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuild, (self.id, self.options)
+
+    def __repr__(self) -> str:
+        return f"<game {self.id} with {self.options}>"
 
     def _settings(self) -> dict[str, Any]:
         return {"players": self.players, **self.layout.settings}
@@ -77,7 +93,7 @@ class Game:
 
     def generators(self, count: int, seed: int | None = None) -> np.ndarray:
         """One random generator for each of `count` rows, as the compiled functions take them."""
-        return mix_arrays(seed_key(seed), np.arange(count))
+        return mix_arrays(seed_key(seed), np.arange(whole_number("count", count, 0, MAX_GAMES)))
 
     def initial(self, count: int = 1, seed: int | None = None) -> np.ndarray:
         """Fresh deals, each ready for its first action."""
@@ -91,11 +107,11 @@ class Game:
         """For each observation a state that could lie behind it, with the observer in `seat`."""
         observations = self.checked_observations(observations)
         states = np.zeros(len(observations), self.spec.dtype)
-        generators = self.generators(len(states), seed)
-        self.compiled.sample(
-            states, self.blank, observations, self.checked_seats(seat, len(states)), generators
-        )
-        return self.checked_states(states)
+        seats = self.checked_seats(seat, len(states))
+        self.compiled.sample(states, self.blank, observations, seats, self.generators(len(states), seed))
+        self.check_possible(self.compiled.first_invalid(states) < 0)
+        self.check_possible(np.array_equal(self.observe(states, seats), observations))
+        return states
 
     def legal_actions(self, states: np.ndarray) -> np.ndarray:
         """Masks, which are all zero where the episode is over or waits for chance."""
@@ -108,7 +124,7 @@ class Game:
         """New states, which may wait for chance, and rewards by seat. Ended states stay as they are."""
         after = self.checked_states(states).copy()
         actions = integers("actions", actions, len(after))
-        running = ~self.done(after)
+        running = after["status"] == RUNNING
         if (running & (after["chance"] != 0)).any():
             raise UserError("a state waits for chance: call roll or resolve before step")
         in_range = (actions >= 0) & (actions < self.num_actions)
@@ -146,49 +162,58 @@ class Game:
     def observe(self, states: np.ndarray, seat: Any = None) -> np.ndarray:
         """What `seat` sees: one seat, one for each row, or by default the seat to move."""
         states = self.checked_states(states)
-        seats = self.player(states) if seat is None else self.checked_seats(seat, len(states))
+        seats = states["player"].astype(np.int64) if seat is None else self.checked_seats(seat, len(states))
         observations = np.empty((len(states), *self.observation_shape), np.int8)
         self.compiled.observe(states, seats, observations)
         return observations
 
     def reveal(self, states: np.ndarray) -> np.ndarray:
         """The full truth as tensors, as the environments' `state()` gives it."""
+        states = self.checked_states(states)
         out = np.empty((len(states), *self.state_high.shape), np.int8)
-        self.compiled.reveal(self.checked_states(states), out)
+        self.compiled.reveal(states, out)
         return out
 
     def key(self, states: np.ndarray) -> np.ndarray:
         """A hash of each position, for transposition tables."""
+        states = self.checked_states(states)
         keys = np.empty(len(states), np.int64)
-        self.compiled.key(self.checked_states(states), keys)
+        self.compiled.key(states, keys)
         return keys
 
     def public_key(self, states: np.ndarray) -> np.ndarray:
         """A hash that leaves out what the seat to move cannot see."""
+        states = self.checked_states(states)
         keys = np.empty(len(states), np.int64)
-        self.compiled.public_key(self.checked_states(states), np.empty(self.observation_shape, np.int8), keys)
+        self.compiled.public_key(states, np.empty(self.observation_shape, np.int8), keys)
         return keys
 
     def player(self, states: np.ndarray) -> np.ndarray:
-        return states["player"].astype(np.int64)
+        """The seat to move in each state."""
+        return self.checked_states(states)["player"].astype(np.int64)
 
     def done(self, states: np.ndarray) -> np.ndarray:
-        return states["status"] != RUNNING
+        """Whether each episode is over, terminated or truncated."""
+        return self.checked_states(states)["status"] != RUNNING
 
     def shares(self, states: np.ndarray) -> np.ndarray:
         """Each seat's share of the win, (N, players). It is even where nobody has won."""
+        states = self.checked_states(states)
         winners = np.where(states["status"] == TERMINATED, states["winners"], 0)
         won = (np.where(winners, winners, -1)[:, None] >> np.arange(self.players)) & 1
         return won / won.sum(axis=1, keepdims=True)
 
     def describe(self, state: Any) -> str:
         """One state as text."""
+        state = self.checked_state(state)
         if self.spec.describe:
             return self.spec.describe(state)
         return f"player_{state.player} sees:\n{self.observe(np.array([state], self.spec.dtype))[0]}"
 
     def action_name(self, state: Any, action: int) -> str:
-        return self.spec.action_name(state, int(action)) if self.spec.action_name else f"action {action}"
+        """What an action is called in one state."""
+        state, action = self.checked_state(state), whole_number("action", action, 0, self.num_actions - 1)
+        return self.spec.action_name(state, action) if self.spec.action_name else f"action {action}"
 
     def _no_rewards(self, states: np.ndarray) -> np.ndarray:
         return np.zeros((len(states), self.players), np.float32)
@@ -201,25 +226,58 @@ class Game:
         for name in self._settings():
             if (states[name] != self.blank[name]).any():
                 raise UserError(f"the states come from a game with other options ({name} differs)")
-        return np.require(states, self.spec.dtype, ["C", "W"])
+        states = np.require(states, self.spec.dtype, ["C", "W", "E"])
+        if (row := self.compiled.first_invalid(states)) >= 0:
+            raise UserError(f"the state in row {row} could not occur in {self.id}: a field is out of range")
+        return states
+
+    def checked_state(self, state: Any) -> Any:
+        if not isinstance(state, np.void) or state.dtype != self.spec.dtype:
+            raise UserError(f"a state is one record of {self.id}, such as states[0], not {brief(state)}")
+        return self.checked_states(np.array([state], self.spec.dtype))[0]
 
     def checked_observations(self, observations: Any) -> np.ndarray:
-        array = np.asarray(observations)
+        array = as_array("observations", observations)
         if array.shape[1:] != self.observation_shape or array.dtype.kind not in "biuf":
             raise UserError(
                 f"observations must be a batch of shape (N, {', '.join(map(str, self.observation_shape))}) "
                 f"for {self.id} with these options, not {array.shape}. For one, pass observation[None]."
             )
-        return array if _is_plain(array, np.int8) else np.require(array, np.int8, ["C", "W"])
+        if array.dtype == np.int8:
+            return array if array.flags.carray else array.copy()
+        with np.errstate(invalid="ignore"):
+            whole = array.astype(np.int8, order="C")
+        if array.dtype == bool and self.layout.observation_high.max() > 1:
+            raise UserError("observations hold counts, which Booleans have lost: pass them as they came")
+        if (whole != array).any():
+            raise UserError(
+                f"observations hold small whole numbers, not {array[whole != array][0]:g}: "
+                "pass them as they came, not scaled or normalised"
+            )
+        return whole
+
+    def could_occur(self, observations: np.ndarray) -> bool:
+        """Whether checked observations describe valid states, under any options that they can show."""
+        states, zeros = np.zeros(len(observations), self.spec.dtype), np.zeros(len(observations), np.int64)
+        self.compiled.sample(states, self.blank, observations, zeros, zeros.copy())
+        return self.compiled.first_invalid(states) < 0
+
+    def check_possible(self, possible: Any) -> None:
+        if not possible:
+            raise UserError(f"an observation could not occur in {self.id}: pass them as they came")
 
     def checked_masks(self, masks: Any, rows: int) -> np.ndarray:
-        array = np.asarray(masks)
+        array = as_array("action masks", masks)
         if array.shape != (rows, self.num_actions) or array.dtype.kind not in "biuf":
             raise UserError(f"action masks must have shape ({rows}, {self.num_actions}), not {array.shape}")
-        return array if _is_plain(array, np.int8) else (array != 0).astype(np.int8, order="C")
+        if _is_plain(array, np.int8):
+            return array
+        if array.dtype != bool and ((array != 0) & (array != 1)).any():
+            raise UserError("action masks hold 1 for a legal action and 0 for the others, and nothing else")
+        return array.astype(np.int8, order="C")
 
     def checked_seats(self, seat: Any, rows: int) -> np.ndarray:
-        seats = integers("seat", np.full(rows, seat) if np.ndim(seat) == 0 else seat, rows)
+        seats = integers("seat", np.full(rows, seat) if as_array("seat", seat).ndim == 0 else seat, rows)
         if ((seats < 0) | (seats >= self.players)).any():
             raise UserError(f"seat must be from 0 to {self.players - 1}, not {brief(seat)}")
         return seats

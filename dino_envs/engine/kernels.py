@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,12 +26,13 @@ class Kernels(NamedTuple):
     reveal: Callable[..., None]
     key: Callable[..., None]
     public_key: Callable[..., None]
+    first_invalid: Callable[..., int]
 
 
 @functools.cache
 def kernels(spec: GameSpec) -> Kernels:
     rules = rules_of(spec)
-    start, restore, observe_one = spec.start, spec.restore, spec.observe
+    start, observe_one, restore, valid = spec.start, spec.observe, rules.restore, rules.valid
     step_one, resolve_one, legal, guess = rules.step, rules.resolve, rules.legal, rules.guess
     reveal_one, key_one, public_key_one = rules.reveal, rules.key, rules.public_key
 
@@ -49,8 +50,8 @@ def kernels(spec: GameSpec) -> Kernels:
     ) -> None:
         for row in range(len(states)):
             states[row] = blank[0]
-            restore(states[row], seats[row], observations[row])
-            guess(states[row], seats[row], generators[row : row + 1])
+            if restore(states[row], seats[row], observations[row]):
+                guess(states[row], seats[row], generators[row : row + 1])
 
     def step(states: np.ndarray, actions: np.ndarray, pay_points: bool, rewards: np.ndarray) -> None:
         for row in range(len(states)):
@@ -90,5 +91,13 @@ def kernels(spec: GameSpec) -> Kernels:
         for row in range(len(states)):
             keys[row] = public_key_one(states[row], spare_observation)
 
-    functions = (deal, sample, step, resolve, roll, legal_actions, observe, reveal, key, public_key)
+    def first_invalid(states: np.ndarray) -> int:
+        for row in range(len(states)):
+            if not valid(states[row]):
+                return row
+        return -1
+
+    functions: tuple[Any, ...] = (
+        deal, sample, step, resolve, roll, legal_actions, observe, reveal, key, public_key, first_invalid
+    )  # fmt: skip
     return Kernels(*(kernel(function, f"the rules of {spec.id}") for function in functions))

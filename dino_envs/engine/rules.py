@@ -6,20 +6,23 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from dino_envs.engine.chance import below, mix
+from dino_envs.engine.chance import below, mix, random_action
 from dino_envs.engine.contract import (
+    MAX_PLAYERS,
     RUNNING,
     TERMINATED,
+    TRUNCATED,
     Action,
     GameSpec,
     Generator,
     Mask,
+    Observation,
     Seat,
     Shares,
     State,
     WriteArray,
 )
-from dino_envs.engine.jit.arrays import clear, random_action
+from dino_envs.engine.jit.arrays import clear
 from dino_envs.engine.jit.bits import count_bits
 from dino_envs.engine.jit.compiling import inline_rule, rule
 
@@ -46,6 +49,8 @@ class Rules(NamedTuple):
     playout: Playout
     stage: Callable[[State], int]
     appraise: Playout
+    valid: Callable[[State], bool]
+    restore: Callable[[State, Seat, Observation], bool]  # returns whether the state is valid
 
 
 @rule
@@ -103,10 +108,31 @@ def _one_stage(state: State) -> int:
     return 0
 
 
+@rule
+def _always_valid(state: State) -> bool:
+    return True
+
+
 @functools.cache
 def rules_of(spec: GameSpec) -> Rules:
     play, mark_legal, observe = spec.play, spec.legal, spec.observe
-    resolve = spec.resolve or _no_chance
+    resolve, own_fields_valid, undo_observe = (
+        spec.resolve or _no_chance,
+        spec.valid or _always_valid,
+        spec.restore,
+    )
+
+    @rule
+    def valid(state: State) -> bool:
+        seats_exist = 2 <= state.players <= MAX_PLAYERS and 0 <= state.player < state.players
+        if not (seats_exist and RUNNING <= state.status <= TRUNCATED and state.chance >= 0):
+            return False
+        return 0 <= state.winners < 1 << state.players and own_fields_valid(state)
+
+    @inline_rule
+    def restore(state: State, seat: int, observation: np.ndarray) -> bool:
+        undo_observe(state, seat, observation)
+        return valid(state)
 
     @inline_rule
     def legal(state: State, mask: np.ndarray) -> None:
@@ -137,6 +163,8 @@ def rules_of(spec: GameSpec) -> Rules:
         playout=_playout(spec.playout, legal, advance),
         stage=spec.stage or _one_stage,
         appraise=_playout(spec.appraise or spec.playout, legal, advance),
+        valid=valid,
+        restore=restore,
     )
 
 

@@ -1,16 +1,18 @@
 """Thousands of games, stepped in one compiled call."""
 
+import copy
 import functools
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from dino_envs.common.errors import UserError, brief, one_of, whole_number
+from dino_envs.common.limits import check_memory
 from dino_envs.common.threads import thread_count, with_helpers
 from dino_envs.engine.chance import seed_key
-from dino_envs.engine.game import MAX_GAMES, WHY_MAX_GAMES, Game, integers
+from dino_envs.engine.game import MAX_GAMES, WHY_MAX_GAMES, Game, as_array, integers
 from dino_envs.envs.batch_state import BatchState
 from dino_envs.envs.kernels import ALL_LEGAL, BAD_ROWS, COUNTERS, EPISODE, env_kernels, first_illegal
 from dino_envs.envs.spaces import ILLEGAL_MODES, action_space, observation_space
@@ -35,6 +37,12 @@ class Timestep:
     @property
     def done(self) -> np.ndarray:
         return self.terminated | self.truncated
+
+    def of_rows(self, chosen: np.ndarray) -> "Timestep":
+        """The rows that a Boolean mask marks."""
+        arrays = (self.observation, self.action_mask, self.player, self.episode, self.rewards)
+        endings = self.terminated[chosen], self.truncated[chosen], self.final_states[chosen[self.done]]
+        return Timestep(*(array[chosen] for array in arrays), *endings, self.game)  # type: ignore[call-arg]
 
     @functools.cached_property
     def final_observation(self) -> np.ndarray:
@@ -63,6 +71,8 @@ class Batch:
         self.game = game
         self.players = game.players
         self.num_envs = whole_number("num_envs", num_envs, 1, MAX_GAMES, WHY_MAX_GAMES)
+        outputs = 2 * (game.layout.observation_high.size + game.num_actions)
+        check_memory("the batch", self.num_envs * (game.blank.nbytes + outputs), "Lower num_envs.")
         self.autoreset = autoreset
         self.on_illegal = one_of("on_illegal", on_illegal, ILLEGAL_MODES)
         self.threads = thread_count(threads)
@@ -71,6 +81,13 @@ class Batch:
         self._all_rows = np.arange(self.num_envs)
         self._steps_begun = np.zeros(1, np.int64)
         self._live: BatchState | None = None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"_live" if name == "_tables" else name: value for name, value in state.items()})
+
+    @property
+    def is_reset(self) -> bool:
+        return self._live is not None
 
     @property
     def live(self) -> BatchState:
@@ -89,7 +106,7 @@ class Batch:
         if rows is not None:
             if seed is not None or options is not None or episodes is not None:
                 raise UserError("reset(rows=...) keeps the seed, and takes no other argument")
-            self.restart_rows(self._checked_rows(rows))
+            self.restart_rows(rows)
             return self.current()
         if seed is None and self._live is not None:
             key, numbers = self._live.seed, self._live.luck[:, EPISODE] + self.num_envs
@@ -97,6 +114,8 @@ class Batch:
             key, numbers = seed_key(seed), self._all_rows
         if episodes is not None:
             numbers = integers("episodes", episodes, self.num_envs)
+            if ((numbers < 0) | (numbers >= 2**62)).any():
+                raise UserError(f"episodes must be from 0 to 2**62, not {brief(episodes)}")
         self._live = BatchState.dealt(self.game, key, numbers, options)
         return self.current()
 
@@ -105,8 +124,8 @@ class Batch:
         return self._view(self._all_rows)
 
     def restart_rows(self, rows: np.ndarray) -> Timestep:
-        """`reset(rows=...)` for distinct row numbers. The result has only those rows."""
-        rows = self._all_rows[rows]  # raises for a row that does not exist
+        """`reset(rows=...)` with a result that has only those rows, in ascending order."""
+        rows = self._checked_rows(rows)
         self.live.luck[rows, EPISODE] += self.num_envs
         self.live.deal(rows)
         return self._view(rows)
@@ -129,7 +148,7 @@ class Batch:
         """`step` for some rows alone, given as ascending numbers. The result has only those rows."""
         live, game = self.live, self.game
         if rows is not self._all_rows:
-            rows = integers("rows", rows, np.size(rows))
+            rows = integers("rows", rows, as_array("rows", rows).size)
         count = len(rows)
         actions = integers("actions", actions, count)
         self._check_actions(rows, actions)
@@ -182,7 +201,7 @@ class Batch:
         warnings.warn("An illegal action forfeits its episode: choose from action_mask.", stacklevel=4)
 
     def _checked_rows(self, rows: Any) -> np.ndarray:
-        array = np.asarray(rows)
+        array = as_array("rows", rows)
         if array.dtype == bool and array.shape == (self.num_envs,):
             return np.flatnonzero(array)
         numbers = integers("rows", array, array.size)
@@ -200,14 +219,17 @@ class Batch:
 
     def get_state(self) -> BatchState:
         """A copy of every position and of the dice to come."""
-        return self.live.copy()
+        return replace(self.live.copy(), game=copy.copy(self.game), script=self.live.script.copy())
 
     def set_state(self, saved: BatchState) -> Timestep:
+        """Go back to what `get_state` returned, from a batch of the same game, options and size."""
         if not isinstance(saved, BatchState):
             raise UserError(f"set_state takes what get_state returned, not {brief(saved)}")
-        if (saved.game.id, saved.game.options) != (self.game.id, self.game.options):
-            raise UserError(f"the state is of {saved.game.id} with {saved.game.options}, unlike this batch")
-        if len(self.game.checked_states(saved.states)) != self.num_envs or len(saved.luck) != self.num_envs:
+        if not isinstance(saved.game, Game) or repr(saved.game) != repr(self.game):
+            raise UserError(f"the state is of {saved.game}, unlike this batch")
+        saved = replace(saved, game=self.game)
+        saved.check()
+        if len(saved.states) != self.num_envs:
             raise UserError(f"the state has {len(saved.states)} games, and this batch has {self.num_envs}")
         self._live = saved.copy()
         return self.current()

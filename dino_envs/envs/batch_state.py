@@ -1,15 +1,30 @@
 """Games in progress with their dice: the state that both environments keep."""
 
+import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from dino_envs.common.errors import UserError, brief
+from dino_envs.common.errors import UserError, brief, whole_number
 from dino_envs.engine.game import Game
 from dino_envs.engine.jit.arrays import BLOCK
-from dino_envs.envs.kernels import EPISODE, LUCK_COLUMNS, SCRIPTED, env_kernels
+from dino_envs.envs.kernels import DRAWS, EPISODE, LUCK_COLUMNS, SCRIPTED, env_kernels
+
+
+def _setup_in(options: Any) -> Any:
+    if options is None:
+        return None
+    if not isinstance(options, Mapping):
+        raise UserError(f"reset's options must be a dict, not {brief(options)}")
+    if others := [key for key in options if key != "setup"]:  # no error: PettingZoo's own test passes some
+        warnings.warn(
+            f"reset() takes only the option 'setup', and ignores {brief(others)}. "
+            "A game's options go to the function that makes the environment.",
+            stacklevel=4,
+        )
+    return options.get("setup")
 
 
 @dataclass
@@ -25,15 +40,14 @@ class BatchState:
 
     @classmethod
     def dealt(cls, game: Game, seed: int, episodes: np.ndarray, options: Any = None) -> "BatchState":
-        if options is not None and not isinstance(options, Mapping):
-            raise UserError(f"reset's options must be a dict, not {brief(options)}")
+        setup = _setup_in(options)
         luck = np.zeros((len(episodes), LUCK_COLUMNS), np.int64)
         luck[:, EPISODE] = episodes
         legal_bits = np.zeros((len(episodes), -(-game.num_actions // BLOCK)), np.int64)
         live = cls(game, np.zeros(len(episodes), game.spec.dtype), luck, legal_bits, seed)
         live.deal(np.arange(len(episodes)))
-        if options and options.get("setup") is not None:
-            live._arrange(options["setup"])
+        if setup is not None:
+            live._arrange(setup)
         return live
 
     def deal(self, rows: np.ndarray) -> None:
@@ -58,7 +72,27 @@ class BatchState:
         )
         return observations, masks
 
-    def copy(self) -> "BatchState":
-        return BatchState(
-            self.game, self.states.copy(), self.luck.copy(), self.legal_bits.copy(), self.seed, self.script
-        )
+    def copy(self, rows: Any = slice(None)) -> "BatchState":
+        copies = (array[rows].copy() for array in (self.states, self.luck, self.legal_bits))
+        return BatchState(self.game, *copies, seed=self.seed, script=self.script)  # type: ignore[misc]
+
+    def check(self) -> None:
+        """For one that has been out of our hands: compiled code trusts all of it."""
+        rows = len(self.game.checked_states(self.states))
+        shapes = {"luck": (rows, LUCK_COLUMNS), "legal_bits": (rows, -(-self.game.num_actions // BLOCK))}
+        for name, shape in (*shapes.items(), ("script", (np.size(self.script),))):
+            array = getattr(self, name)
+            if not isinstance(array, np.ndarray) or (array.shape, array.dtype) != (shape, np.int64):
+                raise UserError(f"the saved state is damaged: {name} should be int64 of shape {shape}")
+        draws_exist = (self.luck[:, DRAWS] >= 0).all() and (self.luck[:, SCRIPTED] <= len(self.script)).all()
+        if not draws_exist or (self.script < 0).any() or not isinstance(self.seed, int | np.integer):
+            raise UserError("the saved state is damaged: its dice are out of range")
+        whole_number("the saved state's seed", self.seed, 0, 2**62)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """As plain arrays, for a checkpoint."""
+        return {"states": self.states.view(np.uint8), "luck": self.luck, "seed": np.array([self.seed])}
+
+    def with_arrays(self, arrays: Mapping[str, np.ndarray]) -> "BatchState":
+        states = arrays["states"].view(self.states.dtype)
+        return replace(self, states=states, luck=arrays["luck"], seed=int(arrays["seed"][0]))

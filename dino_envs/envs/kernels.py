@@ -80,9 +80,10 @@ def env_kernels(spec: GameSpec) -> EnvKernels:
         while state.chance and state.status == RUNNING:
             draw = luck[DRAWS]
             luck[DRAWS] += 1
-            outcome = (
-                script[draw] if draw < luck[SCRIPTED] else scale(mix(luck[GENERATOR], draw), state.chance)
-            )
+            if draw < luck[SCRIPTED]:
+                outcome = script[draw] % state.chance
+            else:
+                outcome = scale(mix(luck[GENERATOR], draw), state.chance)
             resolve(state, outcome, points, rewards)
 
     @rule

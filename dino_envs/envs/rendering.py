@@ -6,7 +6,7 @@ import sys
 import warnings
 from typing import TYPE_CHECKING, Any
 
-from dino_envs.common.errors import UserError, one_of, require_extra
+from dino_envs.common.errors import UserError, one_of, require
 from dino_envs.engine.contract import State
 from dino_envs.engine.game import Game
 
@@ -29,10 +29,10 @@ def has_display() -> bool:
     )
 
 
-def require_picture(game: Game) -> None:
+def require_picture(game: Game, in_window: bool = False) -> None:
     if game.spec.picture is None:
         raise UserError(f"{game.id} has no picture: it can only be shown as text")
-    require_extra("render", "Drawing")
+    require("Drawing", "PIL", *["pygame"] * in_window)
 
 
 def draw(game: Game, state: State) -> "Canvas":
@@ -47,7 +47,7 @@ class Renderer:
         self.game = game
         self.mode = None if mode is None else one_of("render_mode", mode, RENDER_MODES)
         if self.mode in ("human", "rgb_array"):
-            require_picture(game)
+            require_picture(game, in_window=self.mode == "human")
         self._window: Window | None = None
 
     def __getstate__(self) -> dict[str, Any]:

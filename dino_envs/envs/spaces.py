@@ -32,11 +32,19 @@ def action_space(game: Game) -> spaces.Discrete:
     return spaces.Discrete(game.num_actions)
 
 
+def is_boolean(value: Any) -> bool:
+    """Python's, NumPy's or torch's, all of which some versions take for an index."""
+    return type(value) is not int and (
+        isinstance(value, bool)
+        or (not isinstance(value, np.integer) and "bool" in str(getattr(value, "dtype", "")))
+    )
+
+
 def checked_action(action: Any, actions: int) -> int:
     try:
         number = operator.index(action)
     except TypeError:
         number = -1
-    if not 0 <= number < actions or action is True or action is False:
+    if not 0 <= number < actions or is_boolean(action):
         raise UserError(f"an action must be an integer from 0 to {actions - 1}, not {brief(action)}")
     return number

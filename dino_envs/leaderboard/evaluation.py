@@ -13,13 +13,15 @@ import numpy as np
 from dino_envs.arena import seating
 from dino_envs.arena.entrants import enter
 from dino_envs.arena.episodes import Fixtures
-from dino_envs.arena.packing import Columns, unpack
+from dino_envs.arena.packing import EVALUATION, Columns, unpack
 from dino_envs.arena.result import Result
 from dino_envs.arena.shards import DEFAULT_TIMEOUT, Logistics, played_in_shards
 from dino_envs.arena.tournament import build_result
-from dino_envs.common.errors import UserError, whole_number
-from dino_envs.common.files import PathLike, check_writable, read_json
-from dino_envs.common.schema import Schema, Whole, parse
+from dino_envs.common.errors import UserError, flag, whole_number
+from dino_envs.common.files import PathLike, check_writable
+from dino_envs.common.formats import read_json
+from dino_envs.common.schema import Flag, Number, Schema, Whole, parse
+from dino_envs.common.workers import Workers
 from dino_envs.engine.game import Game
 from dino_envs.leaderboard.tracks import Track, find_track
 
@@ -33,7 +35,7 @@ def default_file(track: str, label: str) -> Path:
     for number in itertools.count(1):
         path = RESULTS / find_track(track).id / f"{stem}{f'-{number}' * (number > 1)}.json"
         with contextlib.suppress(UserError):
-            if not path.exists() or read_json(path, "evaluation").get("agent") == label:
+            if not path.exists() or read_json(path, EVALUATION).get("agent") == label:
                 break
     return path
 
@@ -56,25 +58,30 @@ def evaluate(
     out: PathLike | None = None,
     journal: PathLike | None = None,
     progress: bool = False,
+    allow_imports: bool = False,
 ) -> Result:
-    """Play a name or a live agent on a track.
+    """Play `agent`, a name or a live one, on a `track`. `name` is what the leaderboard shows.
 
     Results with the same `method` are training seeds of one entry on the leaderboard. A slow agent
     may play only the first `episodes` against each opponent, and is then marked as partial.
+    The other arguments are those of `tournament`.
     """
     chosen = find_track(track)
-    game = Game(chosen.env, **chosen.options)
-    logistics = Logistics(jobs, ray, timeout, journal, progress)
+    game = chosen.game()
+    logistics = Logistics(Workers(jobs, ray), timeout, journal, progress)
     count = chosen.episodes if episodes is None else whole_number("episodes", episodes, 1, chosen.episodes)
     if out is not None:
         check_writable(out)
-    entrants = [enter(agent, game, name), *(enter(opponent, game) for opponent in chosen.opponents)]
+    entrants = [
+        enter(agent, game, name, flag("allow_imports", allow_imports)),
+        *(enter(opponent, game) for opponent in chosen.opponents),
+    ]
     entries = [(entrant.label, [index]) for index, entrant in enumerate(entrants)]
     fixtures = track_fixtures(chosen, count)
     with played_in_shards(game, entrants, fixtures, chosen.seed, logistics) as played:
         scores = np.reshape([e.shares[e.lineup.index(ENTRANT)] for e in played.episodes], (len(fixtures), -1))
         result = build_result(
-            "evaluation", game, chosen.seed, entrants, entries, played,
+            EVALUATION, game, chosen.seed, entrants, entries, played,
             track=chosen.id,
             agent=entrants[ENTRANT].label,
             method=None if method is None else str(method),
@@ -103,12 +110,12 @@ class Claims(Schema):
     seed: Whole
     agent: str
     method: str | None
-    valid: bool
+    valid: Flag
     episodes_per_table: Whole
-    score: float
-    scores: dict[str, float]
+    score: Number
+    scores: dict[str, Number]
     agents: list[_Agent]
-    standings: list[dict[str, Any]]
+    versions: dict[str, str] = {}
 
 
 @dataclass
@@ -118,32 +125,41 @@ class Stored:
     path: PathLike
     track: Track
     claims: Claims
+    content: dict[str, Any]
     records: Columns
     fixtures: list[Fixtures]
 
 
 def read_evaluation(path: PathLike) -> Stored:
     """Names in the file are only ever compared and shown: nothing is imported or run."""
-    data = read_json(path, "evaluation")
-    claims, records = parse(Claims, data, f"{path} is damaged"), unpack(data.get("records"), path)
-    try:
-        track = find_track(claims.track)
-    except UserError as error:
-        raise UserError(f"{path}: {error}") from None
+    content = read_json(path, EVALUATION)
+    claims = parse(Claims, content, f"{path} is damaged")
 
     def require(holds: Any, otherwise: str) -> None:
         if not holds:
             raise UserError(f"{path} is damaged: {otherwise}")
 
-    game = Game(track.env, **track.options)
-    same_game = (claims.env, claims.options, claims.seed) == (track.env, game.options, track.seed)
+    try:
+        track = find_track(claims.track)
+        game = track.game()
+        # Through a game, so that an option which was added since has its default on both sides.
+        options = Game(track.env, **claims.options).options
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
+    records = unpack(content.pop("records", None), path, track.episodes * len(track.opponents))
+    same_game = (claims.env, options, claims.seed) == (track.env, game.options, track.seed)
     require(same_game, f"its environment, options or seed are not those of {track.id}")
     require(
-        tuple(agent.identity for agent in claims.agents[1:]) == track.opponents,
+        [(agent.label, agent.identity) for agent in claims.agents[1:]]
+        == [(name, name) for name in track.opponents],
         "its opponents are not the track's",
     )
-    require(0 < claims.episodes_per_table <= track.episodes, "its number of episodes is not the track's")
-    fixtures = track_fixtures(track, claims.episodes_per_table)
+    require(claims.agent == claims.agents[ENTRANT].label, "it gives its agent two names")
+    count = claims.episodes_per_table
+    require(
+        0 < count <= track.episodes and count % game.players == 0, "its number of episodes is not the track's"
+    )
+    fixtures = track_fixtures(track, count)
     lineups = np.concatenate([table.lineups for table in fixtures])
     deals = np.concatenate([table.deals for table in fixtures])
     require(
@@ -157,7 +173,8 @@ def read_evaluation(path: PathLike) -> Stored:
     scores = np.array(records.shares)[lineups == ENTRANT].reshape(len(fixtures), -1).mean(axis=1)
     claimed = [claims.score, *(claims.scores.get(opponent, -1) for opponent in track.opponents)]
     require(
-        np.allclose(claimed, [scores.mean(), *scores], rtol=0, atol=2e-6),
+        len(claims.scores) == len(scores)
+        and np.allclose(claimed, [scores.mean(), *scores], rtol=0, atol=2e-6),
         "its scores do not follow from its episodes",
     )
-    return Stored(path, track, claims, records, fixtures)
+    return Stored(path, track, claims, content, records, fixtures)

@@ -7,7 +7,7 @@ from typing import Any
 
 import jinja2
 
-from dino_envs.common.files import PathLike, write_file
+from dino_envs.common.files import PathLike, as_path, write_file
 from dino_envs.common.terminal import printable
 from dino_envs.leaderboard.ranking import Board, Leaderboard
 
@@ -42,7 +42,9 @@ def write_pages(leaderboard: Leaderboard, folder: PathLike) -> list[Path]:
         lstrip_blocks=True,
     )
     environment.filters |= {"markdown": markdown_text, "printable": printable, "axis": _axis, "heat": _heat}
-    pages = {Path(folder) / name: environment.get_template(name) for name in ("leaderboard.md", "index.html")}
+    pages = {
+        as_path(folder) / name: environment.get_template(name) for name in ("leaderboard.md", "index.html")
+    }
     for path, template in pages.items():
         write_file(path, template.render(boards=leaderboard.boards, left_out=leaderboard.left_out))
     return list(pages)

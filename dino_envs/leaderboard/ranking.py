@@ -6,11 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from dino_envs.arena.standings import ANCHOR, Row, Standings
+from dino_envs.arena.entrants import names_a_built_in
+from dino_envs.arena.ratings import estimate
+from dino_envs.arena.standings import ANCHOR, Row, best_first, rating_row
 from dino_envs.common.errors import UserError
-from dino_envs.common.files import PathLike
-from dino_envs.leaderboard.evaluation import ENTRANT, Stored, read_evaluation
-from dino_envs.leaderboard.tracks import TRACKS, Track
+from dino_envs.common.files import PathLike, as_path, matching
+from dino_envs.common.registry import TRACKS, versioned
+from dino_envs.leaderboard.evaluation import ENTRANT, Claims, read_evaluation
+from dino_envs.leaderboard.tracks import Track, find_track
 
 
 @dataclass
@@ -26,9 +29,20 @@ class Leaderboard:
     left_out: list[str] = field(default_factory=list)  # invalid results, each with the reason
 
 
+@dataclass
+class _Entry:
+    """What the ranking needs of a file. Its moves, which are most of it, are let go."""
+
+    path: Path
+    claims: Claims
+    lineups: np.ndarray
+    shares: np.ndarray
+    deals: np.ndarray
+
+
 def result_files(paths: Iterable[PathLike]) -> list[Path]:
     files = []
-    for path in map(Path, paths):
+    for path in (as_path(found) for given in paths for found in matching(as_path(given))):
         if not path.exists():
             raise UserError(
                 f"{path} does not exist. Give result files from dino-envs evaluate, or their folder."
@@ -42,29 +56,33 @@ def result_files(paths: Iterable[PathLike]) -> list[Path]:
 
 def build_leaderboard(paths: Iterable[PathLike]) -> Leaderboard:
     leaderboard, damaged = Leaderboard(), []
-    by_track: dict[str, list[Stored]] = {}
+    by_track: dict[str, list[_Entry]] = {}
     for file in result_files(paths):
         try:
             stored = read_evaluation(file)
         except UserError as error:
             damaged.append(str(error))
             continue
-        if stored.claims.valid:
-            by_track.setdefault(stored.track.id, []).append(stored)
-        else:
-            leaderboard.left_out.append(
-                f"{file.name}: {stored.claims.agent} forfeited episodes, so it is invalid"
+        claims, records = stored.claims, stored.records
+        if claims.valid:
+            columns = (
+                np.array(records.lineups, np.int8),
+                np.array(records.shares),
+                np.array(records.deals, np.int32),
             )
+            by_track.setdefault(stored.track.id, []).append(_Entry(file, claims, *columns))
+        else:
+            leaderboard.left_out.append(f"{file.name}: {claims.agent} forfeited episodes, so it is invalid")
     if damaged:
         raise UserError("\n".join([*damaged, "Nothing was written. Remove those files, or evaluate again."]))
-    leaderboard.boards = [_rank(TRACKS[track], by_track[track]) for track in TRACKS if track in by_track]
+    leaderboard.boards = [_rank(find_track(name), by_track.pop(name)) for name in TRACKS if name in by_track]
     return leaderboard
 
 
-def _rank(track: Track, results: list[Stored]) -> Board:
+def _rank(track: Track, results: list[_Entry]) -> Board:
     """One fit over all results. The track's opponents are agents 0, 1, ... and connect them."""
     entries = {opponent: [index] for index, opponent in enumerate(track.opponents)}
-    members: dict[str, list[Stored]] = {}
+    members: dict[str, list[_Entry]] = {}
     lineups, agents = [], len(track.opponents)
     results = sorted(results, key=lambda stored: (stored.claims.method or "", stored.claims.agent))
     for stored in results:
@@ -83,29 +101,36 @@ def _rank(track: Track, results: list[Stored]) -> Board:
             entries.setdefault(label, []).append(agents)
             agents += 1
         members.setdefault(label, []).append(stored)
-        lineups.append(np.array([entries[label][-1], *range(len(track.opponents))])[stored.records.lineups])
+        lineups.append(np.array([entries[label][-1], *range(len(track.opponents))], np.int32)[stored.lineups])
 
-    shares = np.concatenate([stored.records.shares for stored in results])
-    deals = np.concatenate([stored.records.deals for stored in results])
+    shares = np.concatenate([stored.shares for stored in results])
+    deals = np.concatenate([stored.deals for stored in results])
     anchor = next((index for index, label in enumerate(entries) if label == ANCHOR), None)
-    standings = Standings(np.concatenate(lineups), shares, deals, list(entries.items()), anchor)
+    ratings = estimate(np.concatenate(lineups), shares, deals, list(entries.values()), anchor).ratings
     rows = [
         Row(
-            {key: row[key] for key in ("name", "rating", "low", "high", "seeds")},
-            **_scores(track, members.get(row.agent, [])),
+            name=label,
+            seeds=len(seeds),
+            **rating_row(ratings[:, index]),
+            **_scores(track, members.get(label, [])),
         )
-        for row in standings.rows()
+        for index, (label, seeds) in enumerate(entries.items())
     ]
-    return Board(track, rows, anchor is not None)
+    return Board(track, [rows[index] for index in best_first(ratings)], anchor is not None)
 
 
-def _shown_name(stored: Stored) -> str:
-    """A built-in agent goes by its versioned name, unless it was given another."""
+def _shown_name(stored: _Entry) -> str:
+    """A built-in agent goes by its versioned name, unless it was given another. No other agent does."""
     label, identity = stored.claims.agent, stored.claims.agents[ENTRANT].identity
-    return identity if identity.replace("-v0", "") == label.lower() else label
+    if label.lower().replace("-v0", "") == identity.replace("-v0", ""):
+        return identity
+    is_misleading = (
+        names_a_built_in(label) and versioned(label.partition(":")[0]) != identity.partition(":")[0]
+    )
+    return f"{label} (not the built-in agent)" if is_misleading else label
 
 
-def _scores(track: Track, results: list[Stored]) -> dict[str, object]:
+def _scores(track: Track, results: list[_Entry]) -> dict[str, object]:
     if not results:
         return {"score": None, "scores": [None] * len(track.opponents), "episodes": 0, "partial": False}
     count = min(stored.claims.episodes_per_table for stored in results)

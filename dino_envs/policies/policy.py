@@ -1,155 +1,287 @@
-"""A trained policy: a network with what it was trained for, and its file."""
+"""A policy: a network, with the game that it plays and what its values mean."""
 
-import json
-from dataclasses import dataclass
+import contextlib
+import copy
+import zipfile
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
 import numpy as np
-import safetensors
-import safetensors.torch
 import torch
+from torch import Tensor, nn
 
-from dino_envs.agents.names import parse_name
-from dino_envs.common.errors import UserError
-from dino_envs.common.files import check_stamp, stamped, write_file
-from dino_envs.common.schema import Schema, parse
+from dino_envs.common.errors import UserError, brief, flag, keywords, whole_number
+from dino_envs.common.files import PathLike, as_path
+from dino_envs.common.schema import parse
 from dino_envs.engine.contract import MAX_PLAYERS
+from dino_envs.engine.features import Features
 from dino_envs.engine.game import Game
-from dino_envs.policies.devices import autocast
-from dino_envs.policies.networks import FORBIDDEN, Network, build_network
-from dino_envs.runs.config import NetworkConfig
+from dino_envs.engine.registry import canonical_id
+from dino_envs.policies.architecture import Architecture
+from dino_envs.policies.devices import autocast, find_device, torch_threads
+from dino_envs.policies.header import POLICY, Header
+from dino_envs.policies.inputs import features_for, network_inputs
+from dino_envs.policies.locating import find_policy_file
+from dino_envs.policies.model import Model, NotFiniteError, Prediction, check_fits
+from dino_envs.policies.sb3_import import read_sb3_zip
+from dino_envs.policies.tensor_files import Tensors, digest_of, first_mismatch, read_tensors, write_tensors
+from dino_envs.policies.values import ValueMeaning
 
-# "return": the first value is the observer's expected reward. "shares": logits of each seat's win share.
-Values = Literal["return", "shares"]
-ROW_MULTIPLE = 16  # torch prepares its convolutions anew for every batch size that it meets
-
-
-def write_tensors(path: Path, tensors: dict[str, torch.Tensor], header: dict[str, Any]) -> None:
-    plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    write_file(path, safetensors.torch.save(plain, {"dino-envs": json.dumps(header)}))
-
-
-def read_tensors(path: Path, kind: str) -> tuple[dict[str, torch.Tensor], dict[str, Any]]:
-    try:
-        with safetensors.safe_open(path, "pt") as file:
-            header = json.loads((file.metadata() or {}).get("dino-envs", "null"))
-            check_stamp(header, kind, path)
-            names = file.keys()
-            return {name: file.get_tensor(name).clone() for name in names}, header
-    except (safetensors.SafetensorError, OSError, json.JSONDecodeError) as error:
-        raise UserError(f"{path} is damaged, or is not a dino-envs {kind}: {error}") from None
+FORBIDDEN = -1e8  # the logit of an illegal action
+ROW_MULTIPLE = 16  # torch prepares its kernels anew for every batch size that it meets
 
 
-def share_logits(values: torch.Tensor, players: torch.Tensor) -> torch.Tensor:
+def masked(logits: Tensor, masks: Tensor) -> Tensor:
+    return logits.masked_fill(masks == 0, FORBIDDEN)
+
+
+def share_logits(values: Tensor, players: Tensor) -> Tensor:
+    """Values (N, 4) as logits over the seats that are taken."""
     return values.masked_fill(torch.arange(MAX_PLAYERS, device=values.device) >= players[:, None], FORBIDDEN)
 
 
-class _Header(Schema):
-    model_config = {"extra": "ignore"}
-    env: str
-    options: dict[str, Any]
-    observation_shape: tuple[int, ...]
-    network: NetworkConfig
-    values: Values
+def _by_seat(values: Tensor) -> Tensor:
+    """A value for the mover alone leaves the others at 0: as logits, they split the rest evenly."""
+    return nn.functional.pad(values[:, None], (0, MAX_PLAYERS - 1)) if values.ndim == 1 else values
 
 
-@dataclass
-class Policy:
-    game: Game
-    config: NetworkConfig | None  # None for a network that was read from another library's file
-    network: Network
-    values: Values
-    bfloat16: bool = False
+class Outputs(NamedTuple):
+    logits: Tensor  # (N, A), float32, not masked
+    values: Tensor  # (N, 4), float32, by seat from the mover's
+    memory: Tensor | None = None
 
-    @property
-    def device(self) -> torch.device:
-        return self.network.scale.device
 
-    def tensor(self, array: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(array).to(self.device)
+class Policy(Model):
+    """Make one with `build` or `load`. It works as an agent, and `network` is a plain torch module."""
 
-    def forward(self, observations: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        with autocast(self.device, self.bfloat16):
-            return self.network(observations)
+    def __init__(
+        self, game: Game, architecture: Architecture, network: nn.Module, value: ValueMeaning | None = None
+    ) -> None:
+        self.game, self.architecture, self.network = game, architecture, network
+        self.value = value or ValueMeaning()
+        self.feature_set: Features | None = getattr(network, "feature_set", None)
+        self.memory_size = getattr(network, "memory_size", 0)
+        self.bfloat16 = False
+        self.facts: dict[str, Any] = {}  # about its training, kept in its file
 
-    def unroll(self, *sequences: Any) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        with autocast(self.device, self.bfloat16):
-            return self.network.unroll(*sequences)  # type: ignore[operator]
+    def __repr__(self) -> str:
+        return f"<policy for {self.game.id} with the network {self.architecture.section}>"
 
-    @torch.inference_mode()
-    def predict(self, observations: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
-        rows = len(observations)
-        if rows % ROW_MULTIPLE:
-            observations = np.concatenate(
-                [observations, observations[:1].repeat(-rows % ROW_MULTIPLE, axis=0)]
+    @classmethod
+    def build(
+        cls,
+        env_id: str,
+        network: Any = None,
+        *,
+        seed: int | None = None,
+        value: str = "return",
+        device: str = "cpu",
+        allow_imports: bool = True,
+        options: Mapping[str, Any] | None = None,
+        **more_options: Any,
+    ) -> "Policy":
+        """An untrained policy for the game `env_id`, whose options go in `options` or as keywords.
+
+        `network` is a config's section, whose `kind` may also be a class. Its weights are drawn from `seed`,
+        or else from torch's generator. Give `value="shares"` if you will train its values as logits of each
+        seat's share of the win in self-play: a search calibrates any others.
+        """
+        game = Game(env_id, **keywords("options", options) | more_options)
+        architecture = Architecture.of(network, "Policy.build", flag("allow_imports", allow_imports))
+        meaning = parse(ValueMeaning, {"kind": value}, "Policy.build", "value.")
+        seed = None if seed is None else whole_number("seed", seed, 0, 2**64 - 1)
+        return cls(game, architecture, architecture.build(game, seed).to(find_device(device)), meaning)
+
+    @classmethod
+    def load(
+        cls,
+        path: PathLike,
+        env_id: str | None = None,
+        *,
+        device: str = "cpu",
+        allow_imports: bool = False,
+        options: Mapping[str, Any] | None = None,
+        **more_options: Any,
+    ) -> "Policy":
+        """Read a saved policy, a run folder, RUN@STEP, or with `env_id` a MaskablePPO .zip.
+
+        It is for the options that it was trained with, unless others are given. A network that the file
+        names as module:Name is imported only with `allow_imports`. A damaged file is a `UserError`.
+        """
+        file, options = find_policy_file(str(as_path(path))), keywords("options", options) | more_options
+        if file is None:
+            raise UserError(f"there is no saved policy or run folder {brief(str(path), 200)}")
+        if file.suffix.lower() == ".zip" or (file.suffix != ".safetensors" and zipfile.is_zipfile(file)):
+            if env_id is None:
+                raise UserError(f"{file} does not say which game it plays: give the environment's id")
+            game = Game(env_id, **options)
+            section, weights = read_sb3_zip(file, game)
+            return cls._of_weights(file, game, Architecture.of(section, str(file), False), weights, device)
+        weights, content = read_tensors(file, POLICY)
+        header = parse(Header, content, f"{file} is damaged")
+        env_id = canonical_id(header.env if env_id is None else env_id)
+        game = Game(env_id, **(header.options if env_id == header.env else {}) | options)
+        trained_on = header.env, header.options, header.observation_shape
+        if env_id != header.env:
+            check_fits(file, *trained_on, game)
+        architecture = Architecture.of(header.network, str(file), flag("allow_imports", allow_imports))
+        try:
+            policy = cls._of_weights(file, game, architecture, weights, device)
+        except UserError:
+            check_fits(file, *trained_on, game)  # the likelier cause
+            raise
+        if header.features not in (policy._features_version, "unstated"):
+            now = policy._features_version
+            raise UserError(
+                f"{file} was trained on the features {header.features}, but its network asks for {now}"
             )
-        logits, values = self.forward(self.tensor(observations))
-        return logits[:rows].cpu(), values[:rows].cpu()
+        policy.value, policy.facts = header.value, header.training
+        return policy
 
-    @torch.inference_mode()
-    def recur(
-        self, observations: np.ndarray, first: np.ndarray, state: np.ndarray
-    ) -> tuple[torch.Tensor, torch.Tensor, np.ndarray]:
-        """`predict` for a network with memory, and its next state."""
-        logits, values, after = self.unroll(*map(self.tensor, (observations, first, state)), [len(first)])
-        return logits.cpu(), values.cpu(), after.cpu().numpy()
+    @classmethod
+    def _of_weights(
+        cls, file: Path, game: Game, architecture: Architecture, weights: Tensors, device: str
+    ) -> "Policy":
+        def check_against(network: nn.Module | None) -> None:
+            if network is not None and (mismatch := first_mismatch(weights, network.state_dict())):
+                raise UserError(
+                    f"{file} is damaged, or its network has changed since it was saved: {mismatch}"
+                )
 
-    def own_return(self, values: torch.Tensor, players: torch.Tensor) -> torch.Tensor:
-        """The observer's expected reward: what PPO needs."""
-        if self.values == "return":
-            return values[:, 0]
-        return (share_logits(values, players).softmax(dim=1)[:, 0] * players - 1) / (players - 1)
+        check_against(architecture.outline(game))  # before any memory is taken on the file's word
+        network = architecture.build(game, seed=0)
+        check_against(network)
+        network.load_state_dict(weights)
+        policy = cls(game, architecture, network.to(find_device(device)))
+        if broken := policy.first_not_finite():
+            raise UserError(f"{file} holds weights that are not finite, in {broken}: its training diverged")
+        return policy
 
-    def appraise(self, observations: np.ndarray, players: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Logits, and win shares with the observer's first: what a search needs."""
-        logits, values = self.predict(observations)
-        if self.values == "shares":
-            return logits.numpy(), share_logits(values, torch.from_numpy(players)).softmax(dim=1).numpy()
-        own = np.clip((values[:, 0].numpy() * (players - 1) + 1) / players, 0, 1)
-        shares = ((1 - own) / (players - 1))[:, None] * (np.arange(MAX_PLAYERS) < players[:, None])
-        shares[:, 0] = own
-        return logits.numpy(), shares.astype(np.float32)
+    def for_game(self, game: Game, source: object = "the policy") -> "Policy":
+        """The same weights for other options. Observations of another shape need a network that fits any."""
+        if game.id == self.game.id and game.observation_shape == self.game.observation_shape:
+            other = copy.copy(self)
+            other.game = game
+            return other
+        weights = self.network.state_dict()
+        network = self.architecture.build(game, seed=0) if game.id == self.game.id else None
+        if network is None or first_mismatch(weights, network.state_dict()):
+            check_fits(source, self.game.id, self.game.options, self.game.observation_shape, game)
+        assert network is not None
+        network.load_state_dict(weights)
+        other = Policy(game, self.architecture, network.to(self.device), self.value)
+        other.bfloat16, other.facts = self.bfloat16, self.facts
+        return other
 
-    def save(self, path: Path, **facts: Any) -> None:
-        assert self.config is not None
-        header = stamped(
-            "policy",
+    def save(self, path: PathLike) -> None:
+        """Write a safetensors file, whose path then works as an agent's name and as `start_from`."""
+        if broken := self.first_not_finite():
+            raise UserError(f"the policy is not saved, because {broken} holds weights that are not finite")
+        if as_path(path).suffix.lower() == ".zip":
+            raise UserError(f"{path} would be taken for a MaskablePPO file: name it .safetensors")
+        header = POLICY.stamped(
             env=self.game.id,
             options=self.game.options,
             observation_shape=self.game.observation_shape,
-            network=self.config.model_dump() | {"width": self.config.units},
-            values=self.values,
-            **facts,
+            network=self.architecture.section,
+            features=self._features_version,
+            value=self.value.model_dump(mode="json"),
+            training=self.facts,
         )
         write_tensors(path, self.network.state_dict(), header)
 
+    @property
+    def _features_version(self) -> str | None:
+        return self.feature_set.version if self.feature_set else None
 
-def named_policy(name: str, game: Game) -> Policy | None:
-    """The policy behind an agent's name, if it is one of ours."""
-    path = parse_name(name).policy_file(game)
-    return load_policy(path, game) if path and path.suffix == ".safetensors" else None
+    @property
+    def device(self) -> torch.device:
+        return next(self.network.parameters(), torch.empty(0)).device
 
+    def first_not_finite(self) -> str | None:
+        # A buffer may hold an infinity, as an attention mask does.
+        weights = (name for name, weight in self.network.named_parameters() if not weight.isfinite().all())
+        buffers = (name for name, buffer in self.network.named_buffers() if buffer.isnan().any())
+        return next(weights, None) or next(buffers, None)
 
-def load_policy(path: Path, game: Game) -> Policy:
-    tensors, raw = read_tensors(path, "policy")
-    header = parse(_Header, raw, f"{path} is damaged")
-    if header.env != game.id:
-        raise UserError(f"{path} is a policy for {header.env}, and does not fit {game.id}")
-    if header.observation_shape != game.observation_shape:
-        changes = ", ".join(
-            f"{key}={value}"
-            for key, value in header.options.items()
-            if Game(game.id, **game.options | {key: value}).observation_shape != game.observation_shape
+    def digest(self) -> str:
+        return digest_of(self.network.state_dict(), self.architecture.section)
+
+    def tensor(self, array: Any) -> Tensor:
+        return torch.as_tensor(array, device=self.device)
+
+    def __call__(self, observation: Any) -> tuple[Tensor, Tensor]:
+        """Logits (N, A), not masked, and values (N, 4), with gradients, for an array or tensor (N, ...)."""
+        if self.memory_size:
+            raise UserError("a policy with memory is called as policy.outputs(observation, memory=...)")
+        array = observation.detach().cpu() if isinstance(observation, Tensor) else observation
+        return self.outputs(self.tensor(self.game.checked_observations(array)))[:2]
+
+    def outputs(
+        self, observation: Tensor, features: Tensor | None = None, memory: Tensor | None = None
+    ) -> Outputs:
+        """As a call, on tensors that are on the policy's device. Pass `features` if you have kept them."""
+        if self.feature_set and features is None:
+            features = features_for(self.feature_set, observation)
+        arguments, named = network_inputs(self.network, observation, features, memory)
+        with autocast(observation.device, self.bfloat16):
+            logits, values, *after = self.network(*arguments, **named)
+        return Outputs(logits.float(), _by_seat(values.float()), after[0].float() if after else None)
+
+    def unroll(
+        self, observation: Tensor, features: Tensor | None, memory: Tensor, first: Tensor, widths: list[int]
+    ) -> Outputs:
+        """Run packed sequences: step 0 of the first `widths[0]` of them, then step 1, and so on.
+
+        `memory` is each sequence's at its start, and is wiped wherever `first` is set.
+        """
+        if "unroll" in vars(type(self.network)):  # a quicker way of its own
+            with autocast(observation.device, self.bfloat16):
+                logits, values = self.network.unroll(observation, features, memory, first, widths)  # type: ignore[operator]
+            return Outputs(logits.float(), _by_seat(values.float()))
+        steps: list[Any] = []
+        parts: Any = [None] * len(widths) if features is None else features.split(widths)
+        for seen, extra, wipe in zip(observation.split(widths), parts, first.split(widths)):
+            steps.append(self.outputs(seen, extra, memory[: len(seen)] * ~wipe[:, None]))
+            memory = steps[-1].memory
+        return Outputs(torch.cat([step.logits for step in steps]), torch.cat([step.values for step in steps]))
+
+    def own_return(self, values: Tensor, players: Tensor) -> Tensor:
+        """The mover's expected reward, (N,), whichever kind the values are."""
+        if self.value.kind == "return":
+            return values[:, 0]
+        return (share_logits(values, players).softmax(dim=1)[:, 0] * players - 1) / (players - 1)
+
+    @contextlib.contextmanager
+    def evaluating(self) -> Iterator[None]:
+        """Without dropout or gradients."""
+        training = [module for module in self.network.modules() if module.training]
+        try:
+            for module in training:
+                module.training = False
+            with torch.no_grad():
+                yield
+        finally:
+            for module in training:
+                module.training = True
+
+    @contextlib.contextmanager
+    def playing(self) -> Iterator[None]:
+        # The last bits of a logit depend on the number of threads, and on a caller's autocast.
+        with self.evaluating(), torch_threads(1), torch.autocast(self.device.type, enabled=False):
+            yield
+
+    @torch.no_grad()
+    def predict(self, observations: np.ndarray, memory: np.ndarray | None = None) -> Prediction:
+        rows = len(observations)
+        if memory is None and rows % ROW_MULTIPLE:
+            filler = observations[:1].repeat(-rows % ROW_MULTIPLE, axis=0)
+            observations = np.concatenate([observations, filler])
+        outputs = self.outputs(
+            self.tensor(observations), None, None if memory is None else self.tensor(memory)
         )
-        raise UserError(
-            f"{path} does not fit these options: it reads observations of shape {header.observation_shape}, "
-            f"not {game.observation_shape}. It was trained with {changes}."
-        )
-    with torch.device("meta"):  # no random draws, and no memory until the file is known to match
-        network = build_network(game, header.network)
-    try:
-        network.load_state_dict({name: tensor.float() for name, tensor in tensors.items()}, assign=True)
-    except RuntimeError:
-        raise UserError(f"{path} is damaged: its weights do not match its network") from None
-    return Policy(game, header.network, network, header.values)
+        logits, values = outputs.logits[:rows].cpu().numpy(), outputs.values[:rows].cpu().numpy()
+        if not (logits < np.inf).all() or np.isnan(values).any():
+            raise NotFiniteError
+        return Prediction(logits, values, None if outputs.memory is None else outputs.memory.cpu().numpy())

@@ -1,91 +1,139 @@
-"""Read the policy in a MaskablePPO .zip without unpickling it."""
+"""Read the policy in a MaskablePPO .zip without unpickling it, if we can play it exactly as SB3 would."""
 
+import base64
 import json
 import math
+import pickletools
 import re
 import zipfile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor, nn
 
 from dino_envs.common.errors import UserError
 from dino_envs.engine.game import Game
-from dino_envs.policies.networks import Network
-from dino_envs.policies.policy import Policy
+from dino_envs.policies.networks.sb3_mlp import ACTIVATIONS
+from dino_envs.policies.tensor_files import Tensors
 
 MAX_UNPACKED_BYTES = 2**30
-_ACTIVATIONS = {
-    kind.__name__: kind
-    for kind in (nn.Tanh, nn.ReLU, nn.LeakyReLU, nn.ELU, nn.GELU, nn.SiLU, nn.Sigmoid, nn.Mish)
-}
-_STANDARD_WEIGHT = re.compile(r"(mlp_extractor\.(policy|value)_net\.\d+|action_net|value_net)\.(weight|bias)")
+_STANDARD_WEIGHT = re.compile(
+    r"(mlp_extractor\.(policy|value)_net\.[0-9]*[02468]|action_net|value_net)\.(weight|bias)"
+)
+_STANDARD_MODULES = ("sb3_contrib.common.maskable.policies", "stable_baselines3.common.policies")
+_FLATTEN = "<class 'stable_baselines3.common.torch_layers.FlattenExtractor'>"
 
 
-class _StandardMlp(Network):
-    def __init__(self, game: Game, weights: dict[str, Tensor], activation: type[nn.Module]) -> None:
-        super().__init__(game)
-        self.actor = _stack(weights, "mlp_extractor.policy_net", "action_net", activation)
-        self.critic = _stack(weights, "mlp_extractor.value_net", "value_net", activation)
-
-    def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
-        flat = observations.flatten(1).float()
-        return self.actor(flat), self.critic(flat)
-
-
-def _stack(weights: dict[str, Tensor], hidden: str, head: str, activation: type[nn.Module]) -> nn.Sequential:
-    numbers = sorted({int(name.split(".")[2]) for name in weights if name.startswith(hidden)})
-    layers: list[nn.Module] = []
-    for name in (*(f"{hidden}.{number}" for number in numbers), head):
-        layer = nn.Linear(
-            weights[f"{name}.weight"].shape[1], weights[f"{name}.weight"].shape[0], device="meta"
-        )
-        layer.load_state_dict(
-            {part: weights[f"{name}.{part}"].float() for part in ("weight", "bias")}, assign=True
-        )
-        layers += [layer, activation()]
-    return nn.Sequential(*layers[:-1])
-
-
-def _read(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
+def _read(path: Path) -> tuple[dict[str, Any], Tensors]:
     """The settings as JSON, with their pickled parts left as text, and the weights as bare tensors."""
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED_BYTES:
                 raise ValueError("it unpacks to more than 1 GB")
-            data = json.loads(archive.read("data"))
+            data = dict(json.loads(archive.read("data")))
             with archive.open("policy.pth") as file:
                 weights = dict(torch.load(file, map_location="cpu", weights_only=True))
-        return dict(data.get("policy_kwargs", {})), weights
+        for name in ("policy_class", "policy_kwargs", "observation_space", "action_space"):
+            data[name] = dict(data.get(name) or {})
+        return data, {str(name): weight.float() for name, weight in weights.items()}
     except Exception as error:
         reason = "it holds more than tensors" if "weights_only" in str(error) else error
         raise UserError(f"{path} is damaged, or was not saved by MaskablePPO: {reason}") from None
 
 
-def load_sb3_policy(path: Path, game: Game) -> Policy:
-    settings, weights = _read(path)
-    activation = re.fullmatch(
-        r"<class 'torch\.nn\.modules\.activation\.(\w+)'>", str(settings.get("activation_fn", nn.Tanh))
-    )
-    extractor = str(settings.get("features_extractor_class", "FlattenExtractor"))
-    standard = "FlattenExtractor" in extractor and all(
-        _STANDARD_WEIGHT.fullmatch(str(name)) for name in weights
-    )
-    if not standard or not activation or activation[1] not in _ACTIVATIONS:
-        raise UserError(
-            f"{path} is not a standard MlpPolicy, and only those load without unpickling. "
-            "Load it yourself in a factory, and name that as package.module:factory."
-        )
+def _pickled_numbers(entry: Any) -> np.ndarray | None:
+    """The entries of a pickled array, read from its opcodes, none of which is run."""
     try:
-        network = _StandardMlp(game, weights, _ACTIVATIONS[activation[1]])
-    except (KeyError, IndexError, RuntimeError, AttributeError):
+        parts = [part for _, part, _ in pickletools.genops(base64.b64decode(entry[":serialized:"]))]
+        dtype = next(part for part in parts if isinstance(part, str) and re.fullmatch("[biuf][1248]", part))
+        return np.frombuffer(
+            max((part for part in parts if isinstance(part, bytes | bytearray)), key=len), dtype
+        )
+    except (TypeError, KeyError, ValueError, StopIteration):
+        return None
+
+
+def _are_observations(numbers: np.ndarray, game: Game) -> bool:
+    high = game.layout.observation_high
+    try:
+        seen = game.checked_observations(numbers.reshape(-1, *high.shape))
+    except ValueError:
+        return False
+    return bool(((seen >= 0) & (seen <= high)).all()) and game.could_occur(seen)
+
+
+def _input_problem(data: dict[str, Any], game: Game) -> str | None:
+    space, high = data["observation_space"], game.layout.observation_high
+    shape = space.get("_shape", list(high.shape))
+    if shape not in (list(high.shape), [high.size]):
+        return f"was trained on observations of shape {shape}, which were transposed or reshaped"
+    if space.get("dtype") == "uint8" and space.get("high_repr") == "255" and len(shape) == 3:
+        return "took its observations for images, which SB3 transposes and divides by 255"
+    last_seen = _pickled_numbers(data.get("_last_obs"))
+    if last_seen is not None:
+        is_raw = _are_observations(last_seen, game)
+    else:  # it has not been trained, or was saved without what it last saw
+        bounds = re.findall(r"[0-9]+(?:\.[0-9]*)?|inf", str(space.get("high", high)))
+        is_raw = data.get("_last_original_obs") is None and list(map(float, bounds)) == high.ravel().tolist()
+    if not is_raw:
+        return "was trained on observations that VecNormalize or a wrapper had normalised or changed"
+    return (
+        "numbers its actions from another start" if str(data["action_space"].get("start", 0)) != "0" else None
+    )
+
+
+def _activation(data: dict[str, Any]) -> str | None:
+    named = str(data["policy_kwargs"].get("activation_fn", torch.nn.Tanh))
+    return next((name for name, kind in ACTIVATIONS.items() if str(kind) == named), None)
+
+
+def _layer_problem(data: dict[str, Any], weights: Tensors) -> str | None:
+    if data["policy_class"].get("__module__", _STANDARD_MODULES[0]) not in _STANDARD_MODULES:
+        return "has a policy class of its own"
+    if str(data["policy_kwargs"].get("features_extractor_class", _FLATTEN)) != _FLATTEN:
+        return "has another features extractor than FlattenExtractor"
+    if _activation(data) is None:
+        return f"has another activation than {', '.join(kind.__name__ for kind in ACTIVATIONS.values())}"
+    return (
+        None
+        if all(map(_STANDARD_WEIGHT.fullmatch, weights))
+        else "has other layers than a standard MlpPolicy"
+    )
+
+
+def _layers(weights: Tensors, hidden: str, head: str) -> list[torch.Tensor]:
+    count = sum(name.startswith(f"mlp_extractor.{hidden}") for name in weights) // 2
+    names = [*(f"mlp_extractor.{hidden}.{2 * number}" for number in range(count)), head]
+    return [weights[f"{name}.weight"] for name in names]
+
+
+def read_sb3_zip(path: Path, game: Game) -> tuple[dict[str, Any], Tensors]:
+    """The section of an `sb3-mlp` network, and its weights."""
+
+    def refuse(problem: str | None) -> None:
+        if problem:
+            raise UserError(
+                f"{path} {problem}, so we would not play it as SB3 does. "
+                "Load it yourself in a factory, and name that as package.module:factory."
+            )
+
+    data, weights = _read(path)
+    refuse(_layer_problem(data, weights))
+    try:
+        actor, critic = (
+            _layers(weights, "policy_net", "action_net"),
+            _layers(weights, "value_net", "value_net"),
+        )
+        found = actor[0].shape[1], len(actor[-1])
+        widths = {"pi": [len(layer) for layer in actor[:-1]], "vf": [len(layer) for layer in critic[:-1]]}
+    except (KeyError, IndexError, TypeError):
         raise UserError(f"{path} is damaged: some of its weights are missing") from None
-    found = network.actor[0].in_features, network.actor[-1].out_features
     needed = math.prod(game.observation_shape), game.num_actions
     if found != needed:
         raise UserError(
             f"{path} does not fit {game.id} with these options: it has {found[0]} inputs and {found[1]} "
             f"actions, not {needed[0]} and {needed[1]}"
         )
-    return Policy(game, None, network, "return")
+    refuse(_input_problem(data, game))
+    return {"kind": "sb3-mlp", **widths, "activation": _activation(data)}, weights

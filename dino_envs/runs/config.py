@@ -1,133 +1,83 @@
-"""The schema of a training config. docs/training.md explains each key."""
+"""The schema of a training config. Each algorithm and network owns its section. docs/training.md has all."""
 
 from typing import Annotated, Any, Literal, Self
 
-import numpy as np
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, create_model, model_validator
 
-from dino_envs.common.schema import AnyCase, Flag, Number, Schema, Whole
-from dino_envs.engine.registry import canonical_id
+from dino_envs.algorithms.base import Algorithm, Opponents, Schedule, checked_algorithm
+from dino_envs.common.errors import UserError, brief, suggestion
+from dino_envs.common.registry import ALGORITHMS
+from dino_envs.common.schema import (
+    AnyCase,
+    Count,
+    Flag,
+    Positive,
+    Schema,
+    Section,
+    Weight,
+    Whole,
+    listed,
+    parse,
+)
+from dino_envs.engine.registry import canonical_id, find_spec
 
-SELF, SNAPSHOTS = "self", "snapshots"
+MAX_KEPT = 1000
+DEFAULT_ALGORITHM = "ppo"
+BUILT_IN_SECTIONS = ("ppo", "alphazero", "sb3")  # each is also its algorithm's name
 
-
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
-
-
-def _weighted(value: Any) -> Any:
-    names = [value] if isinstance(value, str) else value
-    if isinstance(names, list) and all(isinstance(name, str) for name in names):
-        return {name: names.count(name) for name in names}
-    return value
-
-
-def _someone(weights: dict[str, float]) -> dict[str, float]:
-    if not any(weights.values()):
-        raise ValueError("should give some opponent a weight above 0")
-    return weights
-
-
-def _empty_if_none(value: Any) -> Any:
-    return {} if value is None else value
-
-
-Count = Annotated[Whole, Field(ge=1, le=10**12)]
 Seed = Annotated[Whole, Field(ge=0, lt=2**32)]
-Fraction = Annotated[Number, Field(ge=0, le=1)]
-Positive = Annotated[Number, Field(gt=0)]
-Weight = Annotated[Number, Field(ge=0)]
-# One number, or several that are spread evenly over the run and joined by straight lines.
-Schedule = Annotated[list[Weight], Field(min_length=1), BeforeValidator(_listed)]
-Opponents = Annotated[dict[str, Weight], BeforeValidator(_weighted), AfterValidator(_someone)]
-Section = BeforeValidator(_empty_if_none)
+Keys = Annotated[dict[str, Any], Section]
 
 
-def scheduled(schedule: list[float], progress: float) -> float:
-    return float(np.interp(progress, np.linspace(0, 1, len(schedule)), schedule))
+def _known_device(name: str) -> str:
+    kind, colon, number = name.partition(":")
+    if name not in ("auto", "cpu", "mps", "cuda") and not (kind == "cuda" and colon and number.isdecimal()):
+        raise ValueError(f"unknown device {brief(name)}. {suggestion(name, ['auto', 'cpu', 'cuda', 'mps'])}")
+    return name
 
 
-class NetworkConfig(Schema):
-    kind: Annotated[Literal["mlp", "conv"], AnyCase] = "mlp"
-    width: Annotated[Whole, Field(ge=1, le=4096)] | None = None
-    depth: Annotated[Whole, Field(ge=1, le=40)] = 2
-    features: Flag = True
-    memory: Annotated[Whole, Field(ge=0, le=4096)] = 0
-
-    @property
-    def units(self) -> int:
-        return self.width or (256 if self.kind == "mlp" else 32)
-
-    @model_validator(mode="after")
-    def _memory_needs_an_mlp(self) -> Self:
-        if self.memory and self.kind != "mlp":
-            raise ValueError("memory needs kind: mlp")
-        return self
+def _with_options_key(variant: Any) -> Any:
+    is_bare = isinstance(variant, dict) and not variant.keys() & {"options", "name"}
+    return {"options": variant} if is_bare else variant
 
 
-class Variant(Schema):
-    options: Annotated[dict[str, Any], Section] = {}
+class VariantConfig(Schema):
+    options: Keys = {}
     weight: Positive = 1.0
     opponents: Opponents | None = None
 
 
-class PpoConfig(Schema):
-    opponents: Opponents = {"greedy": 1.0}
-    rollout_steps: Annotated[Whole, Field(ge=16, le=100_000)] = 64
-    batch_size: Annotated[Count, Field(ge=2)] = 1024
-    epochs: Annotated[Whole, Field(ge=1, le=1000)] = 2
-    gamma: Fraction = 1.0
-    gae_lambda: Fraction = 0.9
-    clip_range: Positive = 0.2
-    entropy: Schedule = [0.01]
-    value_weight: Weight = 0.5
-    max_grad_norm: Positive = 0.5
-    shaping: Schedule = [0.0]
-    snapshot_every: Count = 500_000
-    max_snapshots: Annotated[Whole, Field(ge=1, le=1000)] = 10
-
-
-class AlphaZeroConfig(Schema):
-    simulations: Annotated[
-        list[Annotated[Whole, Field(ge=2, le=2000)]], Field(min_length=1), BeforeValidator(_listed)
-    ] = [16]
-    candidates: Annotated[Whole, Field(ge=2, le=256)] = 8
-    rollout_steps: Annotated[Whole, Field(ge=2, le=10_000)] = 24
-    guidance: Fraction = 1.0
-    guidance_until: Annotated[Fraction, Field(gt=0)] = 0.1
-    td_lambda: Fraction = 0.8
-    buffer_size: Annotated[Whole, Field(ge=1, le=10**7)] = 100_000
-    batch_size: Annotated[Count, Field(le=10**6)] = 256
-    reuse: Annotated[Positive, Field(le=1000)] = 2.0
-    value_weight: Weight = 1.0
-    weight_decay: Weight = 0.01
-    optimizer: Annotated[Literal["adam", "muon"], AnyCase] = "muon"
+class EvaluatedVariant(Schema):
+    name: Annotated[str, Field(min_length=1)] | None = None
+    options: Keys = {}
 
 
 class EvaluationConfig(Schema):
-    opponents: Annotated[list[str], BeforeValidator(_listed)] | None = None
+    opponents: Annotated[list[str], BeforeValidator(listed)] | None = None
+    options: Keys = {}
+    variants: list[Annotated[EvaluatedVariant, BeforeValidator(_with_options_key)]] | None = None
     every: Count | None = None
     episodes: Annotated[Whole, Field(ge=1, le=10**6)] = 200
     final_episodes: Annotated[Whole, Field(ge=0, le=10**6)] = 1000
 
 
 class Config(Schema):
-    format: Literal[1] = 1
+    format: Annotated[Whole, Field(ge=1, le=1)] = 1
     env: Annotated[str, AfterValidator(canonical_id)]
-    options: Annotated[dict[str, Any], Section] = {}
-    variants: list[Variant] = []
-    algorithm: Annotated[Literal["ppo", "alphazero"], AnyCase] = "ppo"
+    options: Keys = {}
+    variants: list[VariantConfig] = []
+    algorithm: str = DEFAULT_ALGORITHM
     steps: Count = 1_000_000
     seed: Seed = 0
     num_envs: Annotated[Whole, Field(ge=1, le=65_536)] = 256
     learning_rate: Schedule = [1e-3, 0.0]
     start_from: str | None = None
+    first_stage: Keys = {}
     symmetries: Flag = False
-    network: Annotated[NetworkConfig, Section] = NetworkConfig()
-    ppo: Annotated[PpoConfig, Section] = PpoConfig()
-    alphazero: Annotated[AlphaZeroConfig, Section] = AlphaZeroConfig()
+    network: dict[str, Any] | str | None = None
     evaluation: Annotated[EvaluationConfig, Section] = EvaluationConfig()
-    device: Annotated[str, AnyCase] = "auto"
+    keep_every: Count | None = None
+    device: Annotated[str, AnyCase, AfterValidator(_known_device)] = "auto"
     precision: Annotated[Literal["auto", "float32", "bfloat16"], AnyCase] = "auto"
     threads: Annotated[Whole, Field(ge=1, le=256)] | None = None
     checkpoint_seconds: Weight = 60.0
@@ -136,26 +86,77 @@ class Config(Schema):
 
     @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:
-        unused = "alphazero" if self.algorithm == "ppo" else "ppo"
-        if getattr(self, unused) != type(getattr(self, unused))():
-            raise ValueError(f"the section '{unused}' has no effect with algorithm: {self.algorithm}")
-        if self.algorithm == "alphazero" and self.network.memory:
-            raise ValueError("'network.memory' needs algorithm: ppo")
         if not any(self.learning_rate):
             raise ValueError("'learning_rate' should be greater than 0")
-        if self.algorithm == "alphazero" and any(variant.opponents for variant in self.variants):
-            raise ValueError("a variant's 'opponents' need algorithm: ppo")
         if len(set(self.seeds)) < len(self.seeds):
             raise ValueError("'seeds' lists a seed twice")
         if len(self.variants) > self.num_envs:
             raise ValueError("'num_envs' should be at least the number of variants")
+        if self.keep_every and self.steps // self.keep_every > MAX_KEPT:
+            raise ValueError(f"'keep_every' would keep more than the limit of {MAX_KEPT:,} policies")
         return self
-
-    @property
-    def opponent_mixes(self) -> list[dict[str, float]]:
-        """PPO's opponents with their weights, for each variant."""
-        return [variant.opponents or self.ppo.opponents for variant in self.variants or [Variant()]]
 
     @property
     def is_sweep(self) -> bool:
         return bool(self.seeds or self.grid)
+
+
+def _schema_for(algorithm: type[Algorithm]) -> type[Config]:
+    """`Config` with the algorithm's section."""
+    if algorithm.section in Config.model_fields:
+        raise UserError(
+            f"{algorithm.__name__} needs another `section` than {algorithm.section!r}, which is taken"
+        )
+    section: Any = Annotated[algorithm.Settings, Section], Field(None, validate_default=True)
+    return create_model("Config", __base__=Config, **{algorithm.section: section})
+
+
+def _without_unused_sections(data: dict[str, Any], algorithm: type[Algorithm], source: str) -> dict[str, Any]:
+    unused = [name for name in BUILT_IN_SECTIONS if name != algorithm.section and name in data]
+    for name in unused:
+        schema = ALGORITHMS.find(name, allow_imports=False).Settings
+        if data[name] and parse(schema, data[name], source, f"{name}.", typed=True) != schema():
+            raise UserError(
+                f"{source}: the section '{name}' has no effect with algorithm: {data['algorithm']}"
+            )
+    return {key: value for key, value in data.items() if key not in unused}
+
+
+def _with_checked_options(config: Config, source: str) -> Config:
+    """Each set of options is checked beside those that it adds to, and its values are written one way."""
+
+    def checked(options: dict[str, Any], key: str, base: dict[str, Any]) -> dict[str, Any]:
+        parsed = parse(find_spec(config.env).options, base | options, source, f"{key}.", typed=True)
+        return {name: parsed.model_dump(mode="json")[name] for name in options}
+
+    def each_checked(variants: list[Any], key: str, base: dict[str, Any]) -> list[Any]:
+        return [
+            variant.model_copy(update={"options": checked(variant.options, f"{key}.{index}.options", base)})
+            for index, variant in enumerate(variants)
+        ]
+
+    options, evaluation = checked(config.options, "options", {}), config.evaluation
+    changes: dict[str, Any] = {"options": checked(evaluation.options, "evaluation.options", options)}
+    if evaluation.variants:
+        changes["variants"] = each_checked(
+            evaluation.variants, "evaluation.variants", options | changes["options"]
+        )
+    variants = each_checked(config.variants, "variants", options)
+    return config.model_copy(
+        update={"options": options, "variants": variants, "evaluation": evaluation.model_copy(update=changes)}
+    )
+
+
+def parse_config(
+    data: dict[str, Any], source: str, allow_imports: bool
+) -> tuple[Config, type[Algorithm], Any]:
+    """The config, its algorithm, and that algorithm's settings."""
+    try:
+        name = ALGORITHMS.name_of(data.get("algorithm", DEFAULT_ALGORITHM))
+        algorithm = checked_algorithm(ALGORITHMS.find(name, allow_imports), name)
+    except UserError as error:
+        raise UserError(f"{source}: 'algorithm': {error}") from None
+    data = _without_unused_sections(data | {"algorithm": name}, algorithm, source)
+    whole = parse(_schema_for(algorithm), data, source, typed=True)
+    config = Config.model_construct(**{key: getattr(whole, key) for key in Config.model_fields})
+    return _with_checked_options(config, source), algorithm, getattr(whole, algorithm.section)

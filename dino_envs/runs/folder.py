@@ -3,7 +3,6 @@
 import contextlib
 import importlib.metadata
 import itertools
-import json
 import platform
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,14 +11,22 @@ from typing import Any
 
 import filelock
 
-from dino_envs.agents.names import POLICY_FILE
 from dino_envs.common.errors import UserError
-from dino_envs.common.files import read_json, stamped, write_file, write_json
-from dino_envs.runs.config import Config
-from dino_envs.runs.config_files import CONFIG_FILE, config_text
+from dino_envs.common.files import check_writable, write_file
+from dino_envs.common.formats import Format, read_json, write_json
+from dino_envs.common.schema import Schema, parse
+from dino_envs.common.yaml_input import dump_yaml
+from dino_envs.policies.locating import KEPT, POLICY_FILE
+from dino_envs.runs.config_files import CONFIG_FILE
 
 RUNS = Path("runs")
 _LIBRARIES = ("numpy", "numba", "torch", "stable-baselines3", "sb3-contrib", "gymnasium", "pettingzoo")
+RUN = Format("run")
+
+
+class _Facts(Schema):
+    model_config = {"extra": "ignore"}
+    overrides: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -60,17 +67,24 @@ class RunFolder:
             return not self.path.exists()
         return all(entry.name == ".lock" or entry.match(".*.tmp") for entry in self.path.iterdir())
 
-    def read_facts(self) -> dict[str, Any]:
-        return read_json(self.facts, "run")
+    def claim(self, resume: bool) -> dict[str, Any]:
+        """Refuse a folder that is in use, unless it is resumed. Return the overrides that it started with."""
+        if self.is_free():
+            check_writable(self.facts)
+            return {}
+        if not resume or not self.facts.exists():
+            mend = "Choose another --out" + (", or continue it with --resume" if self.facts.exists() else "")
+            raise UserError(f"{self.path} already exists, and is never overwritten. {mend}.")
+        return parse(_Facts, read_json(self.facts, RUN), f"{self.facts} is damaged").overrides
 
-    def describe(self, config: Config, options: dict[str, Any], overrides: dict[str, Any]) -> None:
-        versions = {name: importlib.metadata.version(name) for name in _LIBRARIES}
-        versions["python"] = platform.python_version()
-        # From Python, an override may be a NumPy number.
-        overrides = json.loads(json.dumps(overrides, default=lambda number: number.tolist()))
-        facts = stamped("run", env=config.env, options=options, seed=config.seed, overrides=overrides)
+    def describe(self, config: dict[str, Any], options: dict[str, Any], overrides: dict[str, Any]) -> None:
+        versions = {"python": platform.python_version()}
+        for name in _LIBRARIES:
+            with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+                versions[name] = importlib.metadata.version(name)
+        facts = RUN.stamped(env=config["env"], options=options, seed=config["seed"], overrides=overrides)
         write_json(self.facts, facts | {"versions": versions})
-        write_file(self.config, config_text(config))
+        write_file(self.config, dump_yaml(config))
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -83,7 +97,10 @@ class RunFolder:
         except OSError as error:
             raise UserError(f"cannot write {self.path}: {error.strerror}") from None
         try:
-            for draft in self.path.glob(".*.tmp"):  # left by a kill in the middle of a write
+            for draft in [
+                *self.path.glob(".*.tmp"),
+                *self.path.glob(f"{KEPT}/.*.tmp"),
+            ]:  # left by a kill in the middle of a write
                 draft.unlink()
             yield
         finally:

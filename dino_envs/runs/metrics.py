@@ -1,58 +1,80 @@
-"""A run's metrics, in CSV and for TensorBoard."""
+"""A run's metrics, in CSV and for TensorBoard. A log that cannot be written never stops a run."""
 
 import contextlib
 import csv
 import io
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from torch.utils.tensorboard import SummaryWriter
+from dino_envs.common.errors import UserError, is_installed
+from dino_envs.common.files import PathLike, read_text, write_file
+from dino_envs.common.terminal import printable, say
 
-from dino_envs.common.errors import UserError
-from dino_envs.common.files import write_file
-
+MAX_BYTES = 2**28
 Row = dict[str, float]
+
+
+@contextlib.contextmanager
+def dispensable(told: set[str] | None = None) -> Iterator[None]:
+    """For a file that the run can do without, such as one that a spreadsheet holds open on Windows."""
+    try:
+        yield
+    except (UserError, OSError) as error:
+        if told is None or str(error) not in told:
+            say(printable(f"Warning: {error}. The run goes on."), stderr=True)
+        if told is not None:
+            told.add(str(error))
 
 
 class MetricsLog:
     def __init__(self, csv_file: Path, history: list[Row]) -> None:
         """`history` is a checkpoint's. Whatever was logged after that checkpoint is dropped."""
         self.csv_file, self.history = csv_file, history
-        self._board_folder = csv_file.parent / "tensorboard"
-        with self._writing():
-            self._board = SummaryWriter(
-                self._board_folder, purge_step=int(history[-1]["steps"]) + 1 if history else 0
-            )
+        self._told: set[str] = set()
+        self._board: Any = None
+        if is_installed("tensorboard"):
+            from torch.utils.tensorboard import SummaryWriter
 
-    @contextlib.contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise UserError(f"cannot write {self._board_folder}: {error.strerror}") from error
+            with dispensable(self._told):
+                resumed_at = int(history[-1]["steps"]) + 1 if history else 0
+                self._board = SummaryWriter(csv_file.parent / "tensorboard", purge_step=resumed_at)
 
     def add(self, row: Row) -> None:
         self.history.append(
             {name: float(f"{value:.6g}") for name, value in row.items()} | {"steps": row["steps"]}
         )
+        self._write_csv()
+        board, self._board = self._board, None  # one that has failed is not tried again
+        if board is not None:
+            with dispensable(self._told):
+                for name in row.keys() - {"steps"}:
+                    board.add_scalar(name, row[name], int(row["steps"]))
+                board.flush()
+                self._board = board
+
+    def _write_csv(self) -> None:
+        """All of it each time, so that one success makes up for earlier failures."""
         # Each heading starts with a word of ours, so no spreadsheet takes an agent's name for a formula.
         columns = list(dict.fromkeys(name for row in self.history for name in row))
         text = io.StringIO()
         writer = csv.DictWriter(text, columns, lineterminator="\n")
         writer.writeheader()
         writer.writerows(self.history)
-        write_file(self.csv_file, text.getvalue())
-        with self._writing():
-            for name, value in row.items():
-                if name != "steps":
-                    self._board.add_scalar(name, value, int(row["steps"]))
-            self._board.flush()
+        with dispensable(self._told):
+            write_file(self.csv_file, text.getvalue())
 
     def close(self) -> None:
-        with contextlib.suppress(OSError):  # `add` has reported it
-            self._board.close()
+        if self.history:
+            self._write_csv()
+        if self._board is not None:
+            with dispensable(self._told):
+                self._board.close()
 
 
-def read_metrics(csv_file: Path) -> list[Row]:
-    with csv_file.open(encoding="utf-8", newline="") as file:
-        return [{name: float(cell) for name, cell in row.items() if cell} for row in csv.DictReader(file)]
+def read_metrics(csv_file: PathLike) -> list[Row]:
+    rows = csv.DictReader(io.StringIO(read_text(csv_file, MAX_BYTES), newline=""))
+    try:
+        return [{name: float(cell) for name, cell in row.items() if cell} for row in rows]
+    except (ValueError, TypeError, csv.Error) as error:
+        raise UserError(f"{csv_file} is damaged: {error}") from None

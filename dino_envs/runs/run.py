@@ -1,145 +1,208 @@
 """One training run: iterate, evaluate, log and checkpoint until the steps are spent."""
 
 import contextlib
-import signal
-import threading
+import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
+import torch
 
 from dino_envs.agents.names import build_agent
 from dino_envs.agents.policy import PolicyAgent
-from dino_envs.algorithms.alphazero import AlphaZeroTrainer
-from dino_envs.algorithms.base import Trainer, starting_policy
-from dino_envs.algorithms.ppo import PpoTrainer
+from dino_envs.algorithms.base import DivergedError
 from dino_envs.arena.episodes import play_episodes
 from dino_envs.arena.seating import against
-from dino_envs.common.errors import UserError
-from dino_envs.common.files import stamped
+from dino_envs.common import stopping
+from dino_envs.common.errors import UserError, brief
 from dino_envs.common.terminal import progress_bar
-from dino_envs.common.threads import available_cores
-from dino_envs.policies.devices import keep_freed_memory, torch_threads
-from dino_envs.policies.policy import read_tensors, write_tensors
-from dino_envs.runs.config import Config
-from dino_envs.runs.config_files import evaluation_game, evaluation_opponents
-from dino_envs.runs.folder import RunFolder
+from dino_envs.policies.devices import find_device, torch_threads
+from dino_envs.policies.locating import kept_file, kept_steps
+from dino_envs.policies.policy import Policy
+from dino_envs.runs.callbacks import Callback, RunView
+from dino_envs.runs.checkpoints import Progress, restore_checkpoint, save_checkpoint
 from dino_envs.runs.metrics import MetricsLog, Row
+from dino_envs.runs.plan import Plan, check_same_run
 
-TRAINERS: dict[str, type[Trainer]] = {"ppo": PpoTrainer, "alphazero": AlphaZeroTrainer}
 VALIDATION_SEED = 2**31 - 1  # for evaluation during a run; no track or default tournament uses it
-EVALUATIONS, LOG_ROWS = 10, 200  # in a run, unless the config says otherwise
-
-
-@contextlib.contextmanager
-def _deferred_interrupt() -> Iterator[threading.Event]:
-    """The first Ctrl-C or SIGTERM sets the event, so that the run can save. A second Ctrl-C cannot wait."""
-    asked = threading.Event()
-    if threading.current_thread() is not threading.main_thread():
-        yield asked
-        return
-
-    def handle(number: int, frame: object) -> None:
-        if asked.is_set() and number == signal.SIGINT:
-            raise KeyboardInterrupt
-        asked.set()
-
-    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield asked
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+LOG_ROWS = 200  # in a run, beside those of its evaluations
 
 
 class Run:
     """Picks up from the folder's checkpoint, if there is one."""
 
-    def __init__(self, config: Config, folder: RunFolder) -> None:
-        self.config, self.folder = config, folder
-        tensors, saved = (
-            read_tensors(folder.checkpoint, "checkpoint") if folder.checkpoint.exists() else ({}, {})
-        )
-        self.trainer = TRAINERS[config.algorithm](config, saved.get("steps", 0))
-        if tensors:
-            self.trainer.restore(tensors)
-            self.trainer.policy.values = saved.get("values", self.trainer.values)
-        elif config.start_from:
-            self.trainer.start_from(starting_policy(config, self.trainer.policy.game))
-        self.history: list[Row] = saved.get("history", [])
-        self.seconds: float = saved.get("seconds", 0.0)
-        self.saved_steps = self.trainer.steps
-        self.game = evaluation_game(config)
-        self.opponents = {name: build_agent(name, self.game, 0) for name in evaluation_opponents(config)}
+    def __init__(self, plan: Plan, callbacks: Sequence[Callback] = ()) -> None:
+        self.plan, self.callbacks = plan, callbacks
+        torch.manual_seed(plan.setup.seed)
+        self.algorithm = plan.algorithm(plan.settings, plan.setup)
+        self.is_resumed = plan.folder.checkpoint.exists()
+        self.progress = restore_checkpoint(plan, self.algorithm) if self.is_resumed else Progress()
+        self.saved_steps = self.algorithm.steps
+        self.view = RunView(plan.folder.path, plan.config, self.algorithm)
 
-    def train(self, show_progress: bool) -> None:
-        keep_freed_memory()
+    @property
+    def is_finished(self) -> bool:
+        return self.algorithm.steps >= self.plan.setup.steps or self.view.is_stopped
+
+    def checkpoints(self, show_progress: bool) -> Iterator[None]:
+        """Train until it is finished or asked to stop, and yield after each checkpoint."""
+        for callback in self.callbacks:
+            callback.on_start(self.view)
         try:
-            with (
-                torch_threads(self.config.threads or available_cores()),
-                contextlib.closing(MetricsLog(self.folder.metrics, self.history)) as log,
-            ):
-                self._loop(log, show_progress)
+            with contextlib.closing(MetricsLog(self.plan.folder.metrics, self.progress.history)) as log:
+                yield from self._loop(log, show_progress)
         except UserError as error:
             kept = f"The checkpoint at step {self.saved_steps:,} is intact: continue with --resume."
             raise UserError(
                 f"{str(error).rstrip('.')}. {kept if self.saved_steps else ''}".strip()
             ) from error
+        finally:
+            for callback in self.callbacks:
+                callback.on_end(self.view)
 
-    def _loop(self, log: MetricsLog, show_progress: bool) -> None:
-        config, trainer, note = self.config, self.trainer, ""
-        evaluate_every = config.evaluation.every or max(config.steps // EVALUATIONS, 1)
-        log_every = max(config.steps // LOG_ROWS, 1)
-        last_save = time.monotonic()
-        with (
-            _deferred_interrupt() as interrupted,
-            progress_bar("Training", config.steps, trainer.steps, show_progress) as update,
-        ):
-            while trainer.steps < config.steps and not interrupted.is_set():
-                before, started = trainer.steps, time.monotonic()
-                metrics = trainer.iterate()
-                trainer.check_finite(metrics)
-                metrics["time/steps_per_second"] = (trainer.steps - before) / max(
-                    time.monotonic() - started, 1e-6
-                )
-                scores = {}
-                if (
-                    trainer.steps // evaluate_every > before // evaluate_every
-                    or trainer.steps >= config.steps
-                ):
+    def _loop(self, log: MetricsLog, show_progress: bool) -> Iterator[None]:
+        plan, algorithm, note = self.plan, self.algorithm, ""
+        log_every, last_save = max(plan.setup.steps // LOG_ROWS, 1), time.monotonic()
+        self._drop_later_policies()
+        if algorithm.steps == 0:
+            self._keep_policy(since=-1)
+        with progress_bar("Training", plan.setup.steps, algorithm.steps, show_progress) as update:
+            while not self.is_finished and not stopping.requested.is_set():
+                before, metrics = algorithm.steps, self._iterate()
+                self._keep_policy(since=before)
+                every, scores = plan.evaluation.every, {}
+                if algorithm.steps // every > before // every or self.is_finished:
                     scores = self._evaluate()
-                    note = "  ".join(f"{name} {score:.2f}" for name, score in scores.items())
-                self.seconds += time.monotonic() - started
-                if scores or trainer.steps // log_every > before // log_every:
-                    evaluated = {f"eval/{name}": score for name, score in scores.items()}
-                    log.add({"steps": trainer.steps, "time/seconds": self.seconds, **evaluated, **metrics})
-                if time.monotonic() - last_save >= config.checkpoint_seconds:
+                    names = [name for name in plan.evaluation.opponents if f"eval/{name}" in scores]
+                    note = "  ".join(f"{name} {scores[f'eval/{name}']:.2f}" for name in names)
+                if scores or algorithm.steps // log_every > before // log_every or self.is_finished:
+                    clocks = {
+                        "time/seconds": self.progress.seconds,
+                        "time/cpu_seconds": self.progress.cpu_seconds,
+                    }
+                    row = {"steps": algorithm.steps, **clocks, **scores, **metrics}
+                    log.add(row)
+                    for callback in self.callbacks:
+                        callback.on_log(self.view, dict(row))
+                if time.monotonic() - last_save >= plan.config["checkpoint_seconds"]:
                     self._save()
+                    yield
                     last_save = time.monotonic()
-                update(trainer.steps, note)
+                update(algorithm.steps, note)
             self._save()
-        if trainer.steps < config.steps:
-            raise KeyboardInterrupt(f"Saved at step {trainer.steps:,}. Continue with --resume.")
 
-    def _evaluate(self) -> dict[str, float]:
+    def _iterate(self) -> Row:
+        algorithm, before = self.algorithm, self.algorithm.steps
+        started, cpu_started = time.monotonic(), time.process_time()
+        algorithm.reseed()
+        reported = algorithm.iterate()
+        try:
+            metrics = {
+                name if "/" in name else f"train/{name}": float(value) for name, value in reported.items()
+            }
+        except (AttributeError, TypeError, ValueError):
+            raise UserError(f"iterate should return numbers by name, not {brief(reported)}") from None
+        if algorithm.steps <= before:
+            raise UserError("iterate should add the decisions that it learned from to self.steps")
+        if algorithm.policy.first_not_finite() or not math.isfinite(metrics.get("train/loss", 0.0)):
+            raise DivergedError
+        seconds = max(time.monotonic() - started, 1e-6)
+        self.progress.seconds += seconds
+        self.progress.cpu_seconds += time.process_time() - cpu_started
+        return metrics | {"time/steps_per_second": (algorithm.steps - before) / seconds}
+
+    def _evaluate(self) -> Row:
         """The mean share of the win against a table of each opponent. Shaping has no part in it."""
-        fixtures = against(0, 1, self.game.players, self.config.evaluation.episodes)
-        scores = {}
-        for name, opponent in self.opponents.items():
-            played = play_episodes(
-                self.game, {0: PolicyAgent(self.trainer.policy), 1: opponent}, fixtures, VALIDATION_SEED
-            )
-            scores[name] = float(
-                np.mean([episode.shares[episode.lineup.index(0)] for episode in played.episodes])
-            )
+        evaluation, started, scores = self.plan.evaluation, time.monotonic(), {}
+        games = {"": evaluation.game} | {f" on {label}": game for label, game in evaluation.variants.items()}
+        for where, game in games.items():
+            fixtures = against(0, 1, game.players, evaluation.episodes)
+            learner = PolicyAgent(self.algorithm.policy.for_game(game, "the policy"))
+            for name in evaluation.opponents:
+                opponent = build_agent(name, game, 0, None, self.plan.setup.allow_imports)
+                episodes = play_episodes(game, {0: learner, 1: opponent}, fixtures, VALIDATION_SEED).episodes
+                for episode in (each for each in episodes if each.forfeit_seat is not None):
+                    offender = name if episode.lineup[episode.forfeit_seat or 0] else "the policy"
+                    raise UserError(f"in an evaluation, {offender} {episode.forfeit_cause}")
+                shares = [episode.shares[episode.lineup.index(0)] for episode in episodes]
+                scores[f"eval/{name}{where}"] = float(np.mean(shares))
+        self.progress.seconds += time.monotonic() - started
         return scores
 
+    def _policy(self) -> Policy:
+        """With the facts of its training so far."""
+        policy, config = self.algorithm.policy, self.plan.config
+        policy.facts = {
+            "algorithm": config["algorithm"],
+            "steps": self.algorithm.steps,
+            "seed": config["seed"],
+        }
+        return policy
+
+    def _keep_policy(self, since: int) -> None:
+        """Under each multiple of `keep_every` that the run has passed since that step."""
+        if every := self.plan.config["keep_every"]:
+            for step in range(
+                (since // every + 1) * every, min(self.algorithm.steps, self.plan.setup.steps) + 1, every
+            ):
+                self._policy().save(kept_file(self.plan.folder.path, step))
+
+    def _drop_later_policies(self) -> None:
+        """A kill can leave some that were kept after the last checkpoint."""
+        for step in kept_steps(self.plan.folder.path):
+            if step > self.algorithm.steps:
+                kept_file(self.plan.folder.path, step).unlink()
+
     def _save(self) -> None:
-        trainer = self.trainer
-        facts = {"steps": trainer.steps, "seconds": self.seconds, "values": trainer.policy.values}
-        header = stamped(
-            "checkpoint", env=self.game.id, options=trainer.policy.game.options, history=self.history
-        )
-        write_tensors(self.folder.checkpoint, trainer.tensors(), header | facts)
-        self.saved_steps = trainer.steps
-        trainer.policy.save(self.folder.policy, steps=trainer.steps, seed=self.config.seed)
+        save_checkpoint(self.plan, self.algorithm, self.progress)
+        self.saved_steps = self.algorithm.steps
+        self._policy().save(self.plan.folder.policy)
+        for callback in self.callbacks:
+            callback.on_save(self.view)
+
+
+@contextlib.contextmanager
+def _own_torch_state(plan: Plan) -> Iterator[None]:
+    """A run neither depends on nor changes its caller's generators, threads and modes."""
+    device = find_device(plan.setup.device)
+    cuda_devices = range(torch.cuda.device_count()) if device.type == "cuda" else []
+    with (
+        torch_threads(plan.setup.threads),
+        torch.random.fork_rng(cuda_devices),
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        torch.autocast(device.type, enabled=False),
+    ):
+        yield
+
+
+def training(plan: Plan, callbacks: Sequence[Callback], show_progress: bool) -> Iterator[Run]:
+    """Carry out a plan in its folder. It yields the run after each checkpoint, a first stage's too."""
+    folder = plan.folder
+    with stopping.deferred(), folder.locked():
+        check_same_run(plan)
+        if not folder.checkpoint.exists():
+            folder.describe(plan.config, plan.setup.game.options, plan.overrides)
+        if plan.first_stage and not folder.checkpoint.exists():
+            for stage in training(plan.first_stage, callbacks, show_progress):
+                yield stage
+            if stopping.requested.is_set():
+                return
+            start = stage.algorithm.policy.for_game(plan.setup.game, "the first stage")
+            plan = replace(plan, setup=replace(plan.setup, start=start))
+        with _own_torch_state(plan):
+            run = Run(plan, callbacks)
+            if run.is_resumed:  # only now, so that a checkpoint that is refused changes nothing
+                folder.describe(plan.config, plan.setup.game.options, plan.overrides)
+            for _ in run.checkpoints(show_progress):
+                yield run
+        yield run
+
+
+def train_here(plan: Plan, callbacks: Sequence[Callback] = (), show_progress: bool = False) -> list[Row]:
+    """Train to the end, and return the metrics. A request to stop raises KeyboardInterrupt, once saved."""
+    *_, run = training(plan, callbacks, show_progress)
+    if not run.is_finished or run.plan.folder != plan.folder:
+        raise KeyboardInterrupt(f"Saved at step {run.algorithm.steps:,}. Continue with --resume.")
+    return run.progress.history

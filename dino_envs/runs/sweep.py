@@ -6,24 +6,26 @@ import itertools
 import json
 import re
 import tempfile
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from dino_envs.arena.entrants import Method
 from dino_envs.arena.report import print_standings
-from dino_envs.arena.tournament import tournament
-from dino_envs.common.errors import UserError
+from dino_envs.arena.tournament import check_size, tournament
+from dino_envs.common import stopping
+from dino_envs.common.errors import UserError, is_installed
 from dino_envs.common.files import write_file
-from dino_envs.common.terminal import say
-from dino_envs.common.workers import run_tasks
-from dino_envs.engine.game import Game
-from dino_envs.runs.config import Config
-from dino_envs.runs.config_files import checked_config, evaluation_game, evaluation_opponents, overridden
-from dino_envs.runs.curves import plot_curves
+from dino_envs.common.terminal import printable, say
+from dino_envs.common.workers import Workers
+from dino_envs.runs.callbacks import Callback
+from dino_envs.runs.config import parse_config
+from dino_envs.runs.config_files import overridden, read_config
 from dino_envs.runs.folder import RunFolder
-from dino_envs.runs.launch import check_runnable, train_in
-from dino_envs.runs.metrics import read_metrics
+from dino_envs.runs.metrics import Row, dispensable
+from dino_envs.runs.plan import Plan, resolve
+from dino_envs.runs.run import train_here, training
 
 MAX_RUNS = 256
 Files = dict[str, bytes]
@@ -32,36 +34,39 @@ Files = dict[str, bytes]
 @dataclass
 class _Task:
     label: str  # of the grid's point
-    config: Config
-    folder: RunFolder
+    plan: Plan
     show_progress: bool = False
     files: Files | None = None  # on Ray, which shares no disk: the run folder so far
 
 
-def _plan(config: Config, source: str, root: Path, allow_imports: bool) -> list[_Task]:
-    seeds = config.seeds or [config.seed]
-    for key in config.grid.keys() & {"env", "seed", "seeds", "grid"}:
-        raise UserError(f"{source}: 'grid' cannot vary {key!r}")
-    points = list(itertools.islice(itertools.product(*config.grid.values()), MAX_RUNS + 1))
-    if len(points) * len(seeds) > MAX_RUNS:
-        raise UserError(f"{source}: 'seeds' and 'grid' make more than {MAX_RUNS} runs")
-    # One thread each, so that a result does not depend on how many runs share a machine.
-    base = config.model_dump(mode="json") | {"seeds": [], "grid": {}, "threads": config.threads or 1}
-    tasks, game = [], evaluation_game(config)
-    for number, values in enumerate(points):
-        point = dict(zip(config.grid, values))
-        label = " ".join(f"{key}={json.dumps(value)}" for key, value in point.items()) or root.resolve().name
-        stem = f"{number}-{re.sub(r'[^A-Za-z0-9_.=-]+', '_', label)[:80]}/" if point else ""
-        for seed in seeds:
-            where = f"{source}, at the grid's point {label}"
-            settings = checked_config(overridden(base, point | {"seed": seed}, where), where, allow_imports)
-            if evaluation_game(settings).observation_shape != game.observation_shape:
-                raise UserError(
-                    f"{where}: its policy could not play the others, as its observations differ in shape"
-                )
-            check_runnable(settings, where, allow_imports)
-            tasks.append(_Task(label, settings, RunFolder(root / f"{stem}seed-{seed}")))
-    return tasks
+@dataclass
+class _Trainer:
+    callbacks: Sequence[Callback]
+
+    def __call__(self, task: _Task) -> Any:
+        """The run's metrics, or None if it was stopped. On Ray those come with its files, as reports."""
+        if task.files is not None:
+            return self._reports(task.plan, task.files)
+        try:
+            return (
+                None
+                if stopping.requested.is_set()
+                else train_here(task.plan, self.callbacks, task.show_progress)
+            )
+        except KeyboardInterrupt:
+            if not stopping.requested.is_set():
+                raise
+            return None
+
+    def _reports(self, plan: Plan, files: Files) -> Iterator[tuple[Files, list[Row] | None]]:
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = RunFolder(Path(scratch, plan.folder.path.name))
+            _write_files(folder.path, files)
+            stage = plan.first_stage and replace(plan.first_stage, folder=folder.first_stage)
+            for run in training(replace(plan, folder=folder, first_stage=stage), self.callbacks, False):
+                before, files = files, _files_in(folder.path)
+                changed = {name: content for name, content in files.items() if before.get(name) != content}
+                yield changed, run.progress.history if run.is_finished and run.plan.folder == folder else None
 
 
 def _files_in(folder: Path) -> Files:
@@ -70,63 +75,163 @@ def _files_in(folder: Path) -> Files:
 
 
 def _write_files(folder: Path, files: Files) -> None:
-    for name in sorted(files, key=lambda name: name.startswith("checkpoint")):  # last: it marks the progress
-        write_file(folder / name, files[name])
+    for name in sorted(files, key=lambda name: "checkpoint" in name):  # last: it marks the progress
+        if name.endswith(".csv") or "tensorboard" in name:
+            with dispensable():
+                write_file(folder / name, files[name])
+        else:
+            write_file(folder / name, files[name])
 
 
-def _train(task: _Task) -> Files:
-    if task.files is None:
-        train_in(task.folder, task.config, {}, task.show_progress)
-        return {}
-    with tempfile.TemporaryDirectory() as scratch:
-        _write_files(Path(scratch), task.files)
-        train_in(RunFolder(Path(scratch)), task.config, {}, show_progress=False)
-        return _files_in(Path(scratch))
+def _tasks(
+    data: dict[str, Any],
+    source: str,
+    root: RunFolder,
+    overrides: dict[str, Any],
+    allow_imports: bool,
+    here: bool,
+) -> list[_Task]:
+    config = parse_config(data, source, allow_imports)[0]
+    seeds = config.seeds or [config.seed]
+    for key in config.grid.keys() & {"env", "seed", "seeds", "grid"}:
+        raise UserError(f"{source}: 'grid' cannot vary {key!r}")
+    if root.config.exists():
+        stored = parse_config(read_config(root.config), str(root.config), allow_imports)[0]
+        for key in (
+            key
+            for key in ("seeds", "grid")
+            if json.dumps(getattr(stored, key)) != json.dumps(getattr(config, key))
+        ):
+            raise UserError(f"cannot resume {root.path}: {key!r} differs from its config.yaml")
+    points = list(itertools.islice(itertools.product(*config.grid.values()), MAX_RUNS + 1))
+    if len(points) * len(seeds) > MAX_RUNS:
+        raise UserError(f"{source}: 'seeds' and 'grid' make more than {MAX_RUNS} runs")
+    # One thread each, so that a result does not depend on how many runs share a machine.
+    base = data | {"seeds": [], "grid": {}, "threads": config.threads or 1}
+    tasks: list[_Task] = []
+    for number, values in enumerate(points):
+        point = dict(zip(config.grid, values))
+        label = (
+            " ".join(f"{key}={json.dumps(value)}" for key, value in point.items()) or root.path.resolve().name
+        )
+        if any(task.label == label for task in tasks):
+            raise UserError(f"{source}: 'grid' lists the point {label} twice")
+        stem = f"{number}-{re.sub(r'[^A-Za-z0-9_.=-]+', '_', label)[:80]}/" if point else ""
+        where = f"{source}, at the grid's point {label}" if point else source
+        for seed in seeds:
+            own, folder = (
+                overridden(base, point | {"seed": seed}, where),
+                RunFolder(root.path / f"{stem}seed-{seed}"),
+            )
+            plan = resolve(own, where, folder, overrides | point, allow_imports, here)
+            tasks.append(_Task(label, replace(plan, overrides={})))
+    return tasks
+
+
+def _check_closing_tournament(tasks: list[_Task], source: str) -> None:
+    evaluation = tasks[0].plan.evaluation
+    for task in tasks:
+        if task.plan.evaluation.game.observation_shape != evaluation.game.observation_shape:
+            raise UserError(
+                f"{source}, at the grid's point {task.label}: its policy could not play the others, as its "
+                "observations differ in shape"
+            )
+    seeds = [len(list(runs)) for _, runs in itertools.groupby(task.label for task in tasks)]
+    try:
+        if evaluation.final_episodes:
+            check_size(
+                seeds + [1] * len(evaluation.opponents), evaluation.game.players, evaluation.final_episodes
+            )
+    except UserError as error:
+        raise UserError(
+            f"{source}: in the closing tournament, {error}. Lower 'evaluation.final_episodes'."
+        ) from None
+
+
+def _train_all(
+    tasks: list[_Task], workers: Workers, callbacks: Sequence[Callback], quiet: bool
+) -> list[list[Row]]:
+    histories: dict[int, list[Row]] = {}
+
+    def on_report(index: int, report: tuple[Files, list[Row] | None]) -> None:
+        changed, history = report
+        _write_files(tasks[index].plan.folder.path, changed)
+        tasks[index].files = (tasks[index].files or {}) | changed
+        if history is not None:
+            histories[index] = history
+
+    for task in tasks:
+        task.show_progress = not quiet and workers == Workers()
+        task.files = None if workers.ray is None else _files_in(task.plan.folder.path)
+    devices = {task.plan.setup.device.partition(":")[0] for task in tasks}
+    gpus = 1 if "cuda" in devices else None if "auto" in devices else 0
+    workers = replace(workers, cpus=max(task.plan.setup.threads for task in tasks), gpus=gpus)
+    with stopping.deferred():
+        for index, history in workers.run(_Trainer(callbacks), tasks, saves=True, on_report=on_report):
+            histories |= {} if history is None else {index: history}
+            if not quiet and index in histories:
+                say(printable(f"Finished {len(histories)} of {len(tasks)}: {tasks[index].plan.folder.path}"))
+        if stopping.requested.is_set() or len(histories) < len(tasks):
+            raise KeyboardInterrupt("Every run that had begun is saved. Continue with --resume.")
+    return [histories[index] for index in range(len(tasks))]
 
 
 def run_sweep(
-    config: Config,
+    data: dict[str, Any],
     source: str,
     folder: RunFolder,
     overrides: dict[str, Any],
-    *,
-    jobs: int,
-    ray: str | None,
+    workers: Workers,
     allow_imports: bool,
+    callbacks: Sequence[Callback],
     quiet: bool,
 ) -> None:
-    tasks = _plan(config, source, folder.path, allow_imports)
-    for task in tasks:
-        task.show_progress = not quiet and jobs == 1
-        task.files = None if ray is None else _files_in(task.folder.path)
-    finished = run_tasks(_train, tasks, config.env, jobs, ray)
+    tasks = _tasks(data, source, folder, overrides, allow_imports, here=workers.ray is None)
+    _check_closing_tournament(tasks, source)
+    evaluation, first = tasks[0].plan.evaluation, tasks[0].plan
     with folder.locked():
-        folder.describe(config, Game(config.env, **config.options).options, overrides)
+        # As it was given: one point's defaults, such as a network's, need not suit another.
+        folder.describe(
+            {"seed": 0} | data | {"env": first.setup.game.id}, first.setup.game.options, overrides
+        )
         if not quiet:
-            say(f"Training {len(tasks)} runs in {folder.path}")
-        for count, (index, files) in enumerate(finished, start=1):
-            _write_files(tasks[index].folder.path, files)
-            if not quiet:
-                say(f"Finished {count} of {len(tasks)}: {tasks[index].folder.path}")
-        runs: dict[str, list[RunFolder]] = {}
-        for task in tasks:
-            runs.setdefault(task.label, []).append(task.folder)
-        curves = {label: [read_metrics(run.metrics) for run in group] for label, group in runs.items()}
-        plot_curves(curves, folder.path / "curves.png")
-        entries = [
-            *(Method(label, [run.path for run in group]) for label, group in runs.items()),
-            *evaluation_opponents(config),
+            say(printable(f"Training {len(tasks)} runs in {folder.path}"))
+        curves: dict[str, list[list[Row]]] = {}
+        for task, history in zip(tasks, _train_all(tasks, workers, callbacks, quiet)):
+            curves.setdefault(task.label, []).append(history)
+        draw_curves(curves, folder)
+        methods = [
+            Method(label, [each.plan.folder.path for each in tasks if each.label == label])
+            for label in curves
         ]
-        if config.evaluation.final_episodes and len(entries) > 1:
+        if evaluation.final_episodes and len(methods) + len(evaluation.opponents) > 1:
             result = tournament(
-                config.env, entries, config.evaluation.final_episodes, jobs=jobs, ray=ray,
-                options=evaluation_game(config).options, out=folder.tournament, progress=not quiet,
-            )  # fmt: skip
-            write_file(folder.path / "summary.csv", _summary(result.standings))
+                evaluation.game.id,
+                [*methods, *evaluation.opponents],
+                evaluation.final_episodes,
+                options=evaluation.game.options,
+                jobs=workers.jobs,
+                ray=workers.ray,
+                out=folder.tournament,
+                progress=not quiet,
+                allow_imports=allow_imports,
+            )
+            with dispensable():
+                write_file(folder.path / "summary.csv", _summary(result.standings))
             if not quiet:
                 print_standings(result)
     if not quiet:
-        say(f"The runs, the table and curves.png are in {folder.path}.")
+        say(printable(f"The runs, the table and curves.png are in {folder.path}."))
+
+
+def draw_curves(methods: Mapping[str, Sequence[list[Row]]], folder: RunFolder) -> None:
+    if not is_installed("matplotlib"):
+        say("There is no curves.png, since matplotlib is not installed.", stderr=True)
+        return
+    from dino_envs.runs.curves import plot_curves
+
+    with dispensable():
+        plot_curves(methods, folder.path / "curves.png")
 
 
 def _summary(standings: list[Any]) -> str:

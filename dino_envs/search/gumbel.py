@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dino_envs.agents.mcts import MAX_DEPTH, NODE, find_slot
 from dino_envs.engine.chance import mix, mix_arrays
 from dino_envs.engine.contract import MAX_PLAYERS, RUNNING, GameSpec, State
+from dino_envs.engine.game import Game
 from dino_envs.engine.jit.arrays import clear
 from dino_envs.engine.jit.bits import wide
 from dino_envs.engine.jit.compiling import inline_rule, kernel, rule
 from dino_envs.engine.rules import rules_of, win_share
-from dino_envs.policies.policy import Policy
+from dino_envs.search.transpositions import MAX_DEPTH, NODE, find_slot, slots_for
 
 MAX_SIMULATIONS = 100_000
 # An action's win share counts (VISIT_OFFSET + the most visits) * VALUE_SCALE times against its logit.
@@ -29,11 +29,22 @@ ILLEGAL = -1e9
 NODES, DEPTH, DONE, CHOICES, LEAF_SEAT = range(5)  # a tree's counters
 
 
+# From observations and the numbers of players to logits (N, A) and win shares (N, 4), the mover's first.
+Evaluator = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+
+class Roots(NamedTuple):
+    observations: np.ndarray
+    masks: np.ndarray
+    keys: np.ndarray
+    noise: np.ndarray  # (N, A), added to the root's logits: Gumbel noise to sample, or zeros
+
+
 class Forest(NamedTuple):
     """One tree a row. Seats are counted from the one that moves at the root."""
 
     roots: np.ndarray
-    tables: np.ndarray
+    transpositions: np.ndarray
     edges: np.ndarray
     values: np.ndarray  # the network's, at each node
     paths: np.ndarray
@@ -57,7 +68,7 @@ class Result(NamedTuple):
 @functools.cache
 def _halving(candidates: int, simulations: int) -> np.ndarray:
     """Sequential halving: row `m` gives the visits so far of the action that each simulation takes."""
-    table = np.zeros((candidates + 1, simulations), np.int64)
+    schedule = np.zeros((candidates + 1, simulations), np.int64)
     for count in range(2, candidates + 1):
         order: list[int] = []
         alive, phases = count, math.ceil(math.log2(count))
@@ -65,8 +76,8 @@ def _halving(candidates: int, simulations: int) -> np.ndarray:
             for _ in range(max(1, simulations // (phases * alive))):
                 order += [order[-1] + 1 if order else 0] * alive
             alive = max(2, alive // 2)
-        table[count] = order[:simulations]
-    return table
+        schedule[count] = order[:simulations]
+    return schedule
 
 
 @rule
@@ -185,8 +196,8 @@ def _conclude(forest: Forest, actions: np.ndarray, policies: np.ndarray, shares:
 
 
 @functools.cache
-def _kernels(spec: GameSpec) -> tuple[Callable[..., None], Callable[..., int], Callable[..., None]]:
-    rules, restore, observe = rules_of(spec), spec.restore, spec.observe
+def _kernels(spec: GameSpec) -> tuple[Callable[..., bool], Callable[..., int], Callable[..., None]]:
+    rules, observe = rules_of(spec), spec.observe
     guess, advance, public_key, legal, stage = (
         rules.guess,
         rules.advance,
@@ -194,7 +205,7 @@ def _kernels(spec: GameSpec) -> tuple[Callable[..., None], Callable[..., int], C
         rules.legal,
         rules.stage,
     )
-    hints, playout = rules.hints, rules.playout
+    restore, hints, playout = rules.restore, rules.hints, rules.playout
 
     @rule
     def guide(forest: Forest, row: int) -> None:
@@ -212,10 +223,12 @@ def _kernels(spec: GameSpec) -> tuple[Callable[..., None], Callable[..., int], C
             for seat in range(spare[0].players):
                 forest.values[row, node, seat] += forest.guidance / PLAYOUTS * forest.shares[seat]
 
-    def plant(forest: Forest, observations: np.ndarray, masks: np.ndarray) -> None:
+    def plant(forest: Forest, observations: np.ndarray, masks: np.ndarray) -> bool:
+        """Return whether every observation could occur."""
         for row in range(len(masks)):
             root = forest.roots[row]
-            restore(root, 0, observations[row])
+            if not restore(root, 0, observations[row]):
+                return False
             legal(root, forest.spare_mask)
             for action in range(masks.shape[1]):
                 forest.spare_mask[action] &= masks[row, action] != 0 and root.player == 0
@@ -225,13 +238,14 @@ def _kernels(spec: GameSpec) -> tuple[Callable[..., None], Callable[..., int], C
                 forest.spare_states[0] = root
                 guess(forest.spare_states[0], 0, forest.generators[row : row + 1])
                 guide(forest, row)
+        return True
 
     @inline_rule
     def simulate(forest: Forest, row: int, state: State, observation: np.ndarray) -> bool:
         """Walk down a tree. Return whether a new leaf, now in `observation`, awaits the network."""
-        generator, table, counters = (
+        generator, index, counters = (
             forest.generators[row : row + 1],
-            forest.tables[row],
+            forest.transpositions[row],
             forest.counters[row],
         )
         guess(state, 0, generator)
@@ -253,10 +267,10 @@ def _kernels(spec: GameSpec) -> tuple[Callable[..., None], Callable[..., int], C
                 key = stage(state)
                 for points in state.points:
                     key = mix(key, points)
-            slot = find_slot(table, key)
-            node = table[slot, NODE]
+            slot = find_slot(index, key)
+            node = index[slot, NODE]
             if node == 0:
-                table[slot, NODE] = counters[NODES]
+                index[slot, NODE] = counters[NODES]
                 legal(state, forest.spare_mask)
                 _add_node(forest, row, forest.spare_mask, state.player)
                 clear(observation)
@@ -290,26 +304,31 @@ def _kernels(spec: GameSpec) -> tuple[Callable[..., None], Callable[..., int], C
 _conclude_kernel = kernel(_conclude, "guided search")
 
 
+def tree_bytes(game: Game, simulations: int) -> int:
+    edges = 4 * (SUMS + MAX_PLAYERS) * game.num_actions
+    return 16 * (slots_for(simulations) + MAX_DEPTH) + (simulations + 1) * (edges + 4 * MAX_PLAYERS)
+
+
 def search(
-    policy: Policy,
-    blanks: np.ndarray,
-    observations: np.ndarray,
-    masks: np.ndarray,
-    keys: np.ndarray,
-    noise: np.ndarray,
+    game: Game,
+    evaluate: Evaluator,
+    roots: Roots,
     simulations: int,
     candidates: int,
     guidance: float = 0.0,
+    blanks: np.ndarray | None = None,
 ) -> Result:
-    """Search from each observation. `blanks` holds each row's settings, so player counts can mix.
+    """Search from each root. `blanks` holds each row's settings, where they are not all those of `game`.
 
-    `guidance`, from 0 to 1, is the weight of the game's hints and playouts beside the network's word.
+    `guidance`, from 0 to 1, is the weight of the game's hints and playouts beside the evaluator's word.
     """
-    plant, grow, conclude = _kernels(policy.game.spec)
+    observations, masks, keys, noise = roots
+    blanks = game.blank.repeat(len(masks)) if blanks is None else blanks
+    plant, grow, conclude = _kernels(game.spec)
     count, actions = masks.shape
     forest = Forest(
         roots=blanks.copy(),
-        tables=np.zeros((count, 1 << (2 * simulations).bit_length(), 2), np.int64),
+        transpositions=np.zeros((count, slots_for(simulations), 2), np.int64),
         edges=np.empty((count, simulations + 1, SUMS + MAX_PLAYERS, actions), np.float32),
         values=np.empty((count, simulations + 1, MAX_PLAYERS), np.float32),
         paths=np.empty((count, MAX_DEPTH, 2), np.int64),
@@ -323,10 +342,10 @@ def search(
         scores=np.empty(actions, np.float32),
         shares=np.empty(MAX_PLAYERS, np.float32),
     )
-    plant(forest, observations, masks)
-    rows, leaves, players = np.arange(count), observations.copy(), blanks["players"].astype(np.int64)
+    game.check_possible(plant(forest, observations, masks))
+    rows, leaves, players = np.arange(count), observations.copy(), forest.roots["players"].astype(np.int64)
     while len(rows):
-        logits, shares = policy.appraise(leaves[: len(rows)], players[rows])
+        logits, shares = evaluate(leaves[: len(rows)], players[rows])
         rows = rows[: grow(forest, rows, logits, shares, leaves)]
     result = Result(
         np.empty(count, np.int64),

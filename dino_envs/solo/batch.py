@@ -1,19 +1,19 @@
 """A batch in which the learner holds one seat of each game, and agents play the others."""
 
-import os
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dino_envs.agents.base import Act, Contexts, act_function, part_of
-from dino_envs.agents.names import build_agent
-from dino_envs.common.errors import UserError, brief, whole_number
-from dino_envs.engine.chance import SEAT_STREAM, mix_arrays
+from dino_envs.agents.lineup import CALLER
+from dino_envs.agents.names import as_agent, is_name
+from dino_envs.agents.seated import SeatedBatch
+from dino_envs.common.errors import UserError, brief, flag, keywords, whole_number
+from dino_envs.engine.chance import mix_arrays
 from dino_envs.engine.game import Game
-from dino_envs.envs.batch import Batch, Timestep
-
-MAX_EMPTY_EPISODES = 100
+from dino_envs.envs.batch import Batch
+from dino_envs.policies.model import Model
 
 
 class SoloStep(NamedTuple):
@@ -23,9 +23,26 @@ class SoloStep(NamedTuple):
     terminated: np.ndarray
     truncated: np.ndarray
     ended: np.ndarray  # the numbers of the rows that ended
-    final_observation: np.ndarray  # one for each of `ended`, as are the next two
+    final_observation: np.ndarray  # one for each of `ended`, as are the next three
+    final_seat: np.ndarray
     final_return: np.ndarray
     final_length: np.ndarray
+
+
+@dataclass(frozen=True)
+class OneSeat:
+    """Each episode draws the learner's seat, unless it is fixed, and an opponent for each other seat."""
+
+    players: int
+    opponents: int
+    seat: int | None
+
+    def __call__(self, keys: np.ndarray) -> np.ndarray:
+        seats = np.zeros((len(keys), self.players), np.int64)
+        if self.opponents > 1:
+            seats = mix_arrays(keys[:, None], np.arange(self.players)) % self.opponents
+        seats[np.arange(len(keys)), keys % self.players if self.seat is None else self.seat] = CALLER
+        return seats
 
 
 class SoloBatch:
@@ -40,99 +57,103 @@ class SoloBatch:
         on_illegal: str = "forfeit",
         threads: int | None = None,
         opponent_settings: Mapping[str, Any] | None = None,
+        allow_imports: bool = False,
+        max_episode_steps: int | None = None,
         **options: Any,
     ) -> None:
         self.game = game = Game(env_id, **options)
         self.batch = Batch(game, num_envs, autoreset=False, on_illegal=on_illegal, threads=threads)
-        self._fixed_seat = (
-            None if seat in (None, "random") else whole_number("seat", seat, 0, game.players - 1)
-        )
-        opponents = list(opponent) if isinstance(opponent, list | tuple) else [opponent]
-        if not opponents:
+        is_drawn = seat is None or (isinstance(seat, str) and seat == "random")
+        self._fixed_seat = None if is_drawn else whole_number("seat", seat, 0, game.players - 1)
+        self._settings = keywords("opponent_settings", opponent_settings)
+        self._allow_imports = flag("allow_imports", allow_imports)
+        self._max_steps = None
+        if max_episode_steps is not None:
+            self._max_steps = whole_number("max_episode_steps", max_episode_steps, 1, 2**62)
+        self.opponent = opponent
+        self.seated = SeatedBatch(self.batch, *self._opponents(opponent))
+        if self._settings and not any(is_name(each) or isinstance(each, Model) for each in _listed(opponent)):
+            raise UserError("opponent_settings are for opponents that are given by name")
+        self.seat = np.zeros(self.batch.num_envs, np.int64)
+        self._return, self._length = np.zeros(len(self.seat), np.float32), np.zeros_like(self.seat)
+
+    def _opponents(self, opponent: Any) -> tuple[list[Any], OneSeat]:
+        if not _listed(opponent):
             raise UserError(f"opponent must name at least one agent, not {brief(opponent)}")
-        self._acts: list[Act] = [
-            act_function(
-                build_agent(each, game, 0, opponent_settings) if isinstance(each, str | os.PathLike) else each
-            )
-            for each in opponents
+        agents = [
+            as_agent(each, self.game, self._settings, self._allow_imports) for each in _listed(opponent)
         ]
-        self.seat = np.zeros(num_envs, np.int64)
-        self._lineups = np.zeros((num_envs, game.players), np.int64)
-        self._rows = np.arange(num_envs)
+        return agents, OneSeat(self.game.players, len(agents), self._fixed_seat)
+
+    def swap_opponent(self, opponent: Any) -> None:
+        """From the next move on, in the episodes that are running too."""
+        self.seated.swap(*self._opponents(opponent))
+        self.opponent = opponent
 
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, np.ndarray]:
-        t = self.batch.reset(seed, options)
-        self._contexts = Contexts(len(self._rows), self.game.players, self.batch.live.seed)
-        self._observation, self._mask = t.observation, t.action_mask
-        self._owed, self._return = np.zeros((2, len(self._rows)), np.float32)
-        self._length = np.zeros(len(self._rows), np.int64)
-        self._begin(self._rows, t)
-        return self._observation, self._mask.copy()
+        self.seated.reset(seed, options)
+        self._note_starts(self.seated.rows)
+        return self.seated.observation, self.seated.action_mask.copy()
+
+    def restart(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Move `rows` on to their next episodes, and show all rows."""
+        seated = self.seated
+        seated.observation = self.observation.copy()  # the last one is the caller's now
+        seated.restart(rows)
+        self._note_starts(rows)
+        return seated.observation, seated.action_mask.copy()
+
+    def _note_starts(self, rows: np.ndarray) -> None:
+        self.seat[rows] = self.seated.player[rows]
+        self._return[rows] = self._length[rows] = 0
+
+    @property
+    def observation(self) -> np.ndarray:
+        self.batch.live  # noqa: B018  (raises before the first reset)
+        return self.seated.observation
 
     @property
     def action_mask(self) -> np.ndarray:
-        self.batch.live  # noqa: B018  (raises before the first reset)
-        return self._mask
+        self.batch.live  # noqa: B018
+        return self.seated.action_mask
 
     def step(self, actions: Any, restart: bool = True) -> SoloStep:
-        t = self.batch.step(actions)
-        self._observation, self._mask = t.observation, t.action_mask
-        self._owed += t.rewards[self._rows, self.seat]
-        terminated, truncated = t.terminated, t.truncated
-        self._play_opponents(self._rows, t, terminated, truncated)
-        reward, self._owed = self._owed, np.zeros_like(self._owed)
+        """Without `restart`, an ended row shows its last observation, and ignores actions until restarted."""
+        seated = self.seated
+        step = seated.step(actions, restart=False)
+        reward, truncated, ended = step.rewards[seated.rows, self.seat], step.truncated, step.ended
         self._return += reward
         self._length += 1
-        ended = np.flatnonzero(terminated | truncated)
+        if self._max_steps is not None:
+            out_of_time = np.flatnonzero((self._length == self._max_steps) & seated.running())
+            seated.truncate(out_of_time)
+            truncated[out_of_time], ended = True, np.union1d(ended, out_of_time)
         final = np.empty((len(ended), *self.game.observation_shape), np.int8)
-        totals = self._return[ended], self._length[ended]
+        totals = self.seat[ended], self._return[ended], self._length[ended]
         if len(ended):
             self.game.compiled.observe(self.batch.live.states.take(ended), self.seat[ended], final)
+            if self._max_steps is not None:  # the game itself goes on, so the observation should say so
+                final[np.isin(ended, out_of_time)] = seated.observation[out_of_time]
             if restart:
-                self._begin(ended, self.batch.restart_rows(ended))
+                seated.restart(ended)
+                self._note_starts(ended)
             else:
-                self._observation[ended] = final
-        return SoloStep(
-            self._observation, self._mask.copy(), reward, terminated, truncated, ended, final, *totals
+                seated.observation[ended] = final
+        shown = seated.observation, seated.action_mask.copy()
+        return SoloStep(*shown, reward, step.terminated, truncated, ended, final, *totals)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """For a checkpoint."""
+        return self.seated.arrays() | {"return": self._return, "length": self._length}
+
+    def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
+        self.seated.restore(arrays)
+        self.seat[:], self._return[:], self._length[:] = (
+            self.seated.player,
+            arrays["return"],
+            arrays["length"],
         )
 
-    def _begin(self, rows: np.ndarray, t: Timestep) -> None:
-        """Seat the players of fresh episodes, and play up to the learner's first move."""
-        for _ in range(MAX_EMPTY_EPISODES):
-            keys = mix_arrays(mix_arrays(self.batch.live.seed, SEAT_STREAM), t.episode)
-            self.seat[rows] = keys % self.game.players if self._fixed_seat is None else self._fixed_seat
-            if len(self._acts) > 1:
-                self._lineups[rows] = mix_arrays(keys[:, None], np.arange(self.game.players)) % len(
-                    self._acts
-                )
-            self._observation[rows], self._mask[rows] = t.observation, t.action_mask
-            self._owed[rows] = self._return[rows] = self._length[rows] = 0
-            over = np.zeros(len(self._rows), bool)
-            self._play_opponents(rows, t, over, over)
-            rows = np.flatnonzero(over)  # ended before the learner had a move: deal again
-            if not len(rows):
-                return
-            t = self.batch.restart_rows(rows)
-        raise UserError(
-            "episodes keep ending before the learner's seat has a move: raise max_turns, or change seat"
-        )
 
-    def _play_opponents(
-        self, rows: np.ndarray, t: Timestep, terminated: np.ndarray, truncated: np.ndarray
-    ) -> None:
-        """`t` is the latest step of `rows`. Each agent moves in all its games at once."""
-        while len(turn := np.flatnonzero((t.player != self.seat[rows]) & ~t.done)):
-            rows, players = rows[turn], t.player[turn]
-            context = self._contexts.next(players, t.episode[turn], rows)
-            observations, masks = t.observation.take(turn, axis=0), t.action_mask.take(turn, axis=0)
-            if len(self._acts) == 1:
-                actions = self._acts[0](observations, masks, context)
-            else:
-                actions, movers = np.empty(len(rows), np.int64), self._lineups[rows, players]
-                for index in np.unique(movers).tolist():
-                    own = np.flatnonzero(movers == index)
-                    actions[own] = self._acts[index](observations[own], masks[own], part_of(context, own))
-            t = self.batch.step_rows(rows, actions)
-            self._observation[rows], self._mask[rows] = t.observation, t.action_mask
-            self._owed[rows] += t.rewards[self._rows[: len(rows)], self.seat[rows]]
-            terminated[rows[t.terminated]] = truncated[rows[t.truncated]] = True
+def _listed(opponent: Any) -> list[Any]:
+    return list(opponent) if isinstance(opponent, list | tuple) else [opponent]

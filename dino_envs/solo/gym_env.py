@@ -10,14 +10,14 @@ from dino_envs.common.errors import UserError
 from dino_envs.envs.rendering import Renderer, render_metadata
 from dino_envs.envs.spaces import action_space, checked_action
 from dino_envs.solo.batch import SoloBatch
-from dino_envs.solo.view import ObservationFormat
+from dino_envs.solo.view import ObservationFormat, SoloView, replayable_seed
 
 
 class ResetNeededError(UserError, gymnasium.error.ResetNeeded):
     pass
 
 
-class SoloEnv(gymnasium.Env):
+class SoloEnv(SoloView, gymnasium.Env):
     """The mask is in `action_masks()` and in `info["action_mask"]`."""
 
     metadata = render_metadata()
@@ -41,6 +41,7 @@ class SoloEnv(gymnasium.Env):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
+        seed = replayable_seed(self, seed)
         observations, masks = self.solo.reset(seed, options)
         super().reset(seed=None if seed is None else int(seed))
         self._running = True

@@ -1,4 +1,4 @@
-"""What the single and the vector Gymnasium views share."""
+"""What the Gymnasium and Stable-Baselines3 views share."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,6 +9,7 @@ from gymnasium import spaces
 from dino_envs.common.errors import UserError, brief
 from dino_envs.engine.game import Game
 from dino_envs.envs.spaces import mask_space, observation_space
+from dino_envs.solo.batch import SoloBatch
 
 
 class ObservationFormat:
@@ -30,3 +31,33 @@ class ObservationFormat:
 
     def __call__(self, observation: np.ndarray, mask: np.ndarray) -> Any:
         return dict(zip(self.keys, (observation, mask.copy()))) if self.keys else observation
+
+
+class SoloView:
+    """`opponent` reads and swaps who plays the other seats."""
+
+    solo: SoloBatch
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"solo" if name == "table" else name: value for name, value in state.items()})
+
+    @property
+    def opponent(self) -> Any:
+        return self.solo.opponent
+
+    @opponent.setter
+    def opponent(self, opponent: Any) -> None:
+        self.solo.swap_opponent(opponent)
+
+
+def replayable_seed(env: Any, seed: int | None) -> int | None:
+    """At a first reset without a seed, the one that Gymnasium draws and reports as `np_random_seed`."""
+    if seed is not None or env.solo.batch.is_reset:
+        return seed
+    # It reports -1 if the caller has set `np_random` to a generator of their own.
+    return env.np_random_seed if env.np_random_seed >= 0 else int(env.np_random.integers(2**62))
+
+
+def check_settable(name: Any) -> None:
+    if name != "opponent":
+        raise UserError(f"only 'opponent' can be set on running games, not {brief(name)}: make new ones")

@@ -8,7 +8,8 @@ from dino_envs.arena.replay import Replay
 from dino_envs.common.errors import UserError
 from dino_envs.common.files import PathLike, atomic_file, check_writable
 from dino_envs.envs.rendering import draw, require_picture
-from dino_envs.watch.screens import Quit, open_screen
+from dino_envs.watch.screen import Quit
+from dino_envs.watch.screens import open_screen
 
 MAX_FRAMES = 2000
 MILLISECONDS_A_FRAME, MILLISECONDS_AT_THE_END = 600, 3000

@@ -8,7 +8,7 @@ from dino_envs.engine.game import Game
 from dino_envs.envs.rendering import draw
 from dino_envs.render.canvas import CARD, FAINT, INK, Box, Canvas
 from dino_envs.render.window import CLOSED, Event, Window
-from dino_envs.watch.screens import BACK, ONWARD, Quit
+from dino_envs.watch.screen import BACK, ONWARD, Quit
 
 STRIP = 96
 MAX_BUTTONS = 7

@@ -218,3 +218,25 @@ def test_memory_is_kept_by_id_and_wiped_on_a_first_step():
     memory, ids = dino_envs.Memory(1), np.array([7, 8])
     memory.write(dino_envs.Context(ids, np.array([True, True]), ids), [[1.0], [2.0]])
     assert memory.read(dino_envs.Context(ids[::-1], np.array([False, True]), ids)).tolist() == [[2], [0]]
+
+
+def test_settings_are_part_of_a_name():
+    assert dino_envs.make_agent("sample_agents:echo:mood=C:/wild.pt", DOMINANCE, 7).given[-1] == "C:/wild.pt"
+    agent = dino_envs.make_agent("champion:8:temperature=5e-1:device=cpu", DOMINANCE)
+    assert (agent.simulations, agent.temperature) == (8, 0.5)
+    names = [f"sample_agents:echo:mood={mood}" for mood in ("calm", "wild")]
+    assert [agent["identity"] for agent in dino_envs.tournament(DOMINANCE, names, 2).agents] == names
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("sample_agents:echo:mod=x", "Did you mean 'mood'"),
+        ("greedy:temperature=1", "has no setting 'temperature'"),
+        ("champion:temperature=hot", "must be a number"),
+        ("champion:temperature=1:temperature=2", "twice"),
+    ],
+)
+def test_a_wrong_setting_is_refused(name, message):
+    with pytest.raises(ValueError, match=message):
+        dino_envs.make_agent(name, DOMINANCE)

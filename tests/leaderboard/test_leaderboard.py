@@ -13,7 +13,7 @@ from markdown_it import MarkdownIt
 from support import ROOT, cli
 
 import dino_envs
-from dino_envs.leaderboard.tracks import TRACKS
+from dino_envs.common.registry import TRACKS
 
 TRACK = "gigantosaurus-2p-v0"
 NASTY = "<b>x</b>|[red]"
@@ -32,7 +32,7 @@ def edit(path, change):
     path.write_text(json.dumps(data))
 
 
-@pytest.mark.parametrize("track", TRACKS)
+@pytest.mark.parametrize("track", list(filter(TRACKS.is_built_in, TRACKS)))
 def test_a_result_verifies_on_every_track(track):
     assert dino_envs.verify(evaluated(sample_agents.First(), track=track))["track"] == track
 

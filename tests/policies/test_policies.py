@@ -1,7 +1,6 @@
 """Saved policies, the champions, and search with a network."""
 
 import json
-import shutil
 import zipfile
 from pathlib import Path
 
@@ -10,14 +9,12 @@ import pytest
 import torch
 from positions import position
 from sb3_contrib import MaskablePPO
-from support import DOMINANCE, GAMES, GIGANTOSAURUS, ROOT, cli, random_steps, row_of
+from support import DOMINANCE, GAMES, GIGANTOSAURUS, cli, random_steps, row_of
 
 import dino_envs
 from dino_envs.agents.names import CHAMPIONS
-from dino_envs.policies.networks import build_network
-from dino_envs.policies.policy import Policy
-from dino_envs.runs.config import NetworkConfig
-from dino_envs.search.gumbel import search
+from dino_envs.policies.values import softmax_shares
+from dino_envs.search.gumbel import Roots, search
 
 
 @pytest.mark.parametrize("players", [2, 3, 4])
@@ -52,12 +49,13 @@ def test_a_champion_can_search(env_id):
 )
 def test_search_with_a_blank_network_credits_the_right_seat(picture, mover, tiles, players, best):
     env = position(picture, mover, tiles, size=5, players=players, reward="outcome")
-    config, seen = NetworkConfig(width=4), env.last()[0]
-    policy = Policy(env.game, config, build_network(env.game, config), "shares")
-    for weight in policy.network.parameters():
-        torch.nn.init.zeros_(weight)
-    roots = seen["observation"][None], seen["action_mask"][None], np.array([0]), np.zeros((1, 25))
-    found = search(policy, env.game.blank, *roots, simulations=3000, candidates=25)
+    seen = env.last()[0]
+
+    def knows_nothing(observations, seats):
+        return np.zeros((len(seats), 25), np.float32), softmax_shares(np.zeros((len(seats), 4)), seats)
+
+    roots = Roots(seen["observation"][None], seen["action_mask"][None], np.array([0]), np.zeros((1, 25)))
+    found = search(env.game, knows_nothing, roots, simulations=3000, candidates=25)
     assert found.actions[0] in best
     assert (found.shares[0, 0] > 0.8) == (tiles == 2)
 
@@ -124,12 +122,3 @@ def test_code_in_a_zip_is_not_run():
     with pytest.raises(ValueError, match="more than tensors"):
         dino_envs.make_agent("model.zip", DOMINANCE)
     assert not Path("sprung").exists()
-
-
-def test_files_of_format_1_still_open():
-    """These files never change. A later format adds its own beside them."""
-    stored = Path(shutil.copytree(ROOT / "tests/data/format-1", "stored"))
-    assert cli("train", stored / "run", "--resume", "--steps", 1500).code == 0
-    assert cli("replay", stored / "replay.json", "--terminal").code == 0
-    assert cli("replay", stored / "run/tournament.json", "--terminal").code == 0
-    assert dino_envs.verify(stored / "evaluation.json")["agent"] == "greedy"

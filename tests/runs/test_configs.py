@@ -3,21 +3,21 @@
 from pathlib import Path
 
 import pytest
-from support import TINY_CONFIG, cli
+from support import TINY_CONFIG, cli, planned
 
-from dino_envs.common.yaml_input import parse_assignments, parse_yaml, read_yaml
-from dino_envs.runs.config_files import checked_config, config_text, shipped_configs
+from dino_envs.common.yaml_input import dump_yaml, parse_assignments, parse_yaml
+from dino_envs.runs.config_files import read_config, shipped_configs
 
 
 def load(text, encoding="utf-8"):
     Path("c.yaml").write_bytes(text.encode(encoding))
-    return checked_config(read_yaml("c.yaml"), "c.yaml")
+    return planned(read_config(Path("c.yaml"))).config
 
 
-@pytest.mark.parametrize("steps", ["1e6", "1_000_000", "1000000", "1.0E+6", "01000000"])
+@pytest.mark.parametrize("steps", ["1e6", "1_000_000", "1000000", "1.0E+6", "01000000", "'1e6'", '"1000000"'])
 def test_numbers_are_read_as_meant(steps):
     config = load(f"env: dominance-v0\nsteps: {steps}\nlearning_rate: 3e-4")
-    assert (config.steps, config.learning_rate) == (1_000_000, [0.0003])
+    assert (config["steps"], config["learning_rate"]) == (1_000_000, [0.0003])
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -29,7 +29,7 @@ def test_names_take_any_case_and_flags_take_yes_and_no():
     config = load(
         "env: Dominance-V0\nalgorithm: PPO\nsymmetries: Yes\nppo: {opponents: [GREEDY, Self, mcts:10]}"
     )
-    assert (config.env, config.symmetries, len(config.ppo.opponents)) == ("dominance-v0", True, 3)
+    assert (config["env"], config["symmetries"], len(config["ppo"]["opponents"])) == ("dominance-v0", True, 3)
 
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 60))
@@ -78,8 +78,8 @@ def test_an_unknown_config_suggests_a_shipped_one():
 
 @pytest.mark.parametrize("name", shipped_configs())
 def test_shipped_configs_are_valid_and_survive_being_written_out(name):
-    config = checked_config(read_yaml(shipped_configs()[name]), name)
-    assert checked_config(parse_yaml(config_text(config), name), name) == config
+    config = planned(read_config(shipped_configs()[name])).config
+    assert planned(parse_yaml(dump_yaml(config), name)).config == config
 
 
 def test_assignments_are_read_as_yaml():

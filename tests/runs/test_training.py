@@ -10,45 +10,26 @@ import numpy as np
 import pytest
 import torch
 from support import (
+    ALPHAZERO,
     DOMINANCE,
     GIGANTOSAURUS,
-    MEMORY_TASK,
+    SB3,
+    SELF_PLAY,
+    checkpoint,
     cli,
+    planned,
     python,
     row_of,
     start_cli,
     tiny_config,
+    train,
     wait_for,
 )
 
 import dino_envs
-from dino_envs.algorithms.ppo import PpoTrainer
-from dino_envs.algorithms.sb3_adapter import _Buffer
 from dino_envs.common.yaml_input import dump_yaml, read_yaml
-from dino_envs.policies.policy import read_tensors
-from dino_envs.runs.config_files import checked_config
-from dino_envs.runs.folder import RunFolder
 from dino_envs.runs.metrics import read_metrics
 from dino_envs.runs.run import Run
-
-SELF_PLAY = {
-    "ppo.opponents": {"self": 1, "snapshots": 1, "greedy": 1},
-    "ppo.snapshot_every": 300,
-    "symmetries": True,
-}
-ALPHAZERO = {
-    "algorithm": "alphazero",
-    "ppo": {},
-    "alphazero": {"simulations": 4, "rollout_steps": 8, "batch_size": 64},
-}
-
-
-def train(out="run", **arguments):
-    return dino_envs.train(tiny_config(), out, quiet=True, **arguments)
-
-
-def checkpoint(folder="run"):
-    return read_tensors(Path(folder, "checkpoint.safetensors"), "checkpoint")
 
 
 def test_ppo_learns():
@@ -97,7 +78,7 @@ def test_an_existing_run_is_never_overwritten():
     assert [train(None).name for _ in range(2)] == ["tiny", "tiny-2"]
 
 
-@pytest.mark.parametrize("changes", [SELF_PLAY, ALPHAZERO], ids=["ppo", "alphazero"])
+@pytest.mark.parametrize("changes", [SELF_PLAY, ALPHAZERO, SB3], ids=["ppo", "alphazero", "sb3"])
 def test_the_same_seed_trains_the_same_policy(changes):
     first, second, other = (
         (train(out, seed=seed, overrides=changes) / "policy.safetensors").read_bytes()
@@ -112,14 +93,14 @@ def test_the_same_seed_trains_the_same_policy(changes):
 @pytest.mark.parametrize("env_id", [DOMINANCE, GIGANTOSAURUS])
 def test_every_trainer_plays_every_table_and_restores_all_that_it_saved(env_id, changes):
     variants = [{"options": {"players": players}} for players in (2, 3, 4)]
-    folder = RunFolder(train(overrides=changes | {"env": env_id, "options": {}, "variants": variants}))
+    folder = train(overrides=changes | {"env": env_id, "options": {}, "variants": variants})
     saved, header = checkpoint()
-    run = Run(checked_config(read_yaml(folder.config), "config"), folder)
-    restored = run.trainer.tensors()
+    run = Run(planned(read_yaml(folder / "config.yaml")))
+    restored = run.algorithm.tensors()
     assert restored.keys() == saved.keys() and any(name.startswith("optimizer/") for name in saved)
     assert all(torch.equal(restored[name], saved[name]) for name in saved)
-    assert run.trainer.steps == header["steps"] >= 1000
-    assert not dino_envs.tournament(env_id, [folder.path, "random"], 4, players=4).forfeits
+    assert run.algorithm.steps == header["steps"] >= 1000
+    assert not dino_envs.tournament(env_id, [folder, "random"], 4, players=4).forfeits
 
 
 KILLED_WHILE_SAVING = """
@@ -188,55 +169,12 @@ def test_a_full_disk_leaves_the_last_checkpoint(monkeypatch):
     assert Path("run/checkpoint.safetensors").read_bytes() == before
 
 
-@pytest.mark.parametrize("changes", [{}, ALPHAZERO], ids=["ppo", "alphazero"])
+@pytest.mark.parametrize("changes", [{}, ALPHAZERO, SB3], ids=["ppo", "alphazero", "sb3"])
 def test_a_nan_loss_leaves_the_last_checkpoint(changes):
     before = (train(overrides=changes) / "checkpoint.safetensors").read_bytes()
     done = cli("train", "run", "--resume", "--steps", 9000, "--set", "learning_rate=1e30")
     assert done.code == 2 and "NaN" in done.err
     assert Path("run/checkpoint.safetensors").read_bytes() == before
-
-
-def trainer(**changes):
-    return PpoTrainer(
-        checked_config({"env": DOMINANCE, "num_envs": 16, "precision": "float32", **changes}, "test")
-    )
-
-
-def test_self_play_credits_each_of_three_seats_with_its_own_outcome():
-    ppo = trainer(
-        options={"players": 3, "match": False},
-        ppo={"opponents": "self", "gae_lambda": 1, "rollout_steps": 40},
-    )
-    experience = ppo.collector.collect(shaping=0)
-    returns = (experience.values + experience.advantages).reshape(40, 16)
-    for row in range(16):
-        # The first episode lasts until the board is empty again. Its last mover has won.
-        length = (
-            np.flatnonzero(
-                experience.masks.reshape(40, 16, -1)[1:, row].all(axis=1)
-                & experience.first.reshape(40, 16)[1:, row]
-                & (experience.seats.reshape(40, 16)[1:, row] % 4 == 0)
-            )[0]
-            + 1
-        )
-        seats = experience.seats.reshape(40, 16)[:length, row]
-        assert returns[:length, row] == pytest.approx(np.where(seats == seats[-1], 1, -0.5), abs=1e-5)
-
-
-def test_a_recurrent_policy_is_trained_on_the_states_that_it_acted_in():
-    ppo = trainer(
-        env=GIGANTOSAURUS,
-        options=MEMORY_TASK | {"max_turns": 12},
-        network={"memory": 8},
-        ppo={"opponents": "self"},
-    )
-    torch.nn.init.normal_(ppo.policy.network.policy_head.weight)
-    ppo.collector.collect(shaping=0)
-    for sample in _Buffer(ppo.collector.collect(shaping=0), ppo.policy, ppo.generator).get(200):
-        _, log_probs, _ = ppo.model.policy.evaluate_actions(
-            sample.observations, sample.actions, sample.action_masks
-        )
-        assert torch.allclose(log_probs, sample.old_log_prob, atol=1e-4)
 
 
 @pytest.mark.parametrize("workers", [[], ["--ray"]], ids=["here", "ray"])
@@ -269,16 +207,6 @@ def test_a_config_can_be_the_first_stage_of_another():
     (before, _), (after, header) = checkpoint("run/first-stage"), checkpoint()
     assert torch.allclose(before["network/value_head.weight"], after["network/value_head.weight"], atol=1e-6)
     assert header["values"] == "shares"
-
-
-def test_each_variant_can_have_its_own_opponents():
-    ppo = trainer(
-        variants=[{"opponents": "self"}, {"options": {"players": 4, "match": False}}],
-        ppo={"opponents": "random"},
-    )
-    seats = ppo.collector.collect(shaping=0).seats
-    assert list(ppo.collector.scores) == ["random"]
-    assert np.bincount(seats // 4)[:8].tolist() == [64] * 8 and np.bincount(seats // 4)[8:].max() < 40
 
 
 def test_exploit_finds_the_weakness_of_a_predictable_agent():

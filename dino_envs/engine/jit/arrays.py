@@ -9,8 +9,6 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from dino_envs.engine.chance import scale
-from dino_envs.engine.jit.bits import count_bits, nth_bit
 from dino_envs.engine.jit.compiling import compiled_as, inline_rule
 
 _BIT, _BYTE = ir.IntType(1), ir.IntType(8)
@@ -110,20 +108,3 @@ def packed(mask: np.ndarray, first: int) -> int:
     for eighth in range(length >> 3):
         bits |= _read_eight(mask, first + 8 * eighth) << (8 * eighth)
     return bits | _read_eight(mask, first + length - 8) << (length - 8)
-
-
-@inline_rule
-def random_action(mask: np.ndarray, key: int) -> int:
-    """A uniform choice among the marked actions, or 0 if there are none."""
-    bits, first = packed(mask, 0), 0
-    marked = count_bits(bits)
-    for block in range(BLOCK, len(mask), BLOCK):
-        marked += count_bits(packed(mask, block))
-    if marked == 0:
-        return 0
-    skip = scale(key, marked)
-    while skip >= count_bits(bits):
-        skip -= count_bits(bits)
-        first += BLOCK
-        bits = packed(mask, first)
-    return first + nth_bit(bits, skip)

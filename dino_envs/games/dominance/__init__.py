@@ -23,6 +23,7 @@ SPEC = GameSpec(
     stage=rules.stage,
     appraise=playout.appraise,
     features=features.features,
+    valid=rules.valid,
     options=options.DominanceOptions,
     tournament_options={"opening": 3},
     arrange=options.arrange,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dino_envs.engine.chance import mix
-from dino_envs.engine.contract import TERMINATED, State, state_dtype
+from dino_envs.engine.contract import RUNNING, TERMINATED, State, state_dtype
 from dino_envs.engine.jit.bits import wide
 from dino_envs.engine.jit.compiling import inline_rule, rule
 from dino_envs.games.dominance.cells import (
@@ -30,6 +30,7 @@ FACTION_NAMES = ("plants", "ceratops", "tyrannosaurs", "pterodactyls")
 TILES_A_TURN = np.array([3, 2, 1, 1])
 NEEDED_TO_WIN = np.array([5, 4, 3, 5])  # in a line, but anywhere for the pterodactyls
 POINTS = np.array([2, 2, 3, 4])
+MOST_POINTS = 100  # more than any match pays, and within an observation's int8
 SMOTHERING_PLANTS = 5
 MAX_OPENING = 7
 NO_CELL = -1
@@ -219,6 +220,48 @@ def play(state: State, action: int) -> None:
 @inline_rule
 def legal(state: State, mask: np.ndarray) -> None:
     mark(open_cells(board_of(state), state.faction), state.width, mask)
+
+
+@inline_rule
+def _is_on_board(state: State, bit: int) -> bool:
+    return 0 <= bit < ROW * state.width and bit & (ROW - 1) < state.width
+
+
+@rule
+def _board_is_valid(state: State) -> bool:
+    """Each cell holds one thing, and nothing lies beyond the edge."""
+    for row in range(ROW):
+        cells = (1 << int(state.width)) - 1 if row < state.width else 0
+        covered = total = 0
+        for plane in range(EMPTY + 1):
+            covered |= int(state.board[plane, row])
+            total += int(state.board[plane, row])
+        for plane in range(FACTIONS):
+            covered |= int(state.won_board[plane, row])
+        if covered != cells or total != cells:
+            return False
+    return True
+
+
+@rule
+def valid(state: State) -> bool:
+    in_range = 0 <= state.faction < FACTIONS and 0 <= state.rotation < state.players and state.chance == 0
+    in_range &= 0 <= state.games_left < state.games and 0 <= state.opening_length <= MAX_OPENING
+    in_range &= state.last_bit == NO_CELL or _is_on_board(state, state.last_bit)
+    in_range &= _is_on_board(state, state.winning_bit)
+    for index in range(FACTIONS):
+        in_range &= 0 <= state.points[index] <= MOST_POINTS and 0 <= state.winning_factions[index] < FACTIONS
+    for tile in range(MAX_OPENING):
+        in_range &= _is_on_board(state, wide(state.opening_bits[tile]))
+    if not in_range or not _board_is_valid(state):
+        return False
+    if state.status != RUNNING:
+        return 0 <= state.tiles_left <= TILES_A_TURN[state.faction]
+    for faction in range(FACTIONS):
+        if has_won(load(state.board, faction), faction):
+            return False
+    has_a_move = bool(open_cells(board_of(state), state.faction))
+    return has_a_move and 1 <= state.tiles_left <= TILES_A_TURN[state.faction]
 
 
 @inline_rule

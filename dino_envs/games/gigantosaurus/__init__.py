@@ -22,6 +22,7 @@ SPEC = GameSpec(
     hints=playout.hints,
     playout=playout.playout,
     features=features.features,
+    valid=rules.valid,
     options=options.GigantosaurusOptions,
     arrange=options.arrange,
     describe=text.describe,

@@ -12,6 +12,7 @@ from dino_envs.engine.jit.bits import count_bits, nth_bit
 from dino_envs.engine.jit.compiling import inline_rule, rule
 
 SPACES, SLOTS, TOKENS, BOOKS, FACES = 16, 2, 28, 4, 6
+LARGEST_BOOK = TOKENS // BOOKS
 HOME = 0
 STRIDE = 3  # how far Gigantosaurus goes
 HIS_FOOTPRINT = 0
@@ -256,6 +257,21 @@ def legal(state: State, mask: np.ndarray) -> None:
     actions = legal_actions(state)
     write_eight(mask, 0, actions)
     write_eight(mask, ACTIONS - 8, actions >> (ACTIONS - 8))
+
+
+@rule
+def valid(state: State) -> bool:
+    holds = RIDER_CHOOSES <= state.phase <= HIDING and int(state.phase == FOOTPRINTS) <= state.roll <= 3
+    holds &= 0 <= state.giant < SPACES and NOBODY <= state.rider < state.players
+    holds &= (state.chance == 0 or state.chance == FACES) and 0 <= state.turns <= state.max_turns
+    holds &= 0 <= state.unplaced_bullies <= TOKENS
+    tokens = int(state.face_down | state.face_up | state.bullies)
+    for seat in range(MAX_PLAYERS):
+        holds &= 0 <= state.spaces[seat] < SPACES and 0 <= state.books[seat] < BOOKS
+        # An agent that was made for other bullies restores a seat's points from another size of book.
+        holds &= state.book_size - LARGEST_BOOK <= state.points[seat] <= state.book_size
+        tokens |= int(state.items[seat] | state.recalled[seat])
+    return holds and 0 <= tokens <= ALL_SLOTS and not state.face_down & state.face_up
 
 
 @inline_rule

@@ -1,0 +1,47 @@
+"""Muon (Jordan and others, 2024). torch's own always works in bfloat16, which without hardware for it
+makes a step 10 to 40 times slower."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+MOMENTUM = 0.95
+NEWTON_SCHULZ, NEWTON_SCHULZ_STEPS = (3.4445, -4.775, 2.0315), 5
+
+
+def orthogonalised(matrix: Tensor) -> Tensor:
+    """Roughly U V', where the matrix is U S V'."""
+    if matrix.shape[0] > matrix.shape[1]:
+        return orthogonalised(matrix.T).T
+    linear, cubic, quintic = NEWTON_SCHULZ
+    matrix = matrix / matrix.norm().clamp(min=1e-7)
+    for _ in range(NEWTON_SCHULZ_STEPS):
+        gram = matrix @ matrix.T
+        matrix = torch.addmm(
+            matrix, torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic), matrix, beta=linear
+        )
+    return matrix
+
+
+class Muon(torch.optim.Optimizer):
+    """For matrices. Its steps are scaled to the size of AdamW's, so that one learning rate serves both."""
+
+    def __init__(self, weights: Iterable[Tensor], weight_decay: float, dtype: torch.dtype) -> None:
+        super().__init__(weights, {"lr": 1e-3, "weight_decay": weight_decay})
+        self.dtype = dtype
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            for weight in (each for each in group["params"] if each.grad is not None):
+                state = self.state[weight]
+                if "momentum_buffer" not in state:
+                    state["momentum_buffer"] = torch.zeros_like(weight)
+                state["momentum_buffer"].lerp_(weight.grad, 1 - MOMENTUM)
+                nesterov = weight.grad.lerp(state["momentum_buffer"], MOMENTUM)
+                weight.mul_(1 - group["lr"] * group["weight_decay"])
+                size = group["lr"] * 0.2 * math.sqrt(max(weight.shape))
+                weight.add_(orthogonalised(nesterov.to(self.dtype)), alpha=-size)

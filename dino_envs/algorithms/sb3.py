@@ -1,0 +1,178 @@
+"""sb3-contrib's stock `MaskablePPO.learn` on our `VecEnv`, in a run folder like any other."""
+
+import contextlib
+import random
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import BeforeValidator, Field
+
+from dino_envs.algorithms.base import (
+    MAX_ROLLOUT,
+    Algorithm,
+    DivergedError,
+    Metrics,
+    Schedule,
+    Setup,
+    as_arrays,
+    as_tensors,
+    is_own,
+)
+from dino_envs.common.errors import UserError
+from dino_envs.common.limits import check_memory
+from dino_envs.common.schema import Count, Flag, Fraction, Positive, Schema, Section, Weight, Whole, listed
+from dino_envs.policies.networks.sb3_mlp import ACTIVATIONS, Activation, Widths
+from dino_envs.policies.tensor_files import Tensors, prefixed, under
+from dino_envs.policies.values import ValueMeaning
+
+_OURS = {"opponents", "policy_kwargs", "ent_coef"}  # the settings that do not go to MaskablePPO as they are
+
+
+class _Layers(Schema):
+    pi: Widths = []
+    vf: Widths = []
+
+
+def _for_both(value: Any) -> Any:
+    return {"pi": value, "vf": value} if isinstance(value, list) else value
+
+
+class _PolicySettings(Schema):
+    net_arch: Annotated[_Layers, BeforeValidator(_for_both)] = _Layers(pi=[64, 64], vf=[64, 64])
+    activation_fn: Activation = "tanh"
+    ortho_init: Flag = True
+
+
+@contextlib.contextmanager
+def _global_generators(seed: int) -> Iterator[None]:
+    """SB3 draws from Python's and NumPy's own. They are seeded here, and given back as they were."""
+    before = random.getstate(), np.random.get_state()
+    random.seed(seed)
+    np.random.seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(before[0])
+        np.random.set_state(before[1])
+
+
+class SB3(Algorithm):
+    """Stock MaskablePPO from sb3-contrib, with its own names and defaults for the settings."""
+
+    section = "sb3"
+    needs = ("stable_baselines3", "sb3_contrib")
+
+    class Settings(Schema):
+        opponents: Annotated[list[str], Field(min_length=1), BeforeValidator(listed)] = ["greedy"]
+        n_steps: Annotated[Whole, Field(ge=1, le=100_000)] = 2048
+        batch_size: Annotated[Count, Field(ge=2)] = 64
+        n_epochs: Annotated[Whole, Field(ge=1, le=1000)] = 10
+        gamma: Fraction = 0.99
+        gae_lambda: Fraction = 0.95
+        clip_range: Positive = 0.2
+        clip_range_vf: Positive | None = None
+        normalize_advantage: Flag = True
+        ent_coef: Schedule = [0.0]
+        vf_coef: Weight = 0.5
+        max_grad_norm: Positive = 0.5
+        target_kl: Positive | None = None
+        policy_kwargs: Annotated[_PolicySettings, Section] = _PolicySettings()
+
+    @classmethod
+    def own_network(cls, settings: Any) -> dict[str, Any]:
+        policy = settings.policy_kwargs
+        return {"kind": "sb3-mlp", **policy.net_arch.model_dump(), "activation": policy.activation_fn}
+
+    @classmethod
+    def opponents(cls, settings: Any, setup: Setup) -> list[Mapping[str, float]]:
+        return [dict.fromkeys(settings.opponents, 1.0)]
+
+    @classmethod
+    def check(cls, settings: Any, setup: Setup) -> None:
+        lacking = {
+            "'variants'": len(setup.variants) > 1 or setup.variants[0].opponents is not None,
+            "'symmetries'": setup.symmetries,
+            "'precision: bfloat16'": setup.precision == "bfloat16",
+            "self-play": any(map(is_own, settings.opponents)),
+        }
+        for what in filter(lacking.get, lacking):
+            raise UserError(f"stock MaskablePPO has no {what}: use algorithm: ppo")
+        decisions = setup.num_envs * settings.n_steps
+        if not 2 <= decisions <= MAX_ROLLOUT or (
+            settings.normalize_advantage and decisions % settings.batch_size == 1
+        ):
+            raise UserError(
+                f"'num_envs' times 'n_steps' should be 2 to {MAX_ROLLOUT:,}, "
+                "and leave no minibatch of one decision"
+            )
+        check_memory("a rollout", 8 * decisions * setup.decision_bytes(), "Lower num_envs or sb3.n_steps.")
+        setup.check_batch_fits(min(settings.batch_size, decisions), "sb3.batch_size")
+
+    def __init__(self, settings: Any, setup: Setup) -> None:
+        from sb3_contrib import MaskablePPO
+        from stable_baselines3.common.logger import Logger
+
+        from dino_envs.solo.sb3 import SoloVecEnv
+
+        super().__init__(settings, setup)
+        game, policy = setup.variants[0].game, settings.policy_kwargs
+        self.envs = SoloVecEnv(
+            game.id,
+            setup.num_envs,
+            seed=int(self.generator.integers(2**32, 2**63)),  # never an everyday seed, nor a track's
+            opponent=settings.opponents,
+            threads=setup.threads,
+            allow_imports=setup.allow_imports,
+            **game.options,
+        )
+        self.model = MaskablePPO(
+            "MlpPolicy",
+            self.envs,
+            learning_rate=lambda _: self.scheduled(setup.learning_rate),
+            policy_kwargs=policy.model_dump() | {"activation_fn": ACTIVATIONS[policy.activation_fn]},
+            device=self.device,
+            **{key: getattr(settings, key) for key in SB3.Settings.model_fields.keys() - _OURS},
+        )
+        self.model.set_logger(Logger(None, []))
+        self.model._last_obs = self.envs.reset()
+        self.model._last_episode_starts = np.ones(setup.num_envs, bool)
+        if setup.start is not None:
+            self.model.policy.load_state_dict(self.network.state_dict())
+        self.network.load_state_dict(self.model.policy.state_dict())
+        self.optimizers = [self.model.policy.optimizer]
+        self.policy.bfloat16 = False
+
+    def value_meaning(self) -> ValueMeaning:
+        reward = "points" if self.setup.variants[0].game.pay_points else "outcome"
+        against = tuple(sorted(set(self.settings.opponents)))
+        return ValueMeaning(against=against, reward=reward, gamma=self.settings.gamma)  # type: ignore[arg-type]
+
+    def iterate(self) -> Metrics:
+        model, decisions = self.model, self.setup.num_envs * self.settings.n_steps
+        model.ent_coef, model.ep_info_buffer = self.scheduled(self.settings.ent_coef), None
+        try:
+            with _global_generators(int(self.generator.integers(2**32))):
+                model.learn(decisions, reset_num_timesteps=False, log_interval=None)  # type: ignore[arg-type]
+        except ValueError as error:  # torch's distributions refuse NaN
+            if all(weight.isfinite().all() for weight in model.policy.parameters()) and "nan" not in str(
+                error
+            ):
+                raise
+            raise DivergedError from None
+        self.network.load_state_dict(model.policy.state_dict())
+        self.steps += decisions
+        logged = {
+            name: value for name, value in model.logger.name_to_value.items() if name != "train/n_updates"
+        }
+        rewards = [episode["r"] for episode in model.ep_info_buffer or ()]  # type: ignore[var-annotated]
+        return logged | ({"rollout/ep_rew_mean": np.mean(rewards)} if rewards else {})
+
+    def tensors(self) -> Tensors:
+        return super().tensors() | prefixed("games", as_tensors(self.envs.solo.arrays()))
+
+    def restore(self, tensors: Tensors) -> None:
+        super().restore(tensors)
+        self.model.policy.load_state_dict(self.network.state_dict())
+        self.envs.solo.restore(as_arrays(under("games", tensors)))
+        self.model._last_obs = self.envs.solo.observation

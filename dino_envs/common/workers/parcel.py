@@ -1,0 +1,72 @@
+"""What a worker is sent: its work, and the user's parts that no import there would find."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Generator
+from typing import Any
+
+import cloudpickle
+
+from dino_envs.common import imports
+from dino_envs.common.errors import UserError
+from dino_envs.common.registry import REGISTRIES, refuse
+
+Work = Callable[[Any], Any]
+Finished = Generator[tuple[int, Any], None, None]
+
+
+def _loaded(blob: bytes) -> Any:
+    try:
+        return cloudpickle.loads(blob)
+    except ImportError as error:
+        raise UserError(f"a worker cannot import {error.name}: install it where the workers run") from None
+
+
+def _loader(name: str, part: Any) -> Callable[[], Any]:
+    """A part is unpacked only if it is used, so one that cannot travel harms no other work."""
+    try:
+        return functools.partial(_loaded, cloudpickle.dumps(part))
+    except Exception as error:
+        return functools.partial(refuse, f"{name} cannot be sent to other processes ({error}). Use one job.")
+
+
+def pickled(value: Any) -> bytes:
+    try:
+        return cloudpickle.dumps(value)
+    except Exception as error:
+        raise UserError(
+            f"an agent or a callback cannot be sent to other processes ({error}). "
+            "Use one job, or name the agent as package.module:factory."
+        ) from error
+
+
+def packed(work: Work) -> bytes:
+    *registered, at_hand = (
+        {name: _loader(name, part) for name, part in parts.items()}
+        for parts in (*(registry.registered for registry in REGISTRIES), imports.at_hand)
+    )
+    return cloudpickle.dumps((registered, at_hand, pickled(work)))
+
+
+@functools.lru_cache(maxsize=1)
+def _unpacked(parcel: bytes) -> Work:
+    registered, at_hand, blob = cloudpickle.loads(parcel)
+    for registry, loaders in zip(REGISTRIES, registered):
+        for name, loader in loaders.items():
+            registry.add(name, loader)
+    for reference, loader in at_hand.items():
+        with contextlib.suppress(UserError):  # if it is needed, importing it will say what is missing
+            imports.at_hand[reference] = loader()
+    return _loaded(blob)
+
+
+def run_parcel(parcel: bytes, task: bytes) -> Any:
+    """The task is unpacked second, since it may name a game that the parcel registers."""
+    return _unpacked(parcel)(_loaded(task))
+
+
+def checked(result: Any) -> Any:
+    """A user's error comes back as a value, so that no worker's traceback is attached to its message."""
+    if isinstance(result, UserError):
+        raise result
+    return result

@@ -1,0 +1,27 @@
+"""What a policy's file says beside its weights."""
+
+from typing import Any
+
+from dino_envs.common.formats import Content, Format
+from dino_envs.common.schema import Schema, Whole
+from dino_envs.policies.values import ValueMeaning
+
+
+def _from_format_1(old: Content) -> Content:
+    """Its networks were ours, with the first features or none, and it gave only the kind of its values."""
+    training = {key: old[key] for key in ("steps", "seed") if key in old}
+    return old | {"features": "unstated", "value": {"kind": old["values"]}, "training": training}
+
+
+POLICY = Format("policy", upgrades=(_from_format_1,))
+
+
+class Header(Schema):
+    model_config = {"extra": "ignore"}
+    env: str
+    options: dict[str, Any]
+    observation_shape: tuple[Whole, ...]
+    network: dict[str, Any]
+    features: str | None  # their version
+    value: ValueMeaning
+    training: dict[str, Any]

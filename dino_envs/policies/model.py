@@ -1,0 +1,63 @@
+"""What an agent needs of a policy, whatever runs its network. Nothing here imports torch."""
+
+import contextlib
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dino_envs.common.errors import UserError
+from dino_envs.engine.game import Game
+from dino_envs.policies.values import ValueMeaning
+
+
+class Prediction(NamedTuple):
+    logits: np.ndarray  # (N, A)
+    values: np.ndarray  # (N, 4), by seat from the mover's; zeros for the seats that a network leaves out
+    memory: np.ndarray | None = None  # (N, memory_size), after this decision
+
+
+class NotFiniteError(UserError):
+    def __init__(self) -> None:
+        super().__init__("the network's output is NaN or infinite")
+
+
+class Model:
+    game: Game
+    value: ValueMeaning
+    memory_size: int = 0
+
+    def predict(self, observations: np.ndarray, memory: np.ndarray | None = None) -> Prediction:
+        raise NotImplementedError
+
+    def first_not_finite(self) -> str | None:
+        """The name of a weight that is NaN or infinite, if there is one."""
+        return None
+
+    def digest(self) -> str:
+        """A SHA-256 of the network and its weights as they are now."""
+        raise NotImplementedError
+
+    def playing(self) -> contextlib.AbstractContextManager[Any]:
+        """Inside, predictions are the same whatever the number of threads."""
+        return contextlib.nullcontext()
+
+    def for_game(self, game: Game, source: object = "the policy") -> "Model":
+        raise NotImplementedError
+
+
+def check_fits(
+    source: object, env_id: str, options: dict[str, Any], shape: tuple[int, ...], game: Game
+) -> None:
+    """Whether a policy that was trained on `env_id` with `options` can play `game`."""
+    if env_id != game.id:
+        raise UserError(f"{source} is a policy for {env_id}, and does not fit {game.id}")
+    if shape != game.observation_shape:
+        changes = ", ".join(
+            f"{key}={value}"
+            for key, value in options.items()
+            if Game(game.id, **game.options | {key: value}).observation_shape != game.observation_shape
+        )
+        raise UserError(
+            f"{source} does not fit these options: it reads observations of shape {shape}, "
+            f"not {game.observation_shape}. It was trained with {changes}."
+        )

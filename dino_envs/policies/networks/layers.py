@@ -1,0 +1,75 @@
+"""What the built-in networks share."""
+
+import math
+from typing import Annotated, Any
+
+import numpy as np
+import torch
+from pydantic import BeforeValidator, Field
+from torch import Tensor, nn
+
+from dino_envs.common.schema import Flag, Schema, Whole, as_flag
+from dino_envs.engine.features import FIRST, Features, feature_versions, features_of
+from dino_envs.engine.game import Game
+
+Width = Annotated[Whole, Field(ge=1, le=4096)]
+Depth = Annotated[Whole, Field(ge=1, le=40)]
+
+
+def _as_version(value: Any) -> Any:
+    """`true` means the first version, always."""
+    value = as_flag(value)
+    if not isinstance(value, str | bool):
+        raise ValueError("should be true, false or a version such as v0")
+    return FIRST if value is True else value.strip().lower() if isinstance(value, str) else value
+
+
+class NetworkSettings(Schema):
+    depth: Depth = 2
+    features: Annotated[str | Flag, BeforeValidator(_as_version)] = FIRST
+
+
+def or_default(default: int) -> BeforeValidator:
+    """Runs of format 1 wrote null for a width that was left out."""
+    return BeforeValidator(lambda value: default if value is None else value)
+
+
+def linear(inputs: int, outputs: int, gain: float = math.sqrt(2)) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs)
+    if not layer.weight.is_meta:
+        nn.init.orthogonal_(layer.weight, gain)
+        nn.init.zeros_(layer.bias)
+    return layer
+
+
+def in_float32(layer: nn.Module, inputs: Tensor) -> Tensor:
+    """Outputs stay in float32 under autocast: PPO's ratios need more digits than bfloat16 has."""
+    if not torch.is_autocast_enabled(inputs.device.type):
+        return layer(inputs.float())
+    with torch.autocast(inputs.device.type, enabled=False):
+        return layer(inputs.float())
+
+
+class Network(nn.Module):
+    takes_int8 = True  # as well as float32: it casts at its first layer
+    scale: Tensor
+
+    def __init__(self, game: Game, features: str | bool) -> None:
+        super().__init__()
+        version = FIRST if features is True else features
+        has_none = version == FIRST and FIRST not in feature_versions(game)
+        self.feature_set: Features | None = features_of(game, version) if version and not has_none else None
+        high = torch.from_numpy(np.maximum(game.layout.observation_high, 1).astype(np.float32))
+        self.register_buffer("scale", high.rsqrt())
+
+    def scaled(self, observation: Tensor) -> Tensor:
+        kind = observation.device.type
+        dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else self.scale.dtype
+        return observation.to(dtype) * self.scale.to(dtype)
+
+    def scaled_features(self, features: Tensor | None, dtype: torch.dtype) -> Tensor:
+        assert self.feature_set is not None
+        if features is None:
+            raise TypeError("this network also takes features: pass network.feature_set(observations)")
+        unit = self.feature_set.unit
+        return features.to(dtype) if unit == 1 else features.to(dtype) * (1 / unit)

@@ -1,0 +1,54 @@
+"""The game as text, with moves typed at a prompt."""
+
+import textwrap
+from collections.abc import Mapping
+
+from dino_envs.common.terminal import printable, say
+from dino_envs.engine.contract import State
+from dino_envs.engine.game import Game
+from dino_envs.watch.screen import BACK, ONWARD, Quit
+
+
+class TerminalScreen:
+    def __init__(self, game: Game) -> None:
+        self.game = game
+
+    def _read(self, prompt: str, at_the_end: str = "quit") -> str:
+        try:
+            entry = " ".join(input(printable(prompt)).lower().split())
+        except EOFError:
+            entry = at_the_end
+        if entry in ("q", "quit", "exit"):
+            raise Quit
+        return entry
+
+    def tell(self, state: State, news: str) -> None:
+        say(printable(news))
+
+    def ask(self, state: State, moves: Mapping[int, str], prompt: str) -> int:
+        say(f"\n{self.game.describe(state)}")
+        if all(" " not in name for name in moves.values()) and len(moves) > 1:
+            say(textwrap.fill(f"Legal moves: {' '.join(moves.values())}", 80))
+        else:
+            say("Legal moves:\n" + "\n".join(f"  {action}: {name}" for action, name in moves.items()))
+        while True:
+            entry = self._read(f"{prompt} (q to quit)> ")
+            exact = [action for action, name in moves.items() if entry in (name.lower(), str(action))]
+            begun = [
+                action
+                for action, name in moves.items()
+                if entry and name.lower().startswith(entry) and " " in name
+            ]
+            if len(exact or begun) == 1:
+                return (exact or begun)[0]
+            say(f"'{printable(entry)}' is not one of the legal moves. Type a move as it is listed.")
+
+    def browse(self, state: State, caption: str) -> int:
+        say(f"\n{printable(caption)}\n{self.game.describe(state)}")
+        return BACK if self._read("Enter: next, b: back, q: quit> ", at_the_end="") == "b" else ONWARD
+
+    def finish(self, state: State, news: str) -> None:
+        say(f"\n{self.game.describe(state)}\n{printable(news)}")
+
+    def close(self) -> None:
+        pass

@@ -1,0 +1,107 @@
+"""PPO's experience is credited to the right seat, all of it."""
+
+import numpy as np
+import pytest
+import torch
+from support import DOMINANCE, GIGANTOSAURUS, MEMORY_TASK, planned
+
+import dino_envs
+
+
+def trainer(**changes):
+    plan = planned({"env": DOMINANCE, "num_envs": 16, "precision": "float32", **changes}, allow_imports=True)
+    return dino_envs.PPO(plan.settings, plan.setup)
+
+
+def collect(ppo):
+    with ppo.policy.evaluating():
+        return ppo.collect()
+
+
+def test_self_play_credits_each_of_three_seats_with_its_own_outcome():
+    ppo = trainer(
+        options={"players": 3, "match": False},
+        ppo={"opponents": "self", "gae_lambda": 1, "rollout_steps": 40},
+    )
+    experience = collect(ppo)
+    returns, seats = experience.decisions.returns.reshape(40, 16), experience.seat.reshape(40, 16) % 4
+    for row in range(16):
+        # The first episode lasts until seat 0 has a first move again. Its last mover has won.
+        length = np.flatnonzero(experience.first.reshape(40, 16)[1:, row] & (seats[1:, row] == 0))[0] + 1
+        movers = seats[:length, row]
+        assert returns[:length, row].numpy() == pytest.approx(
+            np.where(movers == movers[-1], 1, -0.5), abs=1e-5
+        )
+
+
+@pytest.mark.parametrize("opponents", ["self", "random"])
+def test_a_seats_last_decision_is_bootstrapped_from_its_next_turn(opponents):
+    """The value is the number of the faction to move, if the observer moves it, and 100 if not."""
+    settings = {"opponents": opponents, "gamma": 0.5, "gae_lambda": 0, "rollout_steps": 17}
+    ppo = trainer(options={"players": 4, "size": 12}, network="sample_parts:ValueByFaction", ppo=settings)
+    experience = collect(ppo)
+    faction, returns = (
+        each.reshape(-1, 16) for each in (experience.decisions.old_value, experience.decisions.returns)
+    )
+    assert set(faction.unique().tolist()) == {1, 2, 3, 4}
+    # With four players a seat keeps its faction through a game.
+    in_first_game = ppo.games.view().observation[:, 3, 4, 4] == 3
+    assert in_first_game.sum() > 8
+    assert torch.equal(returns[:, in_first_game], 0.5 * faction[:, in_first_game])
+
+
+def test_a_truncated_episode_is_bootstrapped_and_not_taken_for_a_tie():
+    settings = {"opponents": "self", "gae_lambda": 0, "rollout_steps": 16}
+    ppo = trainer(env=GIGANTOSAURUS, options={"max_turns": 3}, network="sample_parts:Constant", ppo=settings)
+    experience = collect(ppo)
+    assert experience.first.sum() > 64
+    assert (experience.decisions.returns == 0.25).float().mean() > 0.85  # but for a cut within the look ahead
+
+
+def test_every_decision_is_learned_from_once_an_epoch():
+    ppo = trainer(ppo={"batch_size": 100, "opponents": ["self", "greedy"]})
+    experience = collect(ppo)
+    learned = torch.cat([minibatch.old_log_prob for minibatch in ppo.minibatches(experience)])
+    assert torch.equal(learned.sort().values, experience.decisions.old_log_prob.sort().values)
+
+
+def test_moves_are_drawn_from_the_masked_policy():
+    ppo = trainer(
+        env=GIGANTOSAURUS, num_envs=2048, network="sample_parts:Constant", ppo={"rollout_steps": 16}
+    )
+    decisions = collect(ppo).decisions
+    odds = torch.arange(1, 11) * decisions.action_mask
+    odds = odds / odds.sum(dim=1, keepdim=True)
+    assert torch.allclose(
+        odds.gather(1, decisions.action[:, None])[:, 0].log(), decisions.old_log_prob, atol=1e-5
+    )
+    drawn = torch.bincount(decisions.action, minlength=10) / len(odds)
+    assert torch.allclose(drawn, odds.mean(dim=0), atol=0.01)
+
+
+@pytest.mark.parametrize("network", [{"memory": 8}, "sample_parts:Recurrent"], ids=["ours", "theirs"])
+def test_a_recurrent_policy_is_trained_on_the_states_that_it_acted_in(network):
+    options = MEMORY_TASK | {"max_turns": 12}
+    ppo = trainer(
+        env=GIGANTOSAURUS,
+        options=options,
+        network=network,
+        symmetries=True,
+        ppo={"opponents": "self", "batch_size": 200},
+    )
+    torch.nn.init.normal_(ppo.network.policy_head.weight)
+    collect(ppo)
+    reports = [ppo.loss(minibatch)[1] for minibatch in ppo.minibatches(collect(ppo))]
+    assert len(reports) > 2 and max(report["approx_kl"] for report in reports) < 1e-7
+
+
+def test_each_variant_can_have_its_own_opponents():
+    ppo = trainer(
+        variants=[{"opponents": "self"}, {"options": {"players": 4, "match": False}}],
+        ppo={"opponents": "random"},
+    )
+    experience = collect(ppo)
+    assert list(ppo.games.take_scores()) == ["random"]
+    first, seats = experience.first.reshape(-1, 16), experience.seat.reshape(-1, 16)
+    changes_seat_within_an_episode = ((np.diff(seats, axis=0) != 0) & ~first[1:]).any(axis=0)
+    assert changes_seat_within_an_episode.tolist() == [True] * 8 + [False] * 8
