@@ -60,8 +60,10 @@ if hasattr(os, "register_at_fork"):
 
 @functools.cache
 def _granted_cores() -> int:
-    import loky
-
+    try:
+        import loky
+    except RuntimeError:  # it cannot be imported once the main thread has ended
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return loky.cpu_count()  # it heeds the process's affinity and a container's quota
 
 

@@ -9,10 +9,11 @@ import pytest
 from support import GAMES, ROOT, python, random_steps
 
 import dino_envs
+from dino_envs.common import threads
 
 
-def checksum(env_id, threads):
-    batch = dino_envs.make_batch(env_id, 9000, threads=threads)
+def checksum(env_id, count):
+    batch = dino_envs.make_batch(env_id, 9000, threads=count)
     *_, t = random_steps(batch, 60)
     return hash(
         b"".join(
@@ -107,6 +108,67 @@ def test_an_edit_to_the_rules_renames_the_kernels():
     rules = Path("dino_envs/games/dominance/rules.py")
     rules.write_text(rules.read_text().replace("SMOTHERING_PLANTS = 5", "SMOTHERING_PLANTS = 4 + 0"))
     assert python(code).stdout != before
+
+
+def _cut_short(content):
+    return content[:100]
+
+
+def _one_bit_flipped(content):
+    return content[:2000] + bytes([content[2000] ^ 1]) + content[2001:]
+
+
+@pytest.mark.parametrize("damage", [_cut_short, _one_bit_flipped])
+def test_a_damaged_cache_costs_one_recompilation(damage):
+    write_callee()
+    python(KERNEL)
+    (entry,) = Path("__pycache__").glob("*.nbc")
+    entry.write_bytes(damage(entry.read_bytes()))
+    assert [(done.stdout, "compiling" in done.stderr) for done in (python(KERNEL), python(KERNEL))] == [
+        ("1\n", True),
+        ("1\n", False),
+    ]
+
+
+def test_another_processors_code_is_never_loaded():
+    write_callee()
+    python(KERNEL)
+    (ours,) = Path("__pycache__").glob("*.nbc")
+    python(KERNEL, NUMBA_CPU_NAME="generic")
+    (theirs,) = set(Path("__pycache__").glob("*.nbc")) - {ours}
+    theirs.replace(ours)
+    assert "compiling" in python(KERNEL).stderr
+
+
+def test_a_full_cache_is_no_obstacle():
+    write_callee()
+    full = "import resource, signal\nsignal.signal(signal.SIGXFSZ, signal.SIG_IGN)\n"
+    assert python(full + "resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))\n" + KERNEL).stdout == "1\n"
+    assert not list(Path("__pycache__").glob("*.nb*"))
+
+
+def test_a_batch_steps_in_a_thread_that_outlives_the_main_one():
+    done = python("""
+import threading, dino_envs
+
+def work():
+    threading.main_thread().join()
+    batch = dino_envs.make_batch("gigantosaurus-v0", 9000, threads=2)
+    batch.reset(seed=0)
+    print(len(batch.step([0] * 9000).player), dino_envs.make_batch("gigantosaurus-v0").threads)
+
+threading.Thread(target=work).start()
+""")
+    assert done.stdout == "9000 1\n", done.stderr
+
+
+@pytest.mark.parametrize(
+    ("asked", "granted", "used"), [("2", 8, 2), ("4,2", 8, 4), ("16", 3, 3), ("", 5, 5), ("0", 5, 5)]
+)
+def test_threads_heed_omp_num_threads_and_the_quota(asked, granted, used, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", asked)
+    monkeypatch.setattr(threads, "_granted_cores", lambda: granted)
+    assert dino_envs.make_batch(GAMES[0], 1).threads == used
 
 
 def test_no_writable_cache_is_needed():

@@ -13,6 +13,9 @@ import numpy as np
 from numba.core import event
 from numba.extending import is_jitted, overload, register_jitable
 
+from dino_envs.common.errors import UserError, brief
+from dino_envs.engine.jit.cache import enable_cache
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 _LIBRARIES = {"numpy", "numba", "llvmlite"}
@@ -20,18 +23,24 @@ _known_to_numba: set[Callable[..., Any]] = set()
 _labels: dict[Any, str] = {}
 
 
+def _plain_function(function: F) -> F:
+    if not isinstance(function, types.FunctionType):
+        raise UserError(f"a rule is a plain function, not {brief(function)}")
+    return function
+
+
 def rule(function: F) -> F:
     """Let compiled code call `function`, which must not allocate arrays. It stays plain Python.
 
     Without allocation there is no reference counting, which would cost as much as a move does.
     """
-    _known_to_numba.add(function)
+    _known_to_numba.add(_plain_function(function))
     return register_jitable(_nrt=False, no_cfunc_wrapper=True, error_model="numpy")(function)
 
 
 def inline_rule(function: F) -> F:
     """A `rule` that is always inlined, so that its constant arguments fold away."""
-    _known_to_numba.add(function)
+    _known_to_numba.add(_plain_function(function))
     options = {"_nrt": False, "no_cfunc_wrapper": True, "error_model": "numpy", "forceinline": True}
     return register_jitable(**options)(function)
 
@@ -58,14 +67,11 @@ def kernel(function: F, label: str, release_gil: bool = True) -> F:
     digest = hashlib.sha256()
     for part in _code_and_globals(function, set()):
         digest.update(part)
-    # Numba's cache overlooks edits to callees, and races when two closures share an index file.
-    # A name made from everything that the kernel depends on mends both.
+    # Numba's cache overlooks edits to callees. A name made from all that the kernel depends on mends that.
     function.__qualname__ = f"{function.__name__}_{digest.hexdigest()[:20]}"
     options = {"nogil": release_gil, "_nrt": False, "no_cfunc_wrapper": True, "error_model": "numpy"}
-    try:
-        compiled = numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # no folder is writable
-        compiled = numba.njit(**options)(function)
+    compiled = numba.njit(**options)(function)
+    enable_cache(compiled)
     _labels[compiled] = label
     return compiled
 

@@ -1,0 +1,63 @@
+"""A cache of machine code in which the worst that any file can cost is a recompilation.
+
+Numba's own keeps an index beside numbered files, takes no lock and trusts what it loads. So a damaged file
+stops every start, and unlike processors on a shared home folder can be handed each other's code. Here each
+entry is one file, named by its signature and processor, with a checksum.
+"""
+
+import contextlib
+import hashlib
+import pickle
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import numba
+from numba.core import caching, serialize
+
+from dino_envs.common.files import write_file
+
+_CHECKSUM_BYTES = 32
+
+
+class _Entries:
+    def __init__(self, folder: str, stem: str) -> None:
+        self.folder, self.stem = Path(folder), stem
+
+    def _file_and_label(self, key: Any) -> tuple[Path, bytes]:
+        """The key holds the signature, and the processor's name and features."""
+        label = repr((key, numba.__version__, llvmlite.__version__)).encode()
+        return self.folder / f"{self.stem}.{hashlib.sha256(label).hexdigest()[:16]}.nbc", label
+
+    def load(self, key: Any) -> Any:
+        file, label = self._file_and_label(key)
+        content = file.read_bytes()
+        checksum, code = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+        return pickle.loads(code) if hashlib.sha256(label + code).digest() == checksum else None
+
+    def save(self, key: Any, compiled: Any) -> None:
+        (file, label), code = self._file_and_label(key), serialize.dumps(compiled)
+        write_file(file, hashlib.sha256(label + code).digest() + code)
+
+    def flush(self) -> None:
+        pass
+
+
+class _Cache(caching.FunctionCache):
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        self._cache_file = _Entries(self.cache_path, self._impl.filename_base)
+
+    def load_overload(self, signature: Any, target: Any) -> Any:
+        with contextlib.suppress(Exception):  # missing or unreadable
+            return super().load_overload(signature, target)
+        return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with contextlib.suppress(Exception):  # a full disk or quota
+            super().save_overload(signature, compiled)
+
+
+def enable_cache(dispatcher: Any) -> None:
+    with contextlib.suppress(RuntimeError, OSError):  # no folder is writable
+        dispatcher._cache = _Cache(dispatcher.py_func)
