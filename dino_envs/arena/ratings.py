@@ -10,7 +10,8 @@ ELO = 400 / math.log(10)
 ANCHOR_RATING = 1000.0
 PRIOR_WINS = 0.5  # lent to each agent, so that one that never loses has a finite rating
 REPLICATES = 2000
-_CHUNK = 100
+_CHUNK = 100  # replicates that are drawn together
+_NUMBERS_AT_ONCE = 2**19  # in each array of a fit, which bounds its memory
 
 
 @dataclass
@@ -35,6 +36,10 @@ def fit_strengths(
     A seat wins with probability proportional to its agent's strength: Bradley-Terry for two seats,
     Luce's rule for more. `tables` is (T, seats) and `wins` (batch, T, seats).
     """
+    at_once = max(_NUMBERS_AT_ONCE // (agents**2 + tables.size * tables.shape[1]), 1)
+    if len(wins) > at_once:
+        parts = (wins[first : first + at_once] for first in range(0, len(wins), at_once))
+        return np.concatenate([fit_strengths(tables, part, agents, start) for part in parts])
     seated = np.eye(agents)[tables].reshape(-1, agents)
     played, won = wins.sum(axis=2, keepdims=True), wins.reshape(len(wins), -1) @ seated
     pairs = (tables[:, :, None] * agents + tables[:, None, :]).ravel()
@@ -57,6 +62,25 @@ def fit_strengths(
     return strengths
 
 
+def _wins_by_deal(
+    lineups: np.ndarray, shares: np.ndarray, deals: np.ndarray, agents: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The tables (T, seats), each with its agents in order, and what each seat won: (deals, T, seats)."""
+    shape, parts = (agents,) * lineups.shape[1], range(0, len(lineups), _NUMBERS_AT_ONCE // 8)
+    rows = [slice(first, first + parts.step) for first in parts]
+    codes = [np.ravel_multi_index(tuple(np.sort(lineups[part], axis=1).T), shape) for part in rows]
+    table_codes, deal_numbers = (
+        np.unique(np.concatenate([np.unique(each) for each in codes])),
+        np.unique(deals),
+    )
+    by_deal = np.zeros((len(deal_numbers), len(table_codes), len(shape)))
+    for part, own_codes in zip(rows, codes):
+        places = np.searchsorted(deal_numbers, deals[part]), np.searchsorted(table_codes, own_codes)
+        order = np.argsort(lineups[part], axis=1, kind="stable")
+        np.add.at(by_deal, places, np.take_along_axis(shares[part], order, axis=1))
+    return np.stack(np.unravel_index(table_codes, shape), axis=1), by_deal
+
+
 def estimate(
     lineups: np.ndarray,
     shares: np.ndarray,
@@ -70,11 +94,7 @@ def estimate(
     `anchor` is the entry that is rated 1,000; without one the mean is.
     """
     agents = int(lineups.max()) + 1
-    order = np.argsort(lineups, axis=1, kind="stable")
-    tables, table_of = np.unique(np.take_along_axis(lineups, order, axis=1), axis=0, return_inverse=True)
-    deal_of = np.unique(deals, return_inverse=True)[1]
-    by_deal = np.zeros((deal_of.max() + 1, *tables.shape))
-    np.add.at(by_deal, (deal_of, table_of.ravel()), np.take_along_axis(shares, order, axis=1))
+    tables, by_deal = _wins_by_deal(lineups, shares, deals, agents)
     seated = np.eye(agents)[tables]
     prior_share = PRIOR_WINS / seated.sum(axis=(0, 1))
 

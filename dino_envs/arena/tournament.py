@@ -41,6 +41,7 @@ def check_size(seeds: Sequence[int], players: int, episodes: int) -> None:
         )
     if tables * episodes > MAX_EPISODES:
         raise UserError(f"{tables:,} tables of {episodes:,} episodes exceed the limit of {MAX_EPISODES:,}")
+    check_memory("the ratings", 24 * tables * players * sum(seeds), "Enter fewer agents at a time.")
     check_memory("the episodes' records", tables * episodes * BYTES_AN_EPISODE, "Play fewer episodes.")
 
 
