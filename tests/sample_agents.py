@@ -1,8 +1,11 @@
 """Agents such as users write, good and bad."""
 
 import time
+from pathlib import Path
 
 import numpy as np
+
+import dino_envs
 
 
 class First:
@@ -50,3 +53,17 @@ def echo(env_id, seed, players, mood="calm"):
     agent = First()
     agent.given = env_id, seed, players, mood
     return agent
+
+
+class FromFile:
+    """weights.txt stands for weights: it names the baseline to play as."""
+
+    def __init__(self, game, declare=False, scribble=False):
+        file = Path("weights.txt")
+        self.inner = dino_envs.make_agent(file.read_text().strip(), game.id, 0, **game.options)
+        self.weight_files = [file] if declare else []
+        if scribble:
+            file.write_text(file.read_text() + " ")
+
+    def act(self, observation, action_mask, context):
+        return self.inner.act(observation, action_mask, context)

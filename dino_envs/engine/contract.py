@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from dino_envs.common.errors import UserError
 from dino_envs.common.schema import AnyCase, Schema, Whole
 
 if TYPE_CHECKING:
@@ -40,8 +41,13 @@ _COMMON_FIELDS = [
 
 
 def state_dtype(*fields: tuple[Any, ...]) -> np.dtype:
-    """The record of a game: the fields that all games have, then its own."""
-    aligned = np.dtype([*_COMMON_FIELDS, *fields], align=True)
+    """The record of a game: the fields that all games have, then its own, as (name, dtype[, shape])."""
+    try:
+        aligned = np.dtype([*_COMMON_FIELDS, *fields], align=True)
+    except (TypeError, ValueError) as error:
+        raise UserError(
+            f"each field is (name, dtype) or (name, dtype, shape), with a new name: {error}"
+        ) from None
     # NumPy leaves padding undefined when it copies. As fields, the gaps keep equal states equal in bytes.
     gapless = [
         (name, kind, *shape) if name else (f"padding_{index}", np.uint8, np.dtype(kind).itemsize)

@@ -85,10 +85,10 @@ class DinoEnv(AECEnv):
             yield self.agent_selection
 
     def observe(self, agent: str) -> dict[str, np.ndarray]:
-        if self._started and agent == self._mover:
+        if self._started and isinstance(agent, str) and agent == self._mover:
             return {"observation": self._observation.copy(), "action_mask": self._mask.copy()}
         self._require_reset()
-        if agent not in self.possible_agents:
+        if not isinstance(agent, str) or agent not in self.possible_agents:
             raise UserError(f"unknown agent {brief(agent)}. The seats are {', '.join(self.possible_agents)}.")
         observation = np.empty((1, *self.game.observation_shape), np.int8)
         seat = np.array([self.possible_agents.index(agent)], np.int64)

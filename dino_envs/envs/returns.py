@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dino_envs.common.errors import UserError
+from dino_envs.common.errors import UserError, real_number
+from dino_envs.engine.game import as_array
 
 
 class Credit(NamedTuple):
@@ -17,6 +18,26 @@ class Credit(NamedTuple):
     advantages: np.ndarray
     returns: np.ndarray
     valid: np.ndarray  # False where the steps stop before it is known what the action led to
+
+
+def _numbers(what: str, given: Any, shape: tuple[int, ...] | None = None, used: Any = ...) -> np.ndarray:
+    array = as_array(what, given)
+    if array.dtype.kind not in "biuf" or (shape is not None and array.ndim and array.shape != shape):
+        raise UserError(
+            f"{what} must be numbers{f' of shape {shape}' if shape else ''}, not {array.dtype} {array.shape}"
+        )
+    with np.errstate(over="ignore"):
+        array = np.broadcast_to(array.astype(np.float32, copy=False), shape or array.shape)
+    if not np.isfinite(array[used]).all():
+        raise UserError(f"{what} must be finite, and holds NaN or an infinity")
+    return array
+
+
+def _flags(what: str, given: Any, shape: tuple[int, ...]) -> np.ndarray:
+    array = _numbers(what, given, shape)
+    if ((array != 0) & (array != 1)).any():
+        raise UserError(f"{what} must hold True or False")
+    return array != 0
 
 
 def seat_advantages(
@@ -40,15 +61,24 @@ def seat_advantages(
     its value to earlier ones, and is not `valid`. Without `values`, returns are plain sums of rewards,
     valid only in episodes that ended.
     """
-    player, rewards = np.asarray(player), np.asarray(rewards, np.float32)
-    terminated, truncated = np.asarray(terminated, bool), np.asarray(truncated, bool)
-    estimates = np.zeros(player.shape, np.float32) if values is None else np.asarray(values, np.float32)
-    shapes = {rewards.shape[:-1], terminated.shape, truncated.shape, estimates.shape}
-    if player.ndim != 2 or shapes != {player.shape}:
+    player, gamma = as_array("player", player), real_number("gamma", gamma, 0, 1)
+    gae_lambda, rewards = real_number("gae_lambda", gae_lambda, 0, 1), _numbers("rewards", rewards)
+    if player.ndim != 2 or rewards.shape[:-1] != player.shape:
         raise UserError("rewards must have shape (T, N, players), and the other arrays (T, N)")
     steps, rows, players = rewards.shape
     if player.dtype.kind not in "iu" or ((player < 0) | (player >= players)).any():
         raise UserError(f"player must hold seats from 0 to {players - 1}")
+    terminated, truncated = (
+        _flags("terminated", terminated, player.shape),
+        _flags("truncated", truncated, player.shape),
+    )
+    estimates = (
+        np.zeros(player.shape, np.float32) if values is None else _numbers("values", values, player.shape)
+    )
+    if last_values is not None:
+        last_values = _numbers("last_values", last_values, (rows, players))
+    if final_values is not None:  # only those of truncated steps are read, so the others may hold anything
+        final_values = _numbers("final_values", final_values, rewards.shape, used=truncated & ~terminated)
 
     # For each seat, looking ahead: rewards until its next action, and that action's value and advantage.
     earned, next_value, next_advantage = np.zeros((3, rows, players), np.float32)
@@ -62,7 +92,7 @@ def seat_advantages(
         earned[ended] = next_value[ended] = next_advantage[ended] = 0
         known[ended] = True
         if final_values is not None:
-            next_value[cut] = np.asarray(final_values[step])[cut]
+            next_value[cut] = final_values[step, cut]
         elif values is not None:
             known[cut] = False
         earned += rewards[step]

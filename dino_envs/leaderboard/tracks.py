@@ -69,7 +69,7 @@ def _spelt_out(track: Track) -> Track:
         track,
         id=versioned(track.id),
         env=game.id,
-        options={"players": game.players, **track.options},
+        options={"players": game.players, **(track.options or {})},
         opponents=tuple(map(str, names)),
         episodes=episodes + -episodes % game.players,
         seed=whole_number("seed", track.seed, 0),

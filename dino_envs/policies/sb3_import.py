@@ -66,16 +66,16 @@ def _are_observations(numbers: np.ndarray, game: Game) -> bool:
 def _input_problem(data: dict[str, Any], game: Game) -> str | None:
     space, high = data["observation_space"], game.layout.observation_high
     shape = space.get("_shape", list(high.shape))
+    bounds = [float(bound) for bound in re.findall(r"[0-9]+(?:\.[0-9]*)?|inf", str(space.get("high", high)))]
     if shape not in (list(high.shape), [high.size]):
         return f"was trained on observations of shape {shape}, which were transposed or reshaped"
-    if space.get("dtype") == "uint8" and space.get("high_repr") == "255" and len(shape) == 3:
+    if space.get("dtype") == "uint8" and set(bounds) == {255} and len(shape) == 3:
         return "took its observations for images, which SB3 transposes and divides by 255"
     last_seen = _pickled_numbers(data.get("_last_obs"))
     if last_seen is not None:
         is_raw = _are_observations(last_seen, game)
     else:  # it has not been trained, or was saved without what it last saw
-        bounds = re.findall(r"[0-9]+(?:\.[0-9]*)?|inf", str(space.get("high", high)))
-        is_raw = data.get("_last_original_obs") is None and list(map(float, bounds)) == high.ravel().tolist()
+        is_raw = data.get("_last_original_obs") is None and bounds == high.ravel().tolist()
     if not is_raw:
         return "was trained on observations that VecNormalize or a wrapper had normalised or changed"
     return (

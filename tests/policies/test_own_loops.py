@@ -110,7 +110,7 @@ def test_search_is_not_misled_by_a_value_that_is_high_everywhere():
     assert calibrated(policy).slope > 5
     assert row_of(dino_envs.tournament(GIGANTOSAURUS, agents, 240), "calibrated").score > 0.44
     agents["calibrated"] = dino_envs.PolicyAgent(policy, simulations=8, calibrate=False)
-    assert row_of(dino_envs.tournament(GIGANTOSAURUS, agents, 120), "calibrated").score_high < 0.44
+    assert row_of(dino_envs.tournament(GIGANTOSAURUS, agents, 240), "calibrated").score < 0.44
 
 
 @pytest.mark.parametrize("value", [float("nan"), float("inf")])

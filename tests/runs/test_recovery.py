@@ -1,0 +1,145 @@
+"""Whatever stops a run loses no work, and what does not fit is refused by name."""
+
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+import torch
+from support import (
+    ALPHAZERO,
+    GIGANTOSAURUS,
+    MEMORY_TASK,
+    ROOT,
+    SB3,
+    SELF_PLAY,
+    checkpoint,
+    cli,
+    start_cli,
+    tiny_config,
+    train,
+    wait_for,
+)
+
+import dino_envs
+from dino_envs.policies.tensor_files import write_tensors
+from dino_envs.runs.metrics import read_metrics
+
+MEMORY = {
+    "env": GIGANTOSAURUS,
+    "options": MEMORY_TASK | {"max_turns": 60},
+    "network.memory": 4,
+    "ppo.opponents": "expert",
+}
+DROPOUT = {"network": "sample_parts:Net", "algorithm": "sample_parts:AnchoredPPO"}
+
+
+@pytest.mark.parametrize(
+    "changes", [SELF_PLAY, MEMORY, DROPOUT, ALPHAZERO, SB3], ids=["ppo", "memory", "own", "zero", "sb3"]
+)
+def test_a_resumed_run_ends_exactly_as_an_unbroken_one(changes):
+    train("whole", changes, allow_imports=True)
+    train(
+        "broken", changes, allow_imports=True, callbacks=lambda run, metrics: run.steps > 400 and run.stop()
+    )
+    assert checkpoint("broken")[1]["steps"] < 1000
+    dino_envs.train("broken", resume=True, quiet=True, allow_imports=True)
+    (whole, _), (resumed, _) = checkpoint("whole"), checkpoint("broken")
+    assert whole.keys() == resumed.keys() and all(torch.equal(whole[name], resumed[name]) for name in whole)
+
+
+def test_sigterm_to_a_sweep_saves_every_run():
+    changes = [
+        "--set",
+        "seeds=[0, 1, 2]",
+        "--set",
+        "checkpoint_seconds=1e6",
+        "--steps",
+        10**9,
+        "--set",
+        "evaluation.every=1",
+    ]
+    process = start_cli("train", tiny_config(), "--out", "sweep", "--jobs", 2, *changes)
+    wait_for(lambda: len(list(Path("sweep").glob("*/metrics.csv"))) == 2, process)
+    process.send_signal(signal.SIGTERM)
+    _, err = process.communicate()
+    assert process.returncode == 130 and "--resume" in err and "Traceback" not in err
+    assert [checkpoint(run)[1]["steps"] > 0 for run in Path("sweep").glob("seed-*")] == [True, True]
+
+
+@pytest.mark.parametrize("start", ["base", "stage.yaml"])
+def test_a_run_resumes_after_its_start_has_gone(start):
+    train("base"), tiny_config("stage.yaml")
+    train(overrides={"start_from": start, "network": None})
+    shutil.rmtree("base"), Path("stage.yaml").unlink()
+    assert cli("train", "tiny.yaml", "--out", "run", "--resume", "--steps", 1500).code == 0
+    assert checkpoint()[1]["steps"] >= 1500
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        (ALPHAZERO, "algorithm: alphazero"),
+        ({"network.width": 8}, "network"),
+        ({"seed": 1}, "seed: 1"),
+        ({"options.players": 3}, "'players': 3"),
+    ],
+)
+def test_another_runs_checkpoint_is_refused(changes, reason):
+    shutil.copy(train("other", changes) / "checkpoint.safetensors", train())
+    before = Path("run/config.yaml").read_text()
+    done = cli("train", "run", "--resume", "--steps", 2000)
+    assert done.code == 2 and "checkpoint.safetensors does not fit" in done.err and reason in done.err
+    assert Path("run/config.yaml").read_text() == before
+
+
+def test_a_checkpoint_of_format_1_is_checked_too():
+    stored = Path(shutil.copytree(ROOT / "tests/data/format-1", "stored"))
+    tensors, header = checkpoint(stored / "run")
+    shrunk = tensors | {"optimizer/0/0/exp_avg": torch.zeros(1)}
+    write_tensors(stored / "run/checkpoint.safetensors", shrunk, header | {"format": 1})
+    assert "its optimiser is for other weights" in cli("train", stored / "run", "--resume").err
+    shutil.copy(stored / "alphazero-run/checkpoint.safetensors", stored / "run")
+    assert "algorithm: alphazero" in cli("train", stored / "run", "--resume").err
+
+
+def test_a_checkpoint_with_a_flipped_bit_is_refused():
+    file = train() / "checkpoint.safetensors"
+    content = bytearray(file.read_bytes())
+    content[-1000] ^= 1
+    file.write_bytes(content)
+    assert "checkpoint.safetensors is damaged" in cli("train", "run", "--resume").err
+
+
+def test_a_log_that_cannot_be_replaced_never_stops_a_run(monkeypatch, capsys):
+    replace, refusals = Path.replace, [True] * 8
+
+    def held_open(draft, target):
+        if target.suffix == ".csv" and refusals and refusals.pop():
+            raise PermissionError(13, "Access is denied")
+        return replace(draft, target)
+
+    monkeypatch.setattr(Path, "replace", held_open)
+    assert read_metrics(train() / "metrics.csv") == checkpoint()[1]["history"]
+    assert capsys.readouterr().err.count("Access is denied. The run goes on.") == 1
+
+
+def test_training_leaves_the_process_as_it_was():
+    import random
+
+    import numpy as np
+
+    def state():
+        return (
+            torch.get_rng_state().tolist(),
+            np.random.get_state()[1].tolist(),
+            random.getstate(),
+            torch.get_num_threads(),
+            signal.getsignal(signal.SIGTERM),
+        )
+
+    before = state()
+    with torch.no_grad():
+        train("a", {"threads": 2}), train("b", SB3)
+        assert not torch.is_grad_enabled()
+    assert state() == before
