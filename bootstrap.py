@@ -8,13 +8,13 @@ import sys
 import venv
 from pathlib import Path
 
-if sys.version_info < (3, 11):  # noqa: UP036
-    sys.exit("dino-envs needs Python 3.11 or later.")
+if not (3, 11) <= sys.version_info < (3, 15):
+    sys.exit("dino-envs needs Python 3.11 to 3.14.")
 
 import tomllib
 
 ROOT = Path(__file__).resolve().parent
-LOCK, PROJECT = ROOT / "constraints.txt", ROOT / "pyproject.toml"
+PROJECT = ROOT / "pyproject.toml"
 EVERY_EXTRA = "train,render,ray"
 
 # Each task's extras, dependency group and commands. Further arguments go to the last command.
@@ -26,25 +26,32 @@ TASKS = {
         "dev",
         ["-m ruff check", "-m ruff format --check", "-m mypy", "lint-imports --no-logo"],
     ),
+    "lowest": (EVERY_EXTRA, "dev", ["-m pytest -n 2 --dist worksteal"]),
     "bench": ("train", "bench", ["benchmarks/run.py"]),
     "frameworks": ("train", "frameworks", ["-m pytest -m frameworks tests/test_frameworks.py"]),
 }
 
 
-def prepared_python(extras: str, group: str | None) -> Path:
-    # RLlib pins an older Gymnasium, so the other frameworks get an environment of their own.
-    apart = group == "frameworks"
-    folder = ROOT / (".venv-frameworks" if apart else ".venv")
+def lowest_bounds() -> str:
+    """Each dependency at the least version that pyproject.toml allows."""
+    project = tomllib.loads(PROJECT.read_text())["project"]
+    every = [project["dependencies"], *project["optional-dependencies"].values()]
+    return "\n".join(requirement.replace(">=", "==") for group in every for requirement in group)
+
+
+def prepared_python(task: str, extras: str, group: str | None) -> Path:
+    # RLlib and Tianshou pin older libraries, so the frameworks get their own environment and lock.
+    suffix = f"-{task}" if task in ("frameworks", "lowest") else ""
+    folder = ROOT / f".venv{suffix}"
+    pins = lowest_bounds() if task == "lowest" else (ROOT / f"constraints{suffix}.txt").read_text()
     python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-    inputs = LOCK.read_bytes() + PROJECT.read_bytes() + f"{ROOT} {extras} {group}".encode()
+    inputs = pins.encode() + PROJECT.read_bytes() + f"{ROOT} {extras} {group}".encode()
     stamp = folder / f"installed-{hashlib.sha256(inputs).hexdigest()[:16]}"
     if not stamp.exists():
         print(f"Installing into {folder.name}. The first time takes a few minutes.", flush=True)
         venv.create(folder, with_pip=True, symlinks=os.name != "nt")
-        pins = [
-            line for line in LOCK.read_text().splitlines() if not (apart and line.startswith("gymnasium=="))
-        ]
-        (folder / LOCK.name).write_text("\n".join(pins))
+        lock = folder / "constraints.txt"
+        lock.write_text(pins)
         tools = tomllib.loads(PROJECT.read_text())["dependency-groups"].get(group, [])
         install = [
             python,
@@ -53,7 +60,7 @@ def prepared_python(extras: str, group: str | None) -> Path:
             "install",
             "-q",
             "-c",
-            folder / LOCK.name,
+            lock,
             "-e",
             f".[{extras}]",
             *tools,
@@ -78,7 +85,7 @@ def main() -> None:
     parser.add_argument("more", nargs=argparse.REMAINDER, help="arguments for the task")
     arguments = parser.parse_args()
     extras, group, commands = TASKS[arguments.task]
-    python = prepared_python(extras, group)
+    python = prepared_python(arguments.task, extras, group)
     for command in commands:
         more = arguments.more if command == commands[-1] else []
         if status := subprocess.run([*program(python, command), *more], cwd=ROOT).returncode:

@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests themselves run side by side
 os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Ray stays on the loopback address
+os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
 os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
 
 settings.register_profile(

@@ -11,6 +11,7 @@ from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
+import pytest
 from hypothesis import strategies as st
 
 import dino_envs
@@ -177,3 +178,5 @@ SB3 = {
     "network": None,
     "sb3": {"opponents": "random", "n_steps": 8, "batch_size": 128, "n_epochs": 1},
 }
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals or limits")

@@ -2,6 +2,7 @@
 
 import contextvars
 import hashlib
+import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -130,7 +131,7 @@ def test_an_agent_runs_with_its_callers_state(where):
 
     where(play)
     assert agent.saw == (False, True, True, "set")
-    assert (agent.thread is threading.main_thread()) == (where is on_main_thread)
+    assert (agent.thread is threading.main_thread()) == (where is on_main_thread and os.name == "posix")
 
 
 class Sleeper:

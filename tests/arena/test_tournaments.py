@@ -7,7 +7,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 import sample_agents
-from support import DOMINANCE, GAMES, GIGANTOSAURUS, cli, row_of, start_cli, wait_for, without_clocks
+from support import (
+    DOMINANCE,
+    GAMES,
+    GIGANTOSAURUS,
+    cli,
+    posix_only,
+    row_of,
+    start_cli,
+    wait_for,
+    without_clocks,
+)
 
 import dino_envs
 from dino_envs.agents.names import CHAMPIONS
@@ -102,6 +112,7 @@ def test_methods_are_rated_over_their_seeds_and_compared():
     )
 
 
+@posix_only
 def test_one_job_two_jobs_ray_and_a_killed_tournament_agree():
     policy = CHAMPIONS / f"{GIGANTOSAURUS}.safetensors"
     command = [

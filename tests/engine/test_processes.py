@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import GAMES, ROOT, python, random_steps
+from support import GAMES, ROOT, posix_only, python, random_steps
 
 import dino_envs
 from dino_envs.common import threads
@@ -140,6 +140,7 @@ def test_another_processors_code_is_never_loaded():
     assert "compiling" in python(KERNEL).stderr
 
 
+@posix_only
 def test_a_full_cache_is_no_obstacle():
     write_callee()
     full = "import resource, signal\nsignal.signal(signal.SIGXFSZ, signal.SIG_IGN)\n"

@@ -15,6 +15,7 @@ from support import (
     SELF_PLAY,
     checkpoint,
     cli,
+    posix_only,
     start_cli,
     tiny_config,
     train,
@@ -48,6 +49,7 @@ def test_a_resumed_run_ends_exactly_as_an_unbroken_one(changes):
     assert whole.keys() == resumed.keys() and all(torch.equal(whole[name], resumed[name]) for name in whole)
 
 
+@posix_only
 def test_sigterm_to_a_sweep_saves_every_run():
     changes = [
         "--set",

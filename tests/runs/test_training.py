@@ -18,6 +18,7 @@ from support import (
     checkpoint,
     cli,
     planned,
+    posix_only,
     python,
     row_of,
     start_cli,
@@ -119,6 +120,7 @@ dino_envs.train("tiny.yaml", "run", steps=3000, overrides=%r)
 """
 
 
+@posix_only
 def test_a_run_killed_in_mid_checkpoint_resumes():
     tiny_config()
     assert (
@@ -139,6 +141,7 @@ def test_a_run_killed_in_mid_checkpoint_resumes():
     assert not list(Path("run").glob(".*.tmp"))
 
 
+@posix_only
 def test_ctrl_c_saves_and_a_second_process_is_kept_out():
     process = start_cli(
         "train", tiny_config(), "--out", "run", "--steps", 10**9, "--set", "checkpoint_seconds=1e6"
