@@ -44,7 +44,7 @@ if TYPE_CHECKING:
     from dino_envs.policies.architecture import register_network as register_network
     from dino_envs.policies.policy import Policy as Policy
     from dino_envs.render.canvas import Canvas as Canvas
-    from dino_envs.runs.callbacks import Callback
+    from dino_envs.runs.callbacks import Callback, RunView
     from dino_envs.runs.launch import train
 
 # Imported on first use, so that the command line's help does not wait for Numba.
@@ -74,7 +74,7 @@ _LAZY = {
     "policies.architecture": ("register_network",),
     "policies.policy": ("Policy",),
     "render.canvas": ("Canvas",),
-    "runs.callbacks": ("Callback",),
+    "runs.callbacks": ("Callback", "RunView"),
     "runs.launch": ("train",),
 }  # fmt: skip
 _NEEDS = {"algorithms": ("torch", "safetensors"), "policies": ("torch", "safetensors"), "render": ("PIL",)}
@@ -82,10 +82,10 @@ _NEEDS = {"algorithms": ("torch", "safetensors"), "policies": ("torch", "safeten
 # Names that need an extra are left out, so that `import *` works without it.
 __all__ = [
     "RUNNING", "TERMINATED", "TRUNCATED", "Agent", "Callback", "Context", "Contexts", "FeatureSet",
-    "GameSpec", "Layout", "Memory", "Method", "Options", "PolicyAgent", "Symmetries", "Track", "UserError",
-    "__version__", "below", "evaluate", "export_games", "features_of", "game", "game_ids", "inline_rule",
-    "make", "make_agent", "make_batch", "make_vec_env", "register_agent", "register_game", "register_track",
-    "rule", "seat_advantages", "state_dtype", "tournament", "train", "verify",
+    "GameSpec", "Layout", "Memory", "Method", "Options", "PolicyAgent", "RunView", "Symmetries", "Track",
+    "UserError", "__version__", "below", "evaluate", "export_games", "features_of", "game", "game_ids",
+    "inline_rule", "make", "make_agent", "make_batch", "make_vec_env", "register_agent", "register_game",
+    "register_track", "rule", "seat_advantages", "state_dtype", "tournament", "train", "verify",
 ]  # fmt: skip
 
 

@@ -88,7 +88,7 @@ def test_the_config_reference_has_every_key():
     ]
     for algorithm in (ALGORITHMS[name] for name in ALGORITHMS if ALGORITHMS.is_built_in(name)):
         every_key += keys(algorithm.Settings, f"{algorithm.section}.")
-    assert [key for key in every_key if f"| `{key}` |" not in page] == []
+    assert [key for key in every_key if not re.search(rf"^\| [^|]*`{key}`", page, re.MULTILINE)] == []
     assert [name for name in shipped_configs() if f"`{name}`" not in page] == []
 
 
