@@ -51,6 +51,10 @@ class Contexts:
         all_ids[seats], all_decisions[seats] = ids, decisions + 1
         return Context(ids, first, mix_arrays(ids, decisions))
 
+    @property
+    def key(self) -> int:
+        return int(self._key[0])
+
     def current(self) -> Context:
         """The id that each seat of each row last had, row after row."""
         ids = self._ids.reshape(-1).copy()

@@ -9,37 +9,106 @@ import numpy as np
 from dino_envs.agents.base import BuiltInAgent, Context, Memory
 from dino_envs.common.errors import UserError
 from dino_envs.common.registry import short, versioned
+from dino_envs.common.threads import thread_count, with_helpers
 from dino_envs.engine.chance import mix, mix_arrays, random_action
 from dino_envs.engine.contract import RUNNING, GameSpec
 from dino_envs.engine.game import Game
-from dino_envs.engine.jit.compiling import kernel
+from dino_envs.engine.jit.compiling import inline_rule, kernel, rule
+from dino_envs.engine.jit.sharing import all_done, begin, calls_begun, chunk_done, new_counters, next_chunk
 from dino_envs.engine.rules import rules_of
 
-
-def _choose_at_random(masks: np.ndarray, keys: np.ndarray, actions: np.ndarray) -> None:
-    for row in range(len(masks)):
-        actions[row] = random_action(masks[row], mix(keys[row], 0))
+CHUNK, ROWS_WORTH_A_THREAD = 256, 1024
+IMPOSSIBLE = -1  # in place of an action: the observation could not occur
 
 
-_random_kernel = kernel(_choose_at_random, "the random agent", release_gil=False)
+def _choose_at_random(
+    calls: np.ndarray,
+    counters: np.ndarray,
+    masks: np.ndarray,
+    keys: np.ndarray,
+    actions: np.ndarray,
+    helping: bool,
+) -> bool:
+    this_call, chunks = begin(calls, helping), (len(masks) + CHUNK - 1) // CHUNK
+    chunk = next_chunk(counters, chunks, helping)
+    while chunk >= 0:
+        for row in range(CHUNK * chunk, min(CHUNK * (chunk + 1), len(masks))):
+            actions[row] = random_action(masks[row], mix(keys[row], 0))
+        chunk_done(counters)
+        chunk = next_chunk(counters, chunks, helping)
+    return all_done(calls, this_call, counters, chunks, helping)
+
+
+_random_kernel = kernel(_choose_at_random, "the random agent")
 
 
 class RandomAgent(BuiltInAgent):
     """Any legal action."""
 
     name = "random-v0"
+    threads = 1  # for one that was pickled without it
+
+    def __init__(self, game: Game, seed: int | None, threads: int | None = None) -> None:
+        super().__init__(game, seed)
+        self.threads = thread_count(threads)
 
     def choose(
         self, observations: np.ndarray, masks: np.ndarray, keys: np.ndarray, context: Context | None
     ) -> np.ndarray:
         actions = np.empty(len(masks), np.int64)
-        _random_kernel(masks, keys, actions)
+        helpers = min(self.threads, len(masks) // ROWS_WORTH_A_THREAD) - 1
+        with_helpers(_random_kernel, helpers, calls_begun, new_counters(), masks, keys, actions)
         return actions
 
 
 @functools.cache
+def script_choice(spec: GameSpec, name: str) -> Callable[..., int]:
+    """The rule by which the script, or `random`, chooses in one row. A `trusted` observation is our own."""
+
+    @inline_rule
+    def at_random(
+        blank: Any,
+        spare: Any,
+        observation: Any,
+        mask: np.ndarray,
+        memory: Any,
+        generator: np.ndarray,
+        trusted: bool,
+    ) -> int:
+        return random_action(mask, mix(generator[0], 0))
+
+    if name == RandomAgent.name:
+        return at_random
+    script, restore, valid = spec.all_scripts()[name], spec.restore, rules_of(spec).valid
+
+    @rule
+    def by_script(
+        blank: Any,
+        spare: Any,
+        observation: Any,
+        mask: np.ndarray,
+        memory: Any,
+        generator: np.ndarray,
+        trusted: bool,
+    ) -> int:
+        spare[0] = blank[0]
+        restore(spare[0], 0, observation)
+        if not (trusted or valid(spare[0])):
+            return IMPOSSIBLE
+        action = -1
+        if spare[0].status == RUNNING and spare[0].player == 0:
+            action = script(spare[0], memory, generator)
+        # The caller's mask has the last word: it may be narrower than the rules.
+        if 0 <= action < len(mask) and mask[action]:
+            return action
+        return random_action(mask, mix(generator[0], 0))
+
+    return by_script
+
+
+@functools.cache
 def _script_kernel(spec: GameSpec, name: str) -> Callable[..., bool]:
-    script, restore = spec.all_scripts()[name], rules_of(spec).restore
+    choose_one = script_choice(spec, name)
 
     def choose(
         blank: np.ndarray,
@@ -52,16 +121,12 @@ def _script_kernel(spec: GameSpec, name: str) -> Callable[..., bool]:
     ) -> bool:
         """Return whether every observation could occur."""
         for row in range(len(masks)):
-            spare[0] = blank[0]
-            if not restore(spare[0], 0, observations[row]):
+            generator = generators[row : row + 1]
+            actions[row] = choose_one(
+                blank, spare, observations[row], masks[row], memories[row], generator, np.bool_(False)
+            )
+            if actions[row] == IMPOSSIBLE:
                 return False
-            action = -1
-            if spare[0].status == RUNNING and spare[0].player == 0:
-                action = script(spare[0], memories[row], generators[row : row + 1])
-            # The caller's mask has the last word: it may be narrower than the rules.
-            if not (0 <= action < masks.shape[1] and masks[row, action]):
-                action = random_action(masks[row], mix(generators[row], 0))
-            actions[row] = action
         return True
 
     return kernel(choose, f"{short(name)} for {spec.id}")

@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dino_envs.agents.base import BuiltInAgent
-from dino_envs.agents.lineup import CALLER, Lineup
+from dino_envs.agents.lineup import Lineup
 from dino_envs.common.errors import UserError
 from dino_envs.engine.chance import SEAT_STREAM, mix_arrays
-from dino_envs.engine.contract import RUNNING, TRUNCATED
+from dino_envs.engine.contract import TRUNCATED
 from dino_envs.envs.batch import Batch, Timestep
 from dino_envs.envs.batch_state import BatchState
-from dino_envs.envs.kernels import EPISODE
 
 MAX_EMPTY_EPISODES = 100
 Seating = Callable[[np.ndarray], np.ndarray]  # from each episode's random key to its row of `Lineup.seats`
@@ -30,28 +29,30 @@ class SeatedStep(NamedTuple):
 
 
 class SeatedBatch:
-    """`observation`, `action_mask` and `player` show the decisions that wait. A step replaces them."""
+    """`now` shows the decisions that wait, with the rewards since their deal. A step replaces its arrays."""
 
     def __init__(self, batch: Batch, agents: Sequence[Any], seating: Seating) -> None:
         assert not batch.autoreset
         self.batch, self.game, self.agents, self.seating = batch, batch.game, list(agents), seating
-        self.rows = np.arange(batch.num_envs)
-        self.moves = 0  # of all seats, so far
+        self.rows = batch.rows
+        self._steps = 0
+
+    @property
+    def moves(self) -> int:
+        """Of all seats, so far."""
+        return self._steps * len(self.rows) + sum(self.lineup.moves_made)
 
     def reset(self, seed: int | None = None, options: Any = None) -> None:
-        t = self.batch.reset(seed, options)
-        self._take_seats(t)
-        self._begin(self.rows, t)
+        self._take_seats(self.batch.reset(seed, options))
+        self._begin(self.rows)
 
     def _take_seats(self, t: Timestep) -> None:
+        self.now, self._seat_key = t, mix_arrays(self.batch.live.seed, SEAT_STREAM)
         self.lineup = Lineup(self.agents, self.seating(self.episode_keys(self.rows)), self.batch.live.seed)
-        self.observation, self.action_mask, self.player = t.observation, t.action_mask, t.player
-        self._owed = np.zeros(self.lineup.seats.shape, np.float32)
 
     def episode_keys(self, rows: np.ndarray) -> np.ndarray:
         """A random key for the episode in each of `rows`."""
-        live = self.batch.live
-        return mix_arrays(mix_arrays(live.seed, SEAT_STREAM), live.luck[rows, EPISODE])
+        return mix_arrays(self._seat_key, self.now.episode[rows])
 
     def swap(self, agents: Sequence[Any], seating: Seating) -> None:
         """Seat other agents, in the running episodes too. The caller must keep its seats."""
@@ -61,76 +62,42 @@ class SeatedBatch:
             self.lineup = Lineup(self.agents, seating(self.episode_keys(self.rows)), self.batch.live.seed)
             self.lineup.contexts = contexts
 
-    def running(self) -> np.ndarray:
-        return self.batch.live.states["status"] == RUNNING
-
     def truncate(self, rows: np.ndarray) -> None:
         self.batch.live.states["status"][rows] = TRUNCATED
-        self.batch.live.legal_bits[rows] = self.action_mask[rows] = 0
+        self.batch.live.legal_bits[rows] = self.now.action_mask[rows] = 0
 
     def step(self, actions: Any, restart: bool = True) -> SeatedStep:
         """Rows that have ended and are not yet restarted ignore their actions."""
-        t = self.batch.step(actions)
-        self.moves += len(self.rows)
-        self.observation, self.action_mask, self.player = t.observation, t.action_mask, t.player
-        self._owed += t.rewards
-        terminated, truncated = t.terminated.copy(), t.truncated.copy()
-        t.terminated |= ~self.running()  # so that no agent is asked about those rows
-        self._play_agents(self.rows, t, terminated, truncated)
-        rewards, self._owed = self._owed, np.zeros_like(self._owed)
-        ended = np.flatnonzero(terminated | truncated)
-        step = SeatedStep(
-            rewards,
-            terminated,
-            truncated,
-            ended,
-            self.batch.live.states.take(ended),
-            self.lineup.seats[ended],
-        )
+        t = self.lineup.step(self.batch, actions)
+        self._steps += 1
+        rewards, terminated, truncated = t.rewards + self.now.rewards, t.terminated, t.truncated
+        t.terminated, t.truncated = np.zeros((2, len(self.rows)), bool)
+        t.rewards[:] = 0
+        self.now, ended = t, (terminated | truncated).nonzero()[0]
+        final_states, final_seats = self.batch.live.states.take(ended), self.lineup.seats.take(ended, axis=0)
         if restart:
             self.restart(ended)
-        return step
+        return SeatedStep(rewards, terminated, truncated, ended, final_states, final_seats)
 
     def restart(self, rows: np.ndarray) -> None:
-        """Move `rows` on to their next episodes. It writes into the arrays that show the decisions."""
+        """Move `rows`, in ascending order, on to their next episodes. It writes into the arrays of `now`."""
         if len(rows):
-            self._begin(rows, self.batch.restart_rows(rows))
+            self.batch.restart_into(self.now, rows)
+            self._begin(rows)
 
-    def _begin(self, rows: np.ndarray, t: Timestep) -> None:
+    def _begin(self, rows: np.ndarray) -> None:
         """Seat the players of fresh episodes, and play up to the caller's first move."""
+        now = self.now
         for _ in range(MAX_EMPTY_EPISODES):
             self.lineup.seats[rows] = self.seating(self.episode_keys(rows))
-            self._show(rows, t)
-            self._owed[rows] = 0
-            over = np.zeros(len(self.rows), bool)
-            self._play_agents(rows, t, over, over)
-            rows = np.flatnonzero(over)  # ended before the caller had a move: deal again
+            self.lineup.play(self.batch, now, rows)
+            rows = now.done.nonzero()[0]  # ended before the caller had a move: deal again
             if not len(rows):
                 return
-            t = self.batch.restart_rows(rows)
+            self.batch.restart_into(now, rows)
         raise UserError(
             "episodes keep ending before the learner's seat has a move: raise max_turns, or change seat"
         )
-
-    def _show(self, rows: np.ndarray, t: Timestep) -> None:
-        self.observation[rows], self.action_mask[rows], self.player[rows] = (
-            t.observation,
-            t.action_mask,
-            t.player,
-        )
-
-    def _play_agents(
-        self, rows: np.ndarray, t: Timestep, terminated: np.ndarray, truncated: np.ndarray
-    ) -> None:
-        for moved, _, after in self.lineup.play(self.batch, rows, t):
-            self.moves += len(moved)
-            self._show(moved, after)
-            self._owed[moved] += after.rewards
-            terminated[moved[after.terminated]] = truncated[moved[after.truncated]] = True
-
-    def shared_rows(self) -> np.ndarray:
-        """The rows in which the caller holds every seat."""
-        return np.flatnonzero((self.lineup.seats == CALLER).all(axis=1))
 
     def _remembering(self) -> dict[str, Any]:
         ours = {index: agent for index, agent in enumerate(self.agents) if isinstance(agent, BuiltInAgent)}
@@ -140,12 +107,12 @@ class SeatedBatch:
         """All that decides how the games go on, for a checkpoint. A user's agent keeps its own counsel."""
         contexts = self.lineup.contexts
         memories = {name: memory.read(contexts.current()) for name, memory in self._remembering().items()}
-        return self.batch.live.arrays() | contexts.arrays() | memories | {"owed": self._owed}
+        return self.batch.live.arrays() | contexts.arrays() | memories | {"owed": self.now.rewards}
 
     def resume(self, saved: BatchState, owed: np.ndarray) -> None:
         """Go on from positions in which the caller is to move."""
         self._take_seats(self.batch.set_state(saved))
-        self._owed[:] = owed
+        self.now.rewards[:] = owed
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
         self.resume(self.batch.live.with_arrays(arrays), arrays["owed"])

@@ -121,7 +121,8 @@ class Mixture:
 
     def view(self) -> View:
         shown = [
-            (each.seated.observation, each.seated.action_mask, each.seated.player) for each in self.parts
+            (each.seated.now.observation, each.seated.now.action_mask, each.seated.now.player)
+            for each in self.parts
         ]
         return View(*_joined(shown))
 

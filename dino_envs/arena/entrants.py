@@ -9,7 +9,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from dino_envs.agents.base import BuiltInAgent, Contexts
+import numpy as np
+
+from dino_envs.agents.base import BuiltInAgent
+from dino_envs.agents.compiled import script_of
+from dino_envs.agents.lineup import Lineup
 from dino_envs.agents.mcts import MctsAgent
 from dino_envs.agents.names import AgentName, as_agent, build_agent, is_name, parse_name
 from dino_envs.agents.policy import PolicyAgent
@@ -127,8 +131,10 @@ def enter(agent: Any, game: Game, label: str | None = None, allow_imports: bool 
         source = getattr(sys.modules.get(name.target.partition(":")[0]), "__file__", None)
         entrant.source_digest = _file_digest(source) if source and Path(source).is_file() else None
     if isinstance(built, BuiltInAgent):  # compile once here, not in every worker, and not on the clock
-        t = Batch(game, 1).reset(0)
-        built.act(t.observation, t.action_mask, Contexts(1, game.players).next(t.player, t.episode))
+        batch = Batch(game, 1, autoreset=False)
+        t = batch.reset(0)
+        lineup = Lineup([built], np.zeros((1, game.players), np.int64), 0)
+        lineup.play(batch, t, batch.rows) if script_of(built) else lineup.moves(batch.rows, t, batch.rows)
     return entrant
 
 

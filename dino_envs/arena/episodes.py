@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from dino_envs.agents.compiled import script_of
 from dino_envs.agents.lineup import Lineup
 from dino_envs.arena.referee import refereed
 from dino_envs.engine.chance import mix_arrays
@@ -107,15 +108,17 @@ def play_episodes(
     first = batch.reset(seed, episodes=fixtures.deals)
     scorer = Scorer(batch, fixtures)
     present, seats = np.unique(fixtures.lineups, return_inverse=True)
+    scripts = [script_of(agents[index]) for index in present.tolist()]
     with contextlib.ExitStack() as stack:
         referees = [stack.enter_context(refereed(agents[index], timeout)) for index in present.tolist()]
-        lineup = Lineup(referees, seats.reshape(fixtures.lineups.shape), seed, fixtures.numbers)
-        for move in lineup.play(batch, np.arange(len(fixtures)), first):
-            scorer.note(move.rows, move.actions)
+        lineup = Lineup(referees, seats.reshape(fixtures.lineups.shape), seed, fixtures.numbers, scripts)
+        lineup.play(batch, first, batch.rows, scorer.note)
     causes = {seat_id: cause for referee in referees for seat_id, cause in referee.causes.items()}
     seat_ids = enumerate(lineup.contexts.current().id.tolist())
     played = scorer.played(
         {place // game.players: causes[each] for place, each in seat_ids if each in causes}
     )
-    played.clocks = {str(index): [each.seconds, each.moves] for index, each in zip(present, referees)}
+    for place, (index, referee) in enumerate(zip(present, referees)):
+        compiled = [lineup.script_seconds[place], lineup.moves_made[place]]
+        played.clocks[str(index)] = compiled if scripts[place] else [referee.seconds, referee.moves]
     return played

@@ -12,9 +12,11 @@ from dino_envs.common.errors import UserError, brief, one_of, whole_number
 from dino_envs.common.limits import check_memory
 from dino_envs.common.threads import thread_count, with_helpers
 from dino_envs.engine.chance import seed_key
+from dino_envs.engine.contract import RUNNING
 from dino_envs.engine.game import MAX_GAMES, WHY_MAX_GAMES, Game, as_array, integers
+from dino_envs.engine.jit.sharing import calls_begun, new_counters
 from dino_envs.envs.batch_state import BatchState
-from dino_envs.envs.kernels import ALL_LEGAL, BAD_ROWS, COUNTERS, EPISODE, env_kernels, first_illegal
+from dino_envs.envs.kernels import ALL_LEGAL, BAD_ROWS, EPISODE, env_kernels, first_illegal
 from dino_envs.envs.spaces import ILLEGAL_MODES, action_space, observation_space
 
 ROWS_WORTH_A_THREAD = 1024
@@ -43,6 +45,13 @@ class Timestep:
         arrays = (self.observation, self.action_mask, self.player, self.episode, self.rewards)
         endings = self.terminated[chosen], self.truncated[chosen], self.final_states[chosen[self.done]]
         return Timestep(*(array[chosen] for array in arrays), *endings, self.game)  # type: ignore[call-arg]
+
+    def update(self, rows: np.ndarray, later: "Timestep") -> None:
+        """Show a later step of some rows in place, and add its rewards and endings to theirs."""
+        self.observation[rows], self.action_mask[rows] = later.observation, later.action_mask
+        self.player[rows], self.episode[rows] = later.player, later.episode
+        self.rewards[rows] += later.rewards
+        self.terminated[rows], self.truncated[rows] = later.terminated, later.truncated
 
     @functools.cached_property
     def final_observation(self) -> np.ndarray:
@@ -79,7 +88,6 @@ class Batch:
         self.single_observation_space = observation_space(game)
         self.single_action_space = action_space(game)
         self._all_rows = np.arange(self.num_envs)
-        self._steps_begun = np.zeros(1, np.int64)
         self._live: BatchState | None = None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -130,6 +138,14 @@ class Batch:
         self.live.deal(rows)
         return self._view(rows)
 
+    def restart_into(self, t: Timestep, rows: np.ndarray) -> None:
+        """`restart_rows` for rows that are known to exist, written over them in `t`, which shows all rows."""
+        live = self.live
+        env_kernels(self.game.spec).restart(
+            rows, live.states, live.luck, live.legal_bits, live.script, self.game.blank, live.seed,
+            t.observation, t.action_mask, t.player, t.episode, t.rewards, t.terminated, t.truncated,
+        )  # fmt: skip
+
     def _view(self, rows: np.ndarray) -> Timestep:
         live, game = self.live, self.game
         observation, mask = live.show(rows)
@@ -154,32 +170,46 @@ class Batch:
         self._check_actions(rows, actions)
         observation = np.empty((count, *game.observation_shape), np.int8)
         mask = np.empty((count, game.num_actions), np.int8)
-        numbers = np.empty((2, count), np.int64)
-        rewards = np.zeros((count, self.players), np.float32)
-        endings = np.zeros((2, count), bool)
-        kernels = env_kernels(game.spec)
-        games = rows, live.states, live.luck, live.legal_bits, live.script
-        outputs = observation, mask, numbers, rewards
-        helpers, counters = min(self.threads, count // ROWS_WORTH_A_THREAD) - 1, np.zeros(COUNTERS, np.int64)
+        numbers, endings = np.empty((2, count), np.int64), np.empty((2, count), bool)
+        rewards, finals = np.empty((count, self.players), np.float32), np.empty(count, live.states.dtype)
         with_helpers(
-            kernels.step,
-            helpers,
-            self._steps_begun,
-            counters,
-            *games,
-            game.pay_points,
-            actions,
-            *outputs,
-            endings,
-        )
+            env_kernels(game.spec).step, min(self.threads, count // ROWS_WORTH_A_THREAD) - 1,
+            calls_begun, new_counters(), rows, live.states, live.luck, live.legal_bits, live.script,
+            game.pay_points, game.blank, live.seed, self.autoreset,
+            actions, observation, mask, numbers, rewards, endings, finals,
+        )  # fmt: skip
         terminated, truncated = endings[0], endings[1]
-        ended = (terminated | truncated).nonzero()[0]
-        finals = live.states.take(rows[ended])
-        if self.autoreset and len(ended):
-            kernels.restart(ended, *games, game.blank, live.seed, *outputs)
+        ended = finals.take((terminated | truncated).nonzero()[0])
         return Timestep(
-            observation, mask, numbers[0], numbers[1], rewards, terminated, truncated, finals, game
+            observation, mask, numbers[0], numbers[1], rewards, terminated, truncated, ended, game
         )
+
+    def checked_actions(self, actions: Any) -> np.ndarray:
+        """One for every row, which a kernel may play."""
+        actions = integers("actions", actions, self.num_envs)
+        self._check_actions(self._all_rows, actions)
+        return actions
+
+    def blank_timestep(self) -> Timestep:
+        """For a kernel to fill in. It has the episodes, and no rewards or endings yet."""
+        game, count = self.game, self.num_envs
+        observation, mask = (
+            np.empty((count, *game.observation_shape), np.int8),
+            np.empty((count, game.num_actions), np.int8),
+        )
+        player, episode = np.empty(count, np.int64), self.live.luck[:, EPISODE].copy()
+        rewards, endings = np.zeros((count, self.players), np.float32), np.zeros((2, count), bool)
+        return Timestep(
+            observation, mask, player, episode, rewards, endings[0], endings[1], game.blank[:0], game
+        )
+
+    @property
+    def rows(self) -> np.ndarray:
+        return self._all_rows
+
+    def running(self) -> np.ndarray:
+        """Which rows have not ended."""
+        return self.live.states["status"] == RUNNING
 
     def _check_actions(self, rows: np.ndarray, actions: np.ndarray) -> None:
         legal_bits, limit = self.live.legal_bits, self.game.num_actions

@@ -8,9 +8,10 @@ import numpy as np
 
 from dino_envs.engine.chance import DEAL_STREAM, DICE_STREAM, mix, scale
 from dino_envs.engine.contract import RUNNING, TERMINATED, TRUNCATED, GameSpec, State
-from dino_envs.engine.jit.arrays import BLOCK, clear, fetch_and_add, packed
+from dino_envs.engine.jit.arrays import BLOCK, clear, packed
 from dino_envs.engine.jit.bits import wide
 from dino_envs.engine.jit.compiling import inline_rule, kernel, rule
+from dino_envs.engine.jit.sharing import all_done, begin, chunk_done, next_chunk
 from dino_envs.engine.rules import rules_of
 
 # Columns of `luck`, the int64 row that lives beside each state, out of reach of any search.
@@ -18,8 +19,6 @@ EPISODE, GENERATOR, DRAWS, SCRIPTED = range(4)
 LUCK_COLUMNS = 4
 ALL_LEGAL, BAD_ROWS = -1, -2
 CHUNK = 128  # rows that a thread takes at a time
-CLAIMED, FROM_THE_FRONT, FROM_THE_BACK, FINISHED, COUNTERS = range(5)
-PATIENCE = 60_000  # looks at a counter: about 0.2 ms
 
 
 class EnvKernels(NamedTuple):
@@ -63,17 +62,8 @@ first_illegal = kernel(_first_illegal, "the check of actions", release_gil=False
 
 
 @functools.cache
-def env_kernels(spec: GameSpec) -> EnvKernels:
-    rules = rules_of(spec)
-    start, observe, mark_legal = spec.start, spec.observe, spec.legal
-    play, resolve, legal = rules.step, rules.resolve, rules.legal
-
-    @rule
-    def deal_one(state: State, luck: np.ndarray, seed: int) -> None:
-        luck[GENERATOR] = mix(mix(seed, DEAL_STREAM), luck[EPISODE])
-        start(state, luck[GENERATOR:])
-        luck[GENERATOR] = mix(mix(seed, DICE_STREAM), luck[EPISODE])
-        luck[DRAWS] = luck[SCRIPTED] = 0
+def _roller(spec: GameSpec) -> Callable[..., None]:
+    resolve = rules_of(spec).resolve
 
     @inline_rule
     def roll(state: State, luck: np.ndarray, script: np.ndarray, points: bool, rewards: np.ndarray) -> None:
@@ -85,6 +75,69 @@ def env_kernels(spec: GameSpec) -> EnvKernels:
             else:
                 outcome = scale(mix(luck[GENERATOR], draw), state.chance)
             resolve(state, outcome, points, rewards)
+
+    return roll
+
+
+@functools.cache
+def row_rules(spec: GameSpec) -> tuple[Callable[..., None], Callable[..., None]]:
+    """For one running game of a batch: play an action, or forfeit; and write the mover's view."""
+    roll, play, legal, observe = _roller(spec), rules_of(spec).step, rules_of(spec).legal, spec.observe
+
+    @inline_rule
+    def move(
+        state: State,
+        luck: np.ndarray,
+        bits: np.ndarray,
+        script: np.ndarray,
+        action: int,
+        points: bool,
+        rewards: np.ndarray,
+    ) -> None:
+        if _is_legal(bits, action):
+            play(state, action, points, rewards)
+            roll(state, luck, script, points, rewards)
+        else:
+            _forfeit(state, rewards)
+
+    @inline_rule
+    def show(state: State, bits: np.ndarray, observation: np.ndarray, mask: np.ndarray) -> None:
+        clear(observation)
+        observe(state, wide(state.player), observation)
+        legal(state, mask)
+        for block in range(len(bits)):
+            bits[block] = packed(mask, BLOCK * block)
+
+    return move, show
+
+
+@functools.cache
+def env_kernels(spec: GameSpec) -> EnvKernels:
+    rules = rules_of(spec)
+    start, observe, mark_legal = spec.start, spec.observe, spec.legal
+    play, legal, roll, move = rules.step, rules.legal, _roller(spec), row_rules(spec)[0]
+
+    @rule
+    def deal_one(state: State, luck: np.ndarray, seed: int) -> None:
+        luck[GENERATOR] = mix(mix(seed, DEAL_STREAM), luck[EPISODE])
+        start(state, luck[GENERATOR:])
+        luck[GENERATOR] = mix(mix(seed, DICE_STREAM), luck[EPISODE])
+        luck[DRAWS] = luck[SCRIPTED] = 0
+
+    @rule
+    def next_episode(
+        states: np.ndarray,
+        luck: np.ndarray,
+        row: int,
+        script: np.ndarray,
+        blank: np.ndarray,
+        seed: int,
+        rewards: np.ndarray,
+    ) -> None:
+        states[row] = blank[0]
+        luck[row, EPISODE] += len(states)
+        deal_one(states[row], luck[row], seed)
+        roll(states[row], luck[row], script, False, rewards)
 
     @rule
     def write_rows(
@@ -128,7 +181,7 @@ def env_kernels(spec: GameSpec) -> EnvKernels:
         write_rows(states, legal_bits, rows, observations, masks)
 
     def step(
-        steps_begun: np.ndarray,
+        calls: np.ndarray,
         counters: np.ndarray,
         rows: np.ndarray,
         states: np.ndarray,
@@ -136,51 +189,43 @@ def env_kernels(spec: GameSpec) -> EnvKernels:
         legal_bits: np.ndarray,
         script: np.ndarray,
         points: bool,
+        blank: np.ndarray,
+        seed: int,
+        autoreset: bool,
         actions: np.ndarray,
         observations: np.ndarray,
         masks: np.ndarray,
         numbers: np.ndarray,
         rewards: np.ndarray,
         endings: np.ndarray,
+        finals: np.ndarray,
         helping: bool,
     ) -> bool:
-        """Step chunks of `rows` until none is left, and return whether all are done.
-
-        Outputs are indexed as `rows` is. Helpers work from the back, so that a game tends to stay in
-        one core's cache.
-        """
-        this_step = fetch_and_add(steps_begun, 0, 0 if helping else 1)
-        chunks = (len(rows) + CHUNK - 1) // CHUNK
-        while fetch_and_add(counters, CLAIMED, 1) < chunks:
-            taken = fetch_and_add(counters, FROM_THE_BACK if helping else FROM_THE_FRONT, 1)
-            first = CHUNK * (chunks - 1 - taken if helping else taken)
-            stop = min(first + CHUNK, len(rows))
+        """Step `rows`, and return whether all are done. Outputs are indexed as `rows` is."""
+        this_call, chunks = begin(calls, helping), (len(rows) + CHUNK - 1) // CHUNK
+        chunk = next_chunk(counters, chunks, helping)
+        while chunk >= 0:
+            first, stop = CHUNK * chunk, min(CHUNK * (chunk + 1), len(rows))
+            clear(rewards[first:stop])
             for index in range(first, stop):
                 row = rows[index]
                 state = states[row]
-                if state.status == RUNNING:
-                    if _is_legal(legal_bits[row], actions[index]):
-                        play(state, actions[index], points, rewards[index])
-                        roll(state, luck[row], script, points, rewards[index])
-                    else:
-                        _forfeit(state, rewards[index])
-                    endings[0, index] = state.status == TERMINATED
-                    endings[1, index] = state.status == TRUNCATED
-                numbers[0, index] = state.player
-                numbers[1, index] = luck[row, EPISODE]
+                is_running = state.status == RUNNING
+                if is_running:
+                    move(state, luck[row], legal_bits[row], script, actions[index], points, rewards[index])
+                endings[0, index] = is_running and state.status == TERMINATED
+                endings[1, index] = is_running and state.status == TRUNCATED
+                if is_running and state.status != RUNNING:
+                    finals[index] = state
+                    if autoreset:
+                        next_episode(states, luck, row, script, blank, seed, rewards[index])
+                numbers[0, index], numbers[1, index] = state.player, luck[row, EPISODE]
             write_rows(states, legal_bits, rows[first:stop], observations[first:stop], masks[first:stop])
-            fetch_and_add(counters, FINISHED, 1)
-        # Waking a sleeping thread takes as long as a thousand moves. So the caller waits awake for the
-        # helpers' last chunks, and a helper stays awake for a moment in case another step follows.
-        for _ in range(PATIENCE):
-            if helping and fetch_and_add(steps_begun, 0, 0) != this_step:
-                break
-            if not helping and fetch_and_add(counters, FINISHED, 0) == chunks:
-                return True
-        return False
+            chunk_done(counters)
+            chunk = next_chunk(counters, chunks, helping)
+        return all_done(calls, this_call, counters, chunks, helping)
 
     def restart(
-        ended: np.ndarray,
         rows: np.ndarray,
         states: np.ndarray,
         luck: np.ndarray,
@@ -190,18 +235,22 @@ def env_kernels(spec: GameSpec) -> EnvKernels:
         seed: int,
         observations: np.ndarray,
         masks: np.ndarray,
-        numbers: np.ndarray,
+        players: np.ndarray,
+        episodes: np.ndarray,
         rewards: np.ndarray,
+        terminated: np.ndarray,
+        truncated: np.ndarray,
     ) -> None:
-        """Start the next episode in `rows[ended]`, and write it over what `step` put out."""
-        for index in ended:
-            row, after = rows[index], index + 1
-            states[row] = blank[0]
-            luck[row, EPISODE] += len(states)
-            deal_one(states[row], luck[row], seed)
-            roll(states[row], luck[row], script, False, rewards[index])
-            numbers[0, index], numbers[1, index] = states[row].player, luck[row, EPISODE]
-            write_rows(states, legal_bits, rows[index:after], observations[index:after], masks[index:after])
+        """Start the next episode in `rows`. Outputs are indexed by row."""
+        for index in range(len(rows)):
+            row = rows[index]
+            next_episode(states, luck, row, script, blank, seed, rewards[row])
+            write_rows(
+                states, legal_bits, rows[index : index + 1], observations[row : row + 1], masks[row : row + 1]
+            )
+            clear(rewards[row])
+            players[row], episodes[row] = states[row].player, luck[row, EPISODE]
+            terminated[row] = truncated[row] = False
 
     def step_one(
         states: np.ndarray,

@@ -104,7 +104,7 @@ def _replay_shard(
         for step in replayed(batch, first, recorded):
             movers = seats[step.rows, step.before.player]
             turn = np.flatnonzero(movers != CALLER)
-            for wrong in turn[lineup.moves(step.rows, step.before, turn) != step.actions[turn]]:
+            for wrong in turn[lineup.moves(step.rows[turn], step.before, turn) != step.actions[turn]]:
                 slack[movers[wrong]] -= 1
                 if slack[movers[wrong]] < 0:
                     name = stored.claims.agents[movers[wrong]].identity

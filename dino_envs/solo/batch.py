@@ -93,29 +93,29 @@ class SoloBatch:
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, np.ndarray]:
         self.seated.reset(seed, options)
         self._note_starts(self.seated.rows)
-        return self.seated.observation, self.seated.action_mask.copy()
+        return self.seated.now.observation, self.seated.now.action_mask.copy()
 
     def restart(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Move `rows` on to their next episodes, and show all rows."""
         seated = self.seated
-        seated.observation = self.observation.copy()  # the last one is the caller's now
+        seated.now.observation = self.observation.copy()  # the last one is the caller's now
         seated.restart(rows)
         self._note_starts(rows)
-        return seated.observation, seated.action_mask.copy()
+        return seated.now.observation, seated.now.action_mask.copy()
 
     def _note_starts(self, rows: np.ndarray) -> None:
-        self.seat[rows] = self.seated.player[rows]
+        self.seat[rows] = self.seated.now.player[rows]
         self._return[rows] = self._length[rows] = 0
 
     @property
     def observation(self) -> np.ndarray:
         self.batch.live  # noqa: B018  (raises before the first reset)
-        return self.seated.observation
+        return self.seated.now.observation
 
     @property
     def action_mask(self) -> np.ndarray:
         self.batch.live  # noqa: B018
-        return self.seated.action_mask
+        return self.seated.now.action_mask
 
     def step(self, actions: Any, restart: bool = True) -> SoloStep:
         """Without `restart`, an ended row shows its last observation, and ignores actions until restarted."""
@@ -125,7 +125,7 @@ class SoloBatch:
         self._return += reward
         self._length += 1
         if self._max_steps is not None:
-            out_of_time = np.flatnonzero((self._length == self._max_steps) & seated.running())
+            out_of_time = np.flatnonzero((self._length == self._max_steps) & self.batch.running())
             seated.truncate(out_of_time)
             truncated[out_of_time], ended = True, np.union1d(ended, out_of_time)
         final = np.empty((len(ended), *self.game.observation_shape), np.int8)
@@ -133,13 +133,13 @@ class SoloBatch:
         if len(ended):
             self.game.compiled.observe(self.batch.live.states.take(ended), self.seat[ended], final)
             if self._max_steps is not None:  # the game itself goes on, so the observation should say so
-                final[np.isin(ended, out_of_time)] = seated.observation[out_of_time]
+                final[np.isin(ended, out_of_time)] = seated.now.observation[out_of_time]
             if restart:
                 seated.restart(ended)
                 self._note_starts(ended)
             else:
-                seated.observation[ended] = final
-        shown = seated.observation, seated.action_mask.copy()
+                seated.now.observation[ended] = final
+        shown = seated.now.observation, seated.now.action_mask.copy()
         return SoloStep(*shown, reward, step.terminated, truncated, ended, final, *totals)
 
     def arrays(self) -> dict[str, np.ndarray]:
@@ -149,7 +149,7 @@ class SoloBatch:
     def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
         self.seated.restore(arrays)
         self.seat[:], self._return[:], self._length[:] = (
-            self.seated.player,
+            self.seated.now.player,
             arrays["return"],
             arrays["length"],
         )

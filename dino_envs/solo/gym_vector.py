@@ -77,7 +77,7 @@ class SoloVectorEnv(SoloView, VectorEnv):
             step = self.solo.step(actions)
             observations, masks, finals = step.observation, step.action_mask, self._final_info(step)
         else:
-            waiting = np.flatnonzero(~self.solo.seated.running())
+            waiting = np.flatnonzero(~self.solo.batch.running())
             if len(waiting) and self.autoreset_mode == AutoresetMode.DISABLED:
                 raise UserError(f"game {waiting[0]} has ended: restart it with reset's option reset_mask")
             step, finals = self.solo.step(actions, restart=False), {}

@@ -69,18 +69,21 @@ def play(
         screen = stack.enter_context(contextlib.closing(open_screen(game, window)))
         agents = [referees.get(other) or _Person(screen, batch) for other in range(game.players)]
         screen.tell(states[0], f"You are player_{seat}.")
-        before = states[0].copy()
-        for move in Lineup(agents, np.arange(game.players)[None], seed).play(batch, np.arange(1), first):
-            mover = int(before.player)
-            if not len(move.rows):
+        before = states.copy()
+
+        def on_move(rows: np.ndarray, actions: np.ndarray) -> None:
+            mover = int(before[0].player)
+            if not len(rows):
                 raise UserError(f"{names[mover]} {next(iter(referees[mover].causes.values()))}")
-            record.actions.append(int(move.actions[0]))
+            record.actions.append(int(actions[0]))
             if save is not None:
                 record.save(save)
             if mover != seat or states[0].player != seat:
-                action = game.action_name(before, record.actions[-1])
+                action = game.action_name(before[0], record.actions[-1])
                 screen.tell(states[0], f"player_{mover} ({names[mover]}): {action}")
-            before = states[0].copy()
+            before[:] = states
+
+        Lineup(agents, np.arange(game.players)[None], seed).play(batch, first, batch.rows, on_move)
         share = game.shares(states)[0, seat]
         screen.finish(states[0], "You win!" if share == 1 else "You lose." if share == 0 else "You tie.")
     if save is not None and record.actions:

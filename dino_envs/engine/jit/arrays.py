@@ -1,5 +1,6 @@
 """Operations on contiguous arrays that compile to a few instructions."""
 
+import platform
 import threading
 from typing import Any
 
@@ -58,6 +59,36 @@ def _atomic_add(typing: Any, counters: Any, index: Any, amount: Any) -> Any:
 
 
 @intrinsic
+def _atomic_load(typing: Any, counters: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load_atomic(
+            _address(context, builder, signature, values, ir.IntType(64)), "acquire", 8
+        )
+
+    return types.int64(counters, types.int64), generate
+
+
+@intrinsic
+def _pause(typing: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if platform.machine().lower() in ("x86_64", "amd64"):
+            nothing = ir.FunctionType(ir.VoidType(), [])
+            builder.call(cgutils.get_or_insert_function(builder.module, nothing, "llvm.x86.sse2.pause"), [])
+        return context.get_dummy_value()
+
+    return types.void(), generate
+
+
+@intrinsic
+def _load_four(typing: Any, array: Any, offset: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        four = builder.load(_address(context, builder, signature, values, ir.IntType(32)), align=1)
+        return builder.zext(four, ir.IntType(64))
+
+    return (types.int64(array, types.int64), generate) if array.layout == "C" else None
+
+
+@intrinsic
 def _gather(typing: Any, mask: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         entries = builder.load(_address(context, builder, signature, values, _EIGHT_BYTES), align=1)
@@ -90,6 +121,23 @@ def fetch_and_add(counters: np.ndarray, index: int, amount: int) -> int:
     with _python_atomics:
         counters[index] += amount
         return int(counters[index]) - amount
+
+
+@compiled_as(lambda counters, index: _atomic_load(counters, index))
+def load_shared(counters: np.ndarray, index: int) -> int:
+    """Read a counter that other threads add to, without taking its cache line from them."""
+    return int(counters[index])
+
+
+@compiled_as(lambda: _pause())
+def relax() -> None:
+    """Tell the processor that this is a waiting loop."""
+
+
+@compiled_as(lambda array, offset: _load_four(array, offset))
+def read_four(array: np.ndarray, offset: int) -> int:
+    """Four entries of an int8 array, counted as if it were flat, as the bytes of one number."""
+    return int.from_bytes(array.reshape(-1)[offset : offset + 4].tobytes(), "little")
 
 
 @compiled_as(lambda mask, offset: _gather(mask, offset))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dino_envs.engine.contract import MAX_PLAYERS, RUNNING, State, Symmetries
-from dino_envs.engine.jit.arrays import write_sixteen
+from dino_envs.engine.jit.arrays import read_four, write_sixteen
 from dino_envs.engine.jit.bits import wide
 from dino_envs.engine.jit.compiling import inline_rule, rule
 from dino_envs.games.dominance.cells import load, nothing, pick
@@ -27,6 +27,7 @@ CHANNELS = STATUS + 1
 MOVER_ROW, TILES_ROW, HOLDINGS_ROW, TABLE_ROW, POINTS_ROW = range(5)
 LAST_COLUMN = 4  # of MOVER_ROW: the observer is to move; of TABLE_ROW: games left
 OPENING_FACTIONS = np.array([0, 0, 0, 1, 1, 2, 3])
+_LOW_BITS = 0x01010101
 # A row's bits, moved apart so that each cell has one for every channel.
 _SPACED_OUT = (((np.arange(2**12)[:, None] >> np.arange(12)) & 1) << CHANNELS * np.arange(12)).sum(axis=1)
 
@@ -100,12 +101,16 @@ def restore(state: State, seat: int, observation: np.ndarray) -> None:
     for players in range(2, MAX_PLAYERS + 1):
         if observation[TABLE_ROW, players - 2, STATUS]:
             state.players = players
-    for row in range(state.width):
-        empty = (1 << int(state.width)) - 1
+    width = wide(state.width)
+    for row in range(width):
+        # A cell's four entries are read at once, so each faction gathers its bits in a byte of its own.
+        empty, first_eight, rest = (1 << width) - 1, 0, 0
+        for column in range(min(width, 8)):
+            first_eight |= (read_four(observation, CHANNELS * (row * width + column)) & _LOW_BITS) << column
+        for column in range(8, width):
+            rest |= (read_four(observation, CHANNELS * (row * width + column)) & _LOW_BITS) << (column - 8)
         for faction in range(FACTIONS):
-            bits = 0
-            for column in range(state.width):
-                bits |= int(observation[row, column, faction] != 0) << column
+            bits = (first_eight >> 8 * faction) & 0xFF | ((rest >> 8 * faction) & 0xFF) << 8
             state.board[faction, row] = bits
             empty &= ~bits
         state.board[EMPTY, row] = empty
