@@ -29,7 +29,9 @@ class Champion:
     ) -> PolicyAgent:
         if not self.file(game.id).exists():
             raise UserError(f"{game.id} has no champion")
-        policy = saved_policy(self.file(game.id), game, device)
+        # On the CPU its exported twin plays, which needs no torch.
+        file = self.file(game.id).with_suffix(".onnx") if device == "cpu" else self.file(game.id)
+        policy = saved_policy(file, game, device)
         agent = PolicyAgent(policy, seed, simulations, temperature, calibrate=False)
         agent.weight_files = [self.file(game.id)]
         return agent

@@ -12,6 +12,7 @@ from dino_envs.common.limits import check_memory
 from dino_envs.engine.chance import gumbel_noise
 from dino_envs.engine.game import Game
 from dino_envs.policies.model import Model
+from dino_envs.policies.onnx_policy import OnnxPolicy
 from dino_envs.policies.values import Reading, stated_reading
 from dino_envs.search import gumbel
 
@@ -20,6 +21,10 @@ MAX_EDGES = 2**23  # at once: rows are searched in parts to stay within about 20
 
 
 def saved_policy(path: Path, game: Game, device: str, allow_imports: bool = False) -> Model:
+    if path.suffix.lower() == ".onnx":
+        if device != "cpu":
+            raise UserError(f"{path} plays on the CPU: leave out device, or name the policy's own file")
+        return OnnxPolicy(path, game)
     require("A trained policy", "torch", "safetensors")
     from dino_envs.policies.policy import Policy
 

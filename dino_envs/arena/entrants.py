@@ -22,6 +22,7 @@ from dino_envs.common.files import as_path, matching, read_bytes
 from dino_envs.common.registry import AGENTS, versioned
 from dino_envs.engine.game import Game
 from dino_envs.envs.batch import Batch
+from dino_envs.policies.onnx_policy import OnnxPolicy
 
 MAX_POLICY_BYTES = 2**32
 
@@ -98,7 +99,10 @@ def _enter_live(agent: Any, game: Game, label: str | None) -> Entrant:
     if not isinstance(own_name, str) or (names_a_built_in(own_name) and not is_ours):
         own_name = type(agent).__name__
     identity, digest = f"live:{type(agent).__name__}", weights_digest(agent)
-    if is_ours and isinstance(agent, PolicyAgent):
+    is_champion = (
+        is_ours and isinstance(getattr(agent, "policy", None), OnnxPolicy) and names_a_built_in(agent.name)
+    )
+    if is_ours and isinstance(agent, PolicyAgent) and not is_champion:
         digest = agent.policy.digest()  # it may have been trained since it was loaded
         identity = f"live:policy-{digest[:12]}" + f":{agent.simulations}" * bool(agent.simulations)
     elif is_ours and agent.made_as and _plays_as_named(agent, game):
@@ -109,6 +113,13 @@ def _enter_live(agent: Any, game: Game, label: str | None) -> Entrant:
 def _plays_as_named(agent: BuiltInAgent, game: Game) -> bool:
     if vars(agent).keys() & {"act", "choose"}:  # patched
         return False
+    if isinstance(agent, PolicyAgent):
+        name = parse_name(agent.made_as, game)
+        as_made = (name.simulations, name.settings.get("temperature", 0)) == (
+            agent.simulations,
+            agent.temperature,
+        )
+        return as_made and repr(agent.game) == repr(game)
     if isinstance(agent, MctsAgent):
         return repr(agent.game) == repr(game) and agent.name == f"mcts-v0:{agent.simulations}"
     return agent.game.layout.memory == game.layout.memory  # a script reads the rest from its observation

@@ -11,6 +11,7 @@ import typer
 
 from dino_envs.cli import learning, listing, rating, watching
 from dino_envs.cli.arguments import AllowImports, Imports, with_ray_address
+from dino_envs.common.allocator import keep_freed_memory
 from dino_envs.common.errors import UserError
 from dino_envs.common.imports import import_parts
 from dino_envs.common.terminal import say
@@ -77,6 +78,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "play": watching.play,
     "replay": watching.replay,
     "export": rating.export,
+    "export-policy": learning.export_policy,
     "list": listing.list_everything,
 }
 for _name, _command in _COMMANDS.items():
@@ -84,6 +86,8 @@ for _name, _command in _COMMANDS.items():
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if arguments is None:  # and not a call from somebody's program
+        keep_freed_memory()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a name that the terminal cannot encode

@@ -1,10 +1,12 @@
 """The commands that train."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from dino_envs.cli.arguments import Jobs, Options, Ray, Resume, RunOut, Settings, count_option, game_options
+from dino_envs.common.errors import require
 from dino_envs.common.terminal import printable, say
 
 Steps = Annotated[int | None, count_option("Steps to train for.")]
@@ -79,3 +81,20 @@ def exploit(
         f"{printable(agent)}, where an even share is {1 / result.options['players']:.3f}. This is a "
         f"lower bound: a longer run may find more. The run is in {printable(result.run)}."
     )
+
+
+def export_policy(
+    policy: Annotated[
+        str, typer.Argument(metavar="POLICY", help="A run folder, RUN@STEP or a saved policy.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="Where to write it.")],
+    env: Annotated[str | None, typer.Option(metavar="ID", help="The game of a MaskablePPO .zip.")] = None,
+    option: Options = None,
+    allow_imports: bool = False,
+) -> None:
+    """Write a policy as ONNX, which plays without torch or the code of its network."""
+    require("Exporting a policy", "torch", "safetensors")
+    from dino_envs.policies.policy import Policy
+
+    Policy.load(policy, env, options=game_options(option), allow_imports=allow_imports).export(out)
+    say(printable(f"Wrote {out}, which works as an agent's name."))

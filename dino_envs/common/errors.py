@@ -22,7 +22,15 @@ class MissingExtraError(UserError, ImportError):
 
 
 _EXTRAS = {
-    "train": ("torch", "stable_baselines3", "sb3_contrib", "safetensors", "tensorboard"),
+    "train": (
+        "torch",
+        "stable_baselines3",
+        "sb3_contrib",
+        "safetensors",
+        "tensorboard",
+        "onnx",
+        "onnxscript",
+    ),
     "render": ("pygame", "PIL", "matplotlib"),
     "ray": ("ray",),
 }

@@ -6,6 +6,8 @@ from dino_envs.common.formats import Content, Format
 from dino_envs.common.schema import Schema, Whole
 from dino_envs.policies.values import ValueMeaning
 
+HEADER_KEY = "dino-envs"  # in the metadata of a safetensors or ONNX file
+
 
 def _from_format_1(old: Content) -> Content:
     """Its networks were ours, with the first features or none, and it gave only the kind of its values."""

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from dino_envs.engine.contract import MAX_PLAYERS
 from dino_envs.engine.features import Features, features_of
 from dino_envs.engine.game import Game
 
@@ -23,6 +24,11 @@ def network_inputs(
         observation, features = observation.float(), None if features is None else features.float()
     named = {"features": features, "memory": memory}
     return (observation,), {name: value for name, value in named.items() if value is not None}
+
+
+def by_seat(values: Tensor) -> Tensor:
+    """A value for the mover alone leaves the others at 0: as logits, they split the rest evenly."""
+    return nn.functional.pad(values[:, None], (0, MAX_PLAYERS - 1)) if values.ndim == 1 else values
 
 
 def features_for(feature_set: Features, observation: Tensor) -> Tensor:

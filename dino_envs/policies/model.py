@@ -21,6 +21,15 @@ class NotFiniteError(UserError):
         super().__init__("the network's output is NaN or infinite")
 
 
+def checked_prediction(
+    logits: np.ndarray, values: np.ndarray, memory: np.ndarray | None = None
+) -> Prediction:
+    """A logit may be minus infinity, where a network masks an action itself."""
+    if not (logits.max(initial=0) < np.inf and values.max(initial=0) < np.inf):  # max passes a NaN on
+        raise NotFiniteError
+    return Prediction(logits, values, memory)
+
+
 class Model:
     game: Game
     value: ValueMeaning

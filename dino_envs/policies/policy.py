@@ -20,10 +20,11 @@ from dino_envs.engine.game import Game
 from dino_envs.engine.registry import canonical_id
 from dino_envs.policies.architecture import Architecture
 from dino_envs.policies.devices import autocast, find_device, torch_threads
+from dino_envs.policies.exporting import export_onnx
 from dino_envs.policies.header import POLICY, Header
-from dino_envs.policies.inputs import features_for, network_inputs
+from dino_envs.policies.inputs import by_seat, features_for, network_inputs
 from dino_envs.policies.locating import find_policy_file
-from dino_envs.policies.model import Model, NotFiniteError, Prediction, check_fits
+from dino_envs.policies.model import Model, Prediction, check_fits, checked_prediction
 from dino_envs.policies.sb3_import import read_sb3_zip
 from dino_envs.policies.tensor_files import Tensors, digest_of, first_mismatch, read_tensors, write_tensors
 from dino_envs.policies.values import ValueMeaning
@@ -39,11 +40,6 @@ def masked(logits: Tensor, masks: Tensor) -> Tensor:
 def share_logits(values: Tensor, players: Tensor) -> Tensor:
     """Values (N, 4) as logits over the seats that are taken."""
     return values.masked_fill(torch.arange(MAX_PLAYERS, device=values.device) >= players[:, None], FORBIDDEN)
-
-
-def _by_seat(values: Tensor) -> Tensor:
-    """A value for the mover alone leaves the others at 0: as logits, they split the rest evenly."""
-    return nn.functional.pad(values[:, None], (0, MAX_PLAYERS - 1)) if values.ndim == 1 else values
 
 
 class Outputs(NamedTuple):
@@ -112,6 +108,8 @@ class Policy(Model):
         file, options = find_policy_file(str(as_path(path))), keywords("options", options) | more_options
         if file is None:
             raise UserError(f"there is no saved policy or run folder {brief(str(path), 200)}")
+        if file.suffix.lower() == ".onnx":
+            raise UserError(f"{file} can play, but not be trained: give the policy that it was exported from")
         if file.suffix.lower() == ".zip" or (file.suffix != ".safetensors" and zipfile.is_zipfile(file)):
             if env_id is None:
                 raise UserError(f"{file} does not say which game it plays: give the environment's id")
@@ -176,11 +174,18 @@ class Policy(Model):
 
     def save(self, path: PathLike) -> None:
         """Write a safetensors file, whose path then works as an agent's name and as `start_from`."""
+        if as_path(path).suffix.lower() in (".zip", ".onnx"):
+            raise UserError(f"{path} would be taken for another kind of file: name it .safetensors")
+        write_tensors(path, self.network.state_dict(), self._header())
+
+    def export(self, path: PathLike) -> None:
+        """Write an .onnx file, which plays as an agent without torch or the code of the network."""
+        export_onnx(self.network, self.game, self._header(), path)
+
+    def _header(self) -> dict[str, Any]:
         if broken := self.first_not_finite():
             raise UserError(f"the policy is not saved, because {broken} holds weights that are not finite")
-        if as_path(path).suffix.lower() == ".zip":
-            raise UserError(f"{path} would be taken for a MaskablePPO file: name it .safetensors")
-        header = POLICY.stamped(
+        return POLICY.stamped(
             env=self.game.id,
             options=self.game.options,
             observation_shape=self.game.observation_shape,
@@ -189,7 +194,6 @@ class Policy(Model):
             value=self.value.model_dump(mode="json"),
             training=self.facts,
         )
-        write_tensors(path, self.network.state_dict(), header)
 
     @property
     def _features_version(self) -> str | None:
@@ -227,7 +231,7 @@ class Policy(Model):
         arguments, named = network_inputs(self.network, observation, features, memory)
         with autocast(observation.device, self.bfloat16):
             logits, values, *after = self.network(*arguments, **named)
-        return Outputs(logits.float(), _by_seat(values.float()), after[0].float() if after else None)
+        return Outputs(logits.float(), by_seat(values.float()), after[0].float() if after else None)
 
     def unroll(
         self, observation: Tensor, features: Tensor | None, memory: Tensor, first: Tensor, widths: list[int]
@@ -239,7 +243,7 @@ class Policy(Model):
         if "unroll" in vars(type(self.network)):  # a quicker way of its own
             with autocast(observation.device, self.bfloat16):
                 logits, values = self.network.unroll(observation, features, memory, first, widths)  # type: ignore[operator]
-            return Outputs(logits.float(), _by_seat(values.float()))
+            return Outputs(logits.float(), by_seat(values.float()))
         steps: list[Any] = []
         parts: Any = [None] * len(widths) if features is None else features.split(widths)
         for seen, extra, wipe in zip(observation.split(widths), parts, first.split(widths)):
@@ -282,6 +286,6 @@ class Policy(Model):
             self.tensor(observations), None, None if memory is None else self.tensor(memory)
         )
         logits, values = outputs.logits[:rows].cpu().numpy(), outputs.values[:rows].cpu().numpy()
-        if not (logits < np.inf).all() or np.isnan(values).any():
-            raise NotFiniteError
-        return Prediction(logits, values, None if outputs.memory is None else outputs.memory.cpu().numpy())
+        return checked_prediction(
+            logits, values, None if outputs.memory is None else outputs.memory.cpu().numpy()
+        )

@@ -13,9 +13,9 @@ import torch
 from dino_envs.common.errors import UserError
 from dino_envs.common.files import PathLike, write_file
 from dino_envs.common.formats import Format
+from dino_envs.policies.header import HEADER_KEY
 
 Tensors = dict[str, torch.Tensor]
-HEADER = "dino-envs"
 
 
 def prefixed(prefix: str, named: Mapping[str, Any]) -> dict[str, Any]:
@@ -54,13 +54,13 @@ def first_mismatch(found: Mapping[str, torch.Tensor], expected: Mapping[str, tor
 def write_tensors(path: PathLike, tensors: Mapping[str, torch.Tensor], header: dict[str, Any]) -> None:
     # Copies, since safetensors refuses tied weights.
     plain = {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
-    write_file(path, safetensors.torch.save(plain, {HEADER: json.dumps(header)}))
+    write_file(path, safetensors.torch.save(plain, {HEADER_KEY: json.dumps(header)}))
 
 
 def read_tensors(path: Path, kind: Format) -> tuple[Tensors, dict[str, Any]]:
     try:
         with safetensors.safe_open(path, "pt") as file:
-            header = kind.opened(json.loads((file.metadata() or {}).get(HEADER, "null")), path)
+            header = kind.opened(json.loads((file.metadata() or {}).get(HEADER_KEY, "null")), path)
             names = file.keys()
             return {name: file.get_tensor(name).clone() for name in names}, header
     except UserError:

@@ -16,6 +16,7 @@ from dino_envs.common.threads import available_cores
 from dino_envs.engine.game import Game
 from dino_envs.policies.architecture import Architecture
 from dino_envs.policies.devices import find_device, has_native_bfloat16
+from dino_envs.policies.onnx_policy import OnnxPolicy
 from dino_envs.policies.policy import Policy
 from dino_envs.runs.config import Config, parse_config
 from dino_envs.runs.config_files import CONFIG_FILE, find_config, overridden, read_config, shipped_configs
@@ -159,6 +160,8 @@ def _checked_agent(name: str, game: Game, allow_imports: bool) -> Any:
 def _starting_policy(name: str, game: Game, allow_imports: bool) -> Policy:
     agent = _checked_agent(name, game, allow_imports)
     policy = getattr(agent, "policy", None)
+    if isinstance(policy, OnnxPolicy):  # a champion names the weights that it was exported from
+        policy = Policy.load(agent.weight_files[0], game.id, options=game.options)
     if not isinstance(policy, Policy):
         raise UserError(f"{name} is not a config, a run folder, a saved policy or a champion")
     if getattr(agent, "simulations", 0) or getattr(agent, "temperature", 0):

@@ -13,6 +13,7 @@ from typing import Any
 import loky
 
 from dino_envs.common import stopping
+from dino_envs.common.allocator import keep_freed_memory
 from dino_envs.common.errors import UserError
 from dino_envs.common.workers.parcel import Finished, checked, pickled, run_parcel
 
@@ -37,6 +38,7 @@ def _obey_parent(stop_line: Connection, life_line: Connection) -> None:
 def _start_worker(parcel: bytes, saves: bool, stop_line: Connection, life_line: Connection) -> None:
     global _parcel
     _parcel = parcel
+    keep_freed_memory()
     if saves:
         stopping.defer_for_good()
     else:

@@ -1,0 +1,96 @@
+"""A policy that was exported to ONNX. It plays without torch, and without the code of its network."""
+
+import copy
+import functools
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dino_envs.common.errors import UserError
+from dino_envs.common.files import read_bytes
+from dino_envs.common.schema import parse
+from dino_envs.engine.contract import MAX_PLAYERS
+from dino_envs.engine.features import features_of
+from dino_envs.engine.game import Game
+from dino_envs.policies.header import HEADER_KEY, POLICY, Header
+from dino_envs.policies.model import Model, Prediction, check_fits, checked_prediction
+
+MAX_BYTES = 2**31
+ROWS_AT_ONCE = 64  # more would leave the processor's cache
+
+
+@functools.lru_cache(maxsize=8)
+def _session(content: bytes) -> Any:
+    """From bytes, so that a model can name no other file. On one thread, so that its logits never vary."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 4  # its errors reach us as exceptions
+    return onnxruntime.InferenceSession(
+        content, options, providers=["CPUExecutionProvider"], enable_fallback=False
+    )
+
+
+def read_header(path: Path) -> tuple[bytes, Header]:
+    content = read_bytes(path, MAX_BYTES)
+    try:
+        stored = json.loads(_session(content).get_modelmeta().custom_metadata_map.get(HEADER_KEY, "null"))
+    except Exception as error:  # ONNX Runtime's have no common base
+        raise UserError(f"{path} is damaged, or is not an ONNX model: {error}") from None
+    return content, parse(Header, POLICY.opened(stored, path), f"{path} is damaged")
+
+
+class OnnxPolicy(Model):
+    def __init__(self, path: Path, game: Game) -> None:
+        self._content, header = read_header(path)
+        check_fits(path, header.env, header.options, header.observation_shape, game)
+        self.game, self.value, self.facts = game, header.value, header.training
+        self.feature_set = features_of(game, header.features) if header.features else None
+        shapes = {each.name: each.shape for each in _session(self._content).get_inputs()}
+        try:
+            self.memory_size = int(shapes["memory"][1]) if "memory" in shapes else 0
+            memory = np.zeros((2, self.memory_size), np.float32) if self.memory_size else None
+            logits, values, _ = self.predict(game.observe(game.initial(2, seed=0)), memory)
+        except Exception as error:
+            raise UserError(f"{path} cannot play {game.id}: {error}") from None
+        if (logits.shape, values.shape) != ((2, game.num_actions), (2, MAX_PLAYERS)):
+            raise UserError(
+                f"{path} is damaged: its outputs have the shapes {logits.shape} and {values.shape}"
+            )
+
+    def digest(self) -> str:
+        return hashlib.sha256(self._content).hexdigest()
+
+    def for_game(self, game: Game, source: object = "the policy") -> "OnnxPolicy":
+        check_fits(source, self.game.id, self.game.options, self.game.observation_shape, game)
+        other = copy.copy(self)
+        other.game = game
+        return other
+
+    def _run(self, observations: np.ndarray, memory: np.ndarray | None) -> list[np.ndarray]:
+        inputs = {"observation": observations}
+        if self.feature_set:
+            inputs["features"] = self.feature_set(observations)
+        if memory is not None:
+            inputs["memory"] = memory
+        return _session(self._content).run(None, inputs)
+
+    def predict(self, observations: np.ndarray, memory: np.ndarray | None = None) -> Prediction:
+        if len(observations) <= ROWS_AT_ONCE:
+            outputs = self._run(observations, memory)
+        else:
+            parts = (
+                slice(first, first + ROWS_AT_ONCE) for first in range(0, len(observations), ROWS_AT_ONCE)
+            )
+            results = [
+                self._run(observations[part], None if memory is None else memory[part]) for part in parts
+            ]
+            outputs = [np.concatenate(each) for each in zip(*results)]
+        return checked_prediction(*outputs)
