@@ -19,6 +19,7 @@ from dino_envs.policies.tensor_files import prefixed, under
 from dino_envs.policies.values import SELF, SNAPSHOTS
 
 OPPONENT_DRAW, SYMMETRY_DRAW = range(2)  # streams of an episode's key
+STAGGER = 64  # the learner's moves
 
 
 class View(NamedTuple):
@@ -113,6 +114,20 @@ class Mixture:
         for part in self.parts:
             # Seeds from 2**32 up, so that training never meets the deals of an everyday seed or a track.
             part.seated.reset(int(generator.integers(2**32, 2**63)))
+
+    def stagger(self, generator: np.random.Generator) -> None:
+        """Play each game on at random for a different number of moves.
+
+        Between weak players episodes are all of one length, so games that start together stay in step. A
+        whole rollout could then hold no ending, and its normalised advantages would be nothing but noise.
+        """
+        for part in self.parts:
+            seated = part.seated
+            restarts_after = generator.integers(STAGGER + 1, size=len(seated.rows))
+            for step in range(1, STAGGER + 1):
+                mask = seated.now.action_mask
+                seated.step((mask * generator.uniform(1, 2, mask.shape)).argmax(axis=1))
+                seated.restart(np.flatnonzero(restarts_after == step))
 
     @property
     def moves(self) -> int:

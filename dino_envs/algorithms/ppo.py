@@ -139,6 +139,8 @@ class PPO(Algorithm):
         self.shaping = self.scheduled(self.settings.shaping)
         self._choose_snapshot()
         with self.policy.evaluating():
+            if self.steps == 0:
+                self.games.stagger(self.generator)
             experience = self.collect()
         metrics = self.update(experience)
         self.steps += len(experience.seat)
