@@ -27,6 +27,7 @@ NETWORKS.add_built_in(
     {
         "mlp-v0": "dino_envs.policies.networks.mlp:Mlp",
         "conv-v0": "dino_envs.policies.networks.conv:Conv",
+        "lines-v0": "dino_envs.policies.networks.lines:Lines",
         "sb3-mlp-v0": "dino_envs.policies.networks.sb3_mlp:Sb3Mlp",
     }
 )

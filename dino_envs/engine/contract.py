@@ -96,6 +96,7 @@ class Layout:
     memory: int = 0  # bytes that each script but greedy keeps between its moves
     feature_shape: tuple[int, ...] = ()  # of the int8 array that `features` writes; planes, for a board
     feature_unit: int = 1  # the number in it that stands for 1.0
+    status_shape: tuple[int, int] | None = None  # the top left part of `status_channel` that is in use
 
 
 @dataclass(frozen=True)

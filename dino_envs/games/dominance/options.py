@@ -30,6 +30,7 @@ def layout(options: DominanceOptions) -> Layout:
         state_high=observation.state_high(options.size),
         symmetries=observation.symmetries(options.size),
         status_channel=observation.STATUS,
+        status_shape=(observation.POINTS_ROW + 1, observation.LAST_COLUMN + 1),
         feature_shape=(options.size, options.size, features.PLANES),
     )
 

@@ -1,0 +1,103 @@
+"""`lines`: a cheap network for line-building games, which plays boards of any size."""
+
+import math
+from typing import Annotated
+
+import torch
+from torch import Tensor, nn
+
+from dino_envs.common.errors import UserError
+from dino_envs.engine.contract import MAX_PLAYERS
+from dino_envs.engine.game import Game
+from dino_envs.policies.networks.layers import Network, NetworkSettings, Width, in_float32, linear, or_default
+
+REACH = 4  # cells further apart than this share no line that matters
+OFFSETS = (REACH + 1) ** 2 + 1  # the last stands for all that are out of reach
+CELLS_IN_A_UNIT = 12  # by which sums over the board are divided
+
+
+def _offsets(rows: int, columns: int) -> Tensor:
+    """For each pair of cells, a number for their offset that no turn or mirror of the board changes."""
+    row, column = torch.arange(rows).repeat_interleave(columns), torch.arange(columns).repeat(rows)
+    down, across = (row[:, None] - row).abs(), (column[:, None] - column).abs()
+    far, near = torch.maximum(down, across), torch.minimum(down, across)
+    return torch.where(far <= REACH, far * (REACH + 1) + near, OFFSETS - 1)
+
+
+class _Block(nn.Module):
+    """Each cell gathers from the others by their offset, and is then changed by itself."""
+
+    def __init__(self, width: int, summary: int) -> None:
+        super().__init__()
+        far, near = torch.arange(OFFSETS - 1) // (REACH + 1), torch.arange(OFFSETS - 1) % (REACH + 1)
+        in_line = (far > 0) & ((near == 0) | (near == far))
+        self.by_offset = nn.Parameter(in_line / far.clamp(min=1))
+        self.own, self.gathered = _cell_layer(width, width, 1.0), _cell_layer(width, width, 0.7)
+        self.summarise, self.broadcast = linear(width + summary, summary), linear(summary, width, 0.5)
+        self.out = _cell_layer(width, width, 0.5)
+
+    def forward(self, cells: Tensor, summary: Tensor, offsets: Tensor) -> tuple[Tensor, Tensor]:
+        """`cells` is (cells, N, width), so that gathering is one matrix product."""
+        summary = _summarised(self.summarise, cells, summary)
+        spread = (nn.functional.pad(self.by_offset, (0, 1)) / 8)[offsets]
+        gathered = (spread @ cells.flatten(1)).view(-1, cells.shape[2])
+        hidden = self.own(cells.flatten(0, 1)).addmm_(gathered, self.gathered.weight.T.to(cells.dtype))
+        hidden = hidden.view_as(cells).add_(self.broadcast(summary)).relu_()
+        return self.out(hidden).add_(cells).relu_(), summary
+
+
+def _cell_layer(inputs: int, outputs: int, gain: float) -> nn.Linear:
+    """Without a bias, which would take longer to add than the product takes. The summary supplies one."""
+    layer = linear(inputs, outputs, gain)
+    layer.register_parameter("bias", None)
+    return layer
+
+
+def _summarised(layer: nn.Module, cells: Tensor, summary: Tensor) -> Tensor:
+    pooled = cells.sum(dim=0).to(summary.dtype) / CELLS_IN_A_UNIT
+    return layer(torch.cat([pooled, summary], dim=1)).relu_()
+
+
+class Lines(Network):
+    """Small layers on each cell's features, mixed along lines. It is the same under every symmetry."""
+
+    class Settings(NetworkSettings):
+        width: Annotated[Width, or_default(32)] = 32
+
+    def __init__(self, game: Game, width: int = 32, depth: int = 2, features: str | bool = True) -> None:
+        if len(game.observation_shape) != 3 or game.num_actions != math.prod(game.observation_shape[:2]):
+            raise UserError(
+                f"lines needs a board whose cells are the actions, which {game.id} has not. Use mlp."
+            )
+        super().__init__(game, features)
+        rows, columns, planes = game.observation_shape
+        self.status_channel, summary = game.layout.status_channel, 3 * width
+        self.status_shape: tuple[int, int] = game.layout.status_shape or (rows, columns)
+        # Neither is saved, so the weights fit any board.
+        self.register_buffer("scale", self.scale, persistent=False)
+        self.register_buffer("offsets", _offsets(rows, columns), persistent=False)
+        self.status = linear(math.prod(self.status_shape), summary)
+        self.stem = _cell_layer(self.feature_set.shape[-1] if self.feature_set else planes, width, 1.0)
+        self.gate = linear(summary, 2 * width, 0.5)
+        self.blocks = nn.ModuleList(_Block(width, summary) for _ in range(depth))
+        self.summarise, self.value_layer = linear(width + summary, summary), linear(summary, summary)
+        self.policy_head, self.value_head = linear(summary, width, 0.01), linear(summary, MAX_PLAYERS, 0.1)
+
+    def forward(self, observation: Tensor, features: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        corner = slice(self.status_shape[0]), slice(self.status_shape[1]), self.status_channel or 0
+        status = observation[:, *corner].flatten(1) * self.scale[corner].flatten()
+        summary = self.status(status * (self.status_channel is not None)).relu_()
+        if self.feature_set:
+            planes = self.scaled_features(features, summary.dtype)
+        else:
+            is_picture = torch.arange(observation.shape[-1], device=observation.device) != self.status_channel
+            planes = self.scaled(observation) * is_picture
+        # What a line means depends on who is to move, so the status scales each channel.
+        gain, shift = self.gate(summary).chunk(2, dim=1)
+        cells = self.stem(planes.flatten(1, 2).transpose(0, 1).contiguous())
+        cells = (cells * (gain + 1)).add_(shift.contiguous()).relu_()
+        for block in self.blocks:
+            cells, summary = block(cells, summary, self.offsets)
+        summary = _summarised(self.summarise, cells, summary)
+        logits = (cells * self.policy_head(summary)).sum(dim=2).T.float()
+        return logits, in_float32(self.value_head, self.value_layer(summary).relu_())
