@@ -5,6 +5,7 @@ Every side chooses a random legal action, steps, produces observation and mask, 
 
 import random
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -66,7 +67,7 @@ def open_spiel_loop() -> Run:
 
 def our_batch(env_id: str, size: int, threads: int | None = None) -> Run:
     batch = dino_envs.make_batch(env_id, size, threads=threads)
-    agent = dino_envs.make_agent("random", env_id, seed=0)
+    agent = dino_envs.make_agent("random", env_id, seed=0, settings={"threads": threads})
     t, steps = batch.reset(seed=0), max(min(ROWS_A_RUN // size, 1000), 2)
 
     def run() -> int:
@@ -136,26 +137,96 @@ def our_vector(env_id: str) -> Run:
 
 
 def maskable_ppo(env_id: str, idle: bool) -> Run:
-    from sb3_contrib import MaskablePPO
-
     envs = dino_envs.make_vec_env(env_id, 512, opponent="greedy", seed=0)
     if idle:
         first = envs.reset()
         constant = first, np.zeros(512, np.float32), np.zeros(512, bool), [{} for _ in range(512)]
         envs.reset, envs.step_wait = (lambda: first), (lambda: constant)
+    return _stock_ppo(envs, 32)
+
+
+def _stock_ppo(envs: Any, rollout_steps: int) -> Run:
+    from sb3_contrib import MaskablePPO
+
+    layers = {"net_arch": [256, 256]}
     model = MaskablePPO(
-        "MlpPolicy",
-        envs,
-        n_steps=32,
-        batch_size=2048,
-        n_epochs=2,
-        policy_kwargs={"net_arch": [256, 256]},
-        seed=0,
+        "MlpPolicy", envs, n_steps=rollout_steps, batch_size=2048, n_epochs=2, policy_kwargs=layers, seed=0
     )
 
     def run() -> int:
-        model.learn(32 * 512, reset_num_timesteps=False)
-        return 32 * 512
+        model.learn(rollout_steps * 512, reset_num_timesteps=False)
+        return rollout_steps * 512
+
+    return run
+
+
+def stock_ppo(env_id: str) -> Run:
+    return _stock_ppo(dino_envs.make_vec_env(env_id, 512, opponent="greedy", seed=0), 64)
+
+
+def _our_ppo(env_id: str, precision: str) -> Any:
+    """Against `greedy` about every second move is the learner's, so an update has about 32,768 of them."""
+    from dino_envs.runs.folder import RunFolder
+    from dino_envs.runs.plan import resolve
+
+    config = {
+        "env": env_id,
+        "num_envs": 512,
+        "precision": precision,
+        "network": {"width": 256, "depth": 2, "features": False},
+        "ppo": {"opponents": "greedy", "rollout_steps": 128, "batch_size": 2048, "epochs": 2},
+    }
+    plan = resolve(config, "the benchmark", RunFolder(Path("unused")), {}, allow_imports=False)
+    return dino_envs.PPO(plan.settings, plan.setup)
+
+
+def our_ppo(env_id: str, precision: str) -> Run:
+    ppo = _our_ppo(env_id, precision)
+
+    def run() -> int:
+        before = ppo.steps
+        ppo.iterate()
+        return ppo.steps - before
+
+    return run
+
+
+def network_alone(env_id: str, precision: str) -> Run:
+    """Our PPO's own arithmetic: each decision goes forward once, and twice forward and back."""
+    import torch
+
+    policy = _our_ppo(env_id, precision).policy
+    observation = torch.from_numpy(dino_envs.make_batch(env_id, 2048).reset(seed=0).observation)
+
+    def run() -> int:
+        with torch.no_grad():
+            for rows in observation.split(512):
+                policy.outputs(rows)
+        for _ in range(2):
+            logits, values, _ = policy.outputs(observation)
+            (logits.sum() + values.sum()).backward()
+        return 2048
+
+    return run
+
+
+def champion_search(env_id: str, positions: int, through_torch: bool = False) -> Run:
+    """`champion:200` on 64 positions, that many at a time. Its weights' own file plays through torch."""
+    batch = dino_envs.make_batch(env_id, 64, **dino_envs.game(env_id).spec.tournament_options)
+    agent, greedy, t = (
+        dino_envs.make_agent("champion:200", env_id, 0),
+        dino_envs.make_agent("greedy", env_id, 0),
+        batch.reset(0),
+    )
+    if through_torch:
+        agent = dino_envs.PolicyAgent(dino_envs.Policy.load(agent.weight_files[0]), 0, 200, calibrate=False)
+    for _ in range(6):
+        t = batch.step(greedy.act(t.observation, t.action_mask))
+
+    def run() -> int:
+        for first in range(0, 64, positions):
+            agent.act(t.observation[first : first + positions], t.action_mask[first : first + positions])
+        return 64
 
     return run
 

@@ -13,39 +13,24 @@ from dino_envs.engine.chance import mix
 from dino_envs.engine.contract import MAX_PLAYERS
 from dino_envs.engine.jit.compiling import kernel
 from dino_envs.envs.batch import Batch
-from dino_envs.policies.policy import FORBIDDEN, ROW_MULTIPLE, Policy
+from dino_envs.policies.policy import ROW_MULTIPLE, Policy, masked
 
 MAX_LOOKAHEAD = 200  # moves within which every seat is expected to have its turn
 Reward = Callable[[Outcome, np.ndarray], np.ndarray]  # of what happened in some rows, by seat
 
 
 def _sample(
-    logits: np.ndarray,
-    masks: np.ndarray,
-    key: int,
-    odds: np.ndarray,
-    actions: np.ndarray,
-    log_probs: np.ndarray,
+    policies: np.ndarray, masks: np.ndarray, key: int, actions: np.ndarray, log_probs: np.ndarray
 ) -> bool:
-    """Draw from the softmax over the legal actions. Return whether all their logits were finite."""
-    for row in range(len(masks)):
-        top, total = np.float32(FORBIDDEN), np.float32(0)
-        for action in range(masks.shape[1]):
-            if masks[row, action]:
-                if not logits[row, action] < -FORBIDDEN / 2:
-                    return False
-                top = max(top, logits[row, action])
-        for action in range(masks.shape[1]):
-            odds[action] = math.exp(logits[row, action] - top) if masks[row, action] else 0
-            total += odds[action]
-        if not total > 0:
+    """Draw an action from each row of probabilities. Return whether all were legal, as no NaN's is."""
+    for row in range(len(policies)):
+        left, chosen = np.float32(mix(key, row) / 2**62), -1
+        for action in range(policies.shape[1]):
+            chosen = action if left >= 0 and policies[row, action] > 0 else chosen
+            left -= policies[row, action]
+        if chosen < 0 or not masks[row, chosen]:
             return False
-        left = total * (mix(key, row) / 2**62)
-        for action in range(masks.shape[1]):
-            if odds[action] > 0 and left >= 0:
-                actions[row] = action
-            left -= odds[action]
-        log_probs[row] = logits[row, actions[row]] - top - math.log(total)
+        actions[row], log_probs[row] = chosen, math.log(policies[row, chosen])
     return True
 
 
@@ -78,7 +63,7 @@ class Actor:
 
     def _evaluate(
         self, observation: np.ndarray, rows: np.ndarray, seats: np.ndarray, memory: np.ndarray
-    ) -> tuple[torch.Tensor, torch.Tensor | None, np.ndarray, np.ndarray]:
+    ) -> tuple[torch.Tensor, torch.Tensor | None, torch.Tensor, np.ndarray]:
         """The network's inputs, logits and values. It moves those seats' `memory` on."""
         policy, count = self.policy, len(rows)
         if count < len(self.rows):  # few shapes, since torch prepares its kernels anew for each
@@ -93,7 +78,7 @@ class Actor:
         if outputs.memory is not None:
             memory[rows, seats] = outputs.memory.cpu().numpy()
         values = policy.own_return(outputs.values, policy.tensor(self.games.players[rows]))
-        return seen, features, outputs.logits[:count].cpu().contiguous().numpy(), values[:count].cpu().numpy()
+        return seen, features, outputs.logits[:count], values[:count].cpu().numpy()
 
     def _decide(
         self, view: View, rows: np.ndarray, memory: np.ndarray, symmetry: np.ndarray | None, key: int
@@ -104,7 +89,8 @@ class Actor:
             mask = self.symmetries.of_actions(mask, symmetry[rows])
         seen, features, logits, values = self._evaluate(observation, rows, seats, memory)
         actions, log_probs = np.empty(len(rows), np.int64), np.empty(len(rows), np.float32)
-        if not _sample_kernel(logits, mask, key, np.empty(mask.shape[1], np.float32), actions, log_probs):
+        policies = masked(logits, self.policy.tensor(mask)).softmax(dim=1).cpu().contiguous().numpy()
+        if not _sample_kernel(policies, mask, key, actions, log_probs):
             raise DivergedError
         moves = (
             self.symmetries.actions[symmetry[rows], actions]
@@ -121,7 +107,7 @@ class Actor:
         self.is_new[self.rows, view.player] = False
         outcome = self.games.step(decision.move)
         final_values = self._final_values(outcome)
-        ended = outcome.terminated | outcome.truncated
+        ended = (outcome.terminated | outcome.truncated).nonzero()[0]
         self.memory[ended], self.is_new[ended] = 0, True
         return view, decision, outcome, final_values
 

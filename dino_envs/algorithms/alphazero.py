@@ -223,9 +223,7 @@ class AlphaZero(Algorithm):
         value_loss = -(minibatch.shares * log_shares).sum(dim=1).mean()
         loss = policy_loss + self.settings.value_weight * value_loss
         with torch.no_grad():
-            entropy = (
-                -(log_policy.clamp(min=-50).exp() * log_policy * minibatch.action_mask).sum(dim=1).mean()
-            )
+            entropy = -(log_policy.softmax(dim=1) * log_policy).sum(dim=1).mean()
             return loss, {
                 "policy_loss": policy_loss.detach(),
                 "value_loss": value_loss.detach(),

@@ -13,7 +13,7 @@ from dino_envs.agents.seated import SeatedBatch
 from dino_envs.algorithms.base import Setup, is_own
 from dino_envs.engine.chance import mix_arrays
 from dino_envs.engine.contract import MAX_PLAYERS
-from dino_envs.engine.game import Game
+from dino_envs.engine.game import Game, win_shares
 from dino_envs.envs.batch import Batch
 from dino_envs.policies.tensor_files import prefixed, under
 from dino_envs.policies.values import SELF, SNAPSHOTS
@@ -73,8 +73,9 @@ class Part:
             step.terminated | step.truncated,
         )
         if len(step.final_states):
-            shares[done] = self.widened(self.seated.game.shares(step.final_states))
-        cut_short = step.final_states[step.truncated[done]]
+            players = self.seated.game.players
+            shares[done, :players] = win_shares(step.final_states, players)
+        cut_short = step.final_states.compress(step.truncated[done])
         return Outcome(step.terminated, step.truncated, self.widened(step.rewards), shares, cut_short)
 
 
@@ -101,6 +102,7 @@ class Mixture:
             seated_as = np.array([CALLER if name == SELF else index for index, name in enumerate(names)])
             # The batch pays points, and the outcome is read off the final states, so both are at hand.
             paying = Game(game.id, **game.options | {"reward": "points"})
+            # One thread, since torch's keep the other cores busy by waiting awake.
             batch = Batch(paying, int(stop - first), autoreset=False, threads=1)
             seated = SeatedBatch(batch, agents, _OneOpponent(game.players, odds / odds[-1], seated_as))
             self.parts.append(Part(slice(first, stop), seated, names))

@@ -164,14 +164,15 @@ class PPO(Algorithm):
             np.stack([view.player for view in views]),
             np.stack([each.value for each in decisions]),
         )
-        rewards = np.stack([self.reward(outcome, rows) for outcome in outcomes])  # (T, N, 4)
+        happened = Outcome(*map(np.concatenate, zip(*outcomes)))
+        rewards = self.reward(happened, np.tile(rows, len(steps))).reshape(*player.shape, MAX_PLAYERS)
         still_to_come, last_values = self.actor.look_ahead(self.generator, self.reward)
         rewards[-1] += still_to_come
         credit = seat_advantages(
             player,
             rewards,
-            np.stack([outcome.terminated for outcome in outcomes]),
-            np.stack([outcome.truncated for outcome in outcomes]),
+            happened.terminated.reshape(player.shape),
+            happened.truncated.reshape(player.shape),
             values,
             gamma=settings.gamma,
             gae_lambda=settings.gae_lambda,
@@ -262,7 +263,8 @@ class PPO(Algorithm):
     def loss(self, minibatch: Minibatch) -> tuple[Tensor, Metrics]:
         """The paper's equation 9, negated, and metrics that are logged as train/NAME."""
         outputs, clip = self.outputs(minibatch), self.settings.clip_range
-        log_policy = masked(outputs.logits, minibatch.action_mask).log_softmax(dim=1)  # (B, A)
+        logits = masked(outputs.logits, minibatch.action_mask)  # (B, A)
+        log_policy = logits.log_softmax(dim=1)
         log_ratio = log_policy.gather(1, minibatch.action[:, None])[:, 0] - minibatch.old_log_prob
         ratio, advantage = log_ratio.exp(), minibatch.advantage
         if len(advantage) > 1:
@@ -270,8 +272,7 @@ class PPO(Algorithm):
         policy_loss = -torch.min(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage).mean()
         value = self.policy.own_return(outputs.values, minibatch.players)
         value_loss = torch.nn.functional.mse_loss(value, minibatch.returns)
-        # Without the floor, exp is many times slower on the illegal actions.
-        entropy = -(log_policy.clamp(min=-50).exp() * log_policy * minibatch.action_mask).sum(dim=1).mean()
+        entropy = -(logits.softmax(dim=1) * log_policy).sum() / len(logits)
         loss = policy_loss + self.settings.value_weight * value_loss - self.entropy_weight * entropy
         with torch.no_grad():
             return loss, {

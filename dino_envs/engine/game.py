@@ -43,6 +43,12 @@ def _is_plain(array: np.ndarray, dtype: Any) -> bool:
     return array.dtype == dtype and array.flags.carray
 
 
+def win_shares(states: np.ndarray, players: int) -> np.ndarray:
+    winners = np.where(states["status"] == TERMINATED, states["winners"], 0)
+    won = (np.where(winners, winners, -1)[:, None] >> np.arange(players)) & 1
+    return won / won.sum(axis=1, keepdims=True)
+
+
 class Game:
     """States are NumPy record arrays of shape (N,). No method changes the states that it is given."""
 
@@ -198,10 +204,7 @@ class Game:
 
     def shares(self, states: np.ndarray) -> np.ndarray:
         """Each seat's share of the win, (N, players). It is even where nobody has won."""
-        states = self.checked_states(states)
-        winners = np.where(states["status"] == TERMINATED, states["winners"], 0)
-        won = (np.where(winners, winners, -1)[:, None] >> np.arange(self.players)) & 1
-        return won / won.sum(axis=1, keepdims=True)
+        return win_shares(self.checked_states(states), self.players)
 
     def describe(self, state: Any) -> str:
         """One state as text."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from dino_envs.common.errors import UserError, real_number
 from dino_envs.engine.game import as_array
+from dino_envs.engine.jit.compiling import kernel
 
 
 class Credit(NamedTuple):
@@ -18,6 +19,53 @@ class Credit(NamedTuple):
     advantages: np.ndarray
     returns: np.ndarray
     valid: np.ndarray  # False where the steps stop before it is known what the action led to
+
+
+def _assign_credit(
+    player: np.ndarray,
+    rewards: np.ndarray,
+    terminated: np.ndarray,
+    truncated: np.ndarray,
+    values: np.ndarray,
+    last_values: np.ndarray,
+    final_values: np.ndarray,
+    has_values: bool,
+    gamma: float,
+    gae_lambda: float,
+    ahead: np.ndarray,
+    advantages: np.ndarray,
+    returns: np.ndarray,
+    valid: np.ndarray,
+) -> None:
+    """GAE (Schulman and others, 2016, equation 16), backwards in each row. An empty array was not given."""
+    # For each seat, looking ahead: rewards until its next action, and that action's value and advantage.
+    earned, next_value, next_advantage, known = ahead[0], ahead[1], ahead[2], ahead[3]
+    steps, rows, players = rewards.shape
+    for row in range(rows):
+        for seat in range(players):
+            earned[seat] = next_advantage[seat] = 0
+            next_value[seat], known[seat] = (
+                last_values[row, seat] if len(last_values) else 0,
+                len(last_values) > 0,
+            )
+        for step in range(steps - 1, -1, -1):
+            is_cut = truncated[step, row] and not terminated[step, row]
+            for seat in range(players):
+                if is_cut or terminated[step, row]:
+                    earned[seat] = next_advantage[seat] = 0
+                    next_value[seat] = final_values[step, row, seat] if is_cut and len(final_values) else 0
+                    known[seat] = not (is_cut and has_values and len(final_values) == 0)
+                earned[seat] += rewards[step, row, seat]
+            mover, value = player[step, row], values[step, row]
+            target = earned[mover] + gamma * (next_value[mover] + gae_lambda * next_advantage[mover])
+            valid[step, row] = known[mover] != 0
+            advantages[step, row] = target - value if known[mover] else 0
+            returns[step, row] = advantages[step, row] + value
+            earned[mover], next_value[mover], next_advantage[mover] = 0, value, advantages[step, row]
+            known[mover] = has_values or known[mover] != 0
+
+
+_credit_kernel = kernel(_assign_credit, "returns and advantages")
 
 
 def _numbers(what: str, given: Any, shape: tuple[int, ...] | None = None, used: Any = ...) -> np.ndarray:
@@ -80,27 +128,13 @@ def seat_advantages(
     if final_values is not None:  # only those of truncated steps are read, so the others may hold anything
         final_values = _numbers("final_values", final_values, rewards.shape, used=truncated & ~terminated)
 
-    # For each seat, looking ahead: rewards until its next action, and that action's value and advantage.
-    earned, next_value, next_advantage = np.zeros((3, rows, players), np.float32)
-    known = np.full((rows, players), last_values is not None)
-    if last_values is not None:
-        next_value[:] = last_values
-    credit = Credit(np.zeros_like(estimates), np.zeros_like(estimates), np.zeros(player.shape, bool))
-    every_row = np.arange(rows)
-    for step in reversed(range(steps)):
-        ended, cut = terminated[step] | truncated[step], truncated[step] & ~terminated[step]
-        earned[ended] = next_value[ended] = next_advantage[ended] = 0
-        known[ended] = True
-        if final_values is not None:
-            next_value[cut] = final_values[step, cut]
-        elif values is not None:
-            known[cut] = False
-        earned += rewards[step]
-        mover = every_row, player[step]
-        target = earned[mover] + gamma * (next_value[mover] + gae_lambda * next_advantage[mover])
-        credit.valid[step] = known[mover]
-        credit.advantages[step] = np.where(known[mover], target - estimates[step], 0)
-        earned[mover], next_value[mover], next_advantage[mover] = 0, estimates[step], credit.advantages[step]
-        known[mover] |= values is not None
-    credit.returns[:] = credit.advantages + estimates
+    credit = Credit(*(np.empty((steps, rows), dtype) for dtype in (np.float32, np.float32, bool)))
+    inputs = (player.astype(np.int64), rewards, terminated, truncated, estimates)
+    ends = (
+        np.zeros((0,) * rank, np.float32) if given is None else given
+        for given, rank in ((last_values, 2), (final_values, 3))
+    )
+    arrays = [np.require(array, requirements=["C", "W"]) for array in (*inputs, *ends)]
+    ahead = np.empty((4, players), np.float32)
+    _credit_kernel(*arrays, values is not None, np.float32(gamma), np.float32(gae_lambda), ahead, *credit)  # type: ignore[call-arg]
     return credit

@@ -25,16 +25,18 @@ from dino_envs.policies.header import POLICY, Header
 from dino_envs.policies.inputs import by_seat, features_for, network_inputs
 from dino_envs.policies.locating import find_policy_file
 from dino_envs.policies.model import Model, Prediction, check_fits, checked_prediction
+from dino_envs.policies.networks.layers import Network
 from dino_envs.policies.sb3_import import read_sb3_zip
 from dino_envs.policies.tensor_files import Tensors, digest_of, first_mismatch, read_tensors, write_tensors
 from dino_envs.policies.values import ValueMeaning
 
-FORBIDDEN = -1e8  # the logit of an illegal action
+FORBIDDEN = -1e8  # added to the logit of an illegal action
 ROW_MULTIPLE = 16  # torch prepares its kernels anew for every batch size that it meets
 
 
 def masked(logits: Tensor, masks: Tensor) -> Tensor:
-    return logits.masked_fill(masks == 0, FORBIDDEN)
+    """By a sum, which unlike a fill costs nothing on the way back."""
+    return torch.add(logits, 1 - masks, alpha=FORBIDDEN)
 
 
 def share_logits(values: Tensor, players: Tensor) -> Tensor:
@@ -201,7 +203,8 @@ class Policy(Model):
 
     @property
     def device(self) -> torch.device:
-        return next(self.network.parameters(), torch.empty(0)).device
+        weight = next(self.network.parameters(), None)
+        return torch.device("cpu") if weight is None else weight.device
 
     def first_not_finite(self) -> str | None:
         # A buffer may hold an infinity, as an attention mask does.
@@ -231,6 +234,8 @@ class Policy(Model):
         arguments, named = network_inputs(self.network, observation, features, memory)
         with autocast(observation.device, self.bfloat16):
             logits, values, *after = self.network(*arguments, **named)
+        if not isinstance(self.network, Network):  # it may mask actions itself, and 0 times infinity is NaN
+            logits = logits.clamp(min=FORBIDDEN)
         return Outputs(logits.float(), by_seat(values.float()), after[0].float() if after else None)
 
     def unroll(

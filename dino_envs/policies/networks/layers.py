@@ -43,7 +43,7 @@ def linear(inputs: int, outputs: int, gain: float = math.sqrt(2)) -> nn.Linear:
 
 
 def in_float32(layer: nn.Module, inputs: Tensor) -> Tensor:
-    """Outputs stay in float32 under autocast: PPO's ratios need more digits than bfloat16 has."""
+    """A small head keeps all its digits under autocast."""
     if not torch.is_autocast_enabled(inputs.device.type):
         return layer(inputs.float())
     with torch.autocast(inputs.device.type, enabled=False):

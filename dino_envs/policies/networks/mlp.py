@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from typing import Annotated
+from typing import Annotated, cast
 
 import torch
 from pydantic import Field
@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from dino_envs.common.schema import Whole
 from dino_envs.engine.contract import MAX_PLAYERS
 from dino_envs.engine.game import Game
-from dino_envs.policies.networks.layers import Network, NetworkSettings, Width, in_float32, linear, or_default
+from dino_envs.policies.networks.layers import Network, NetworkSettings, Width, linear, or_default
 
 
 class Mlp(Network):
@@ -36,16 +36,34 @@ class Mlp(Network):
         self.value_head = linear(width, MAX_PLAYERS, 0.1)
 
     def _encode(self, observation: Tensor, features: Tensor | None) -> Tensor:
-        hidden = self.scaled(observation).flatten(1)
-        if self.feature_set:
-            hidden = torch.cat([hidden, self.scaled_features(features, hidden.dtype).flatten(1)], dim=1)
-        for layer in self.layers:
+        hidden = self._first_layer(observation, features).relu_()
+        for layer in itertools.islice(self.layers, 1, None):
             hidden = layer(hidden).relu_()
         return hidden
 
+    def _first_layer(self, observation: Tensor, features: Tensor | None) -> Tensor:
+        first, kind = cast(nn.Linear, self.layers[0]), observation.device.type
+        if not torch.is_autocast_enabled(kind):
+            extra = [self.scaled_features(features, self.scale.dtype).flatten(1)] if self.feature_set else []
+            return first(torch.cat([self.scaled(observation).flatten(1), *extra], dim=1))
+        # In training the weights are scaled, being fewer than the inputs. That rounds a little differently.
+        inputs, scale = observation.flatten(1), self.scale.flatten()
+        if self.feature_set and features is not None:
+            inputs = torch.cat([inputs, features.flatten(1)], dim=1)
+            scale = nn.functional.pad(
+                scale, (0, inputs.shape[1] - len(scale)), value=1 / self.feature_set.unit
+            )
+        return nn.functional.linear(
+            inputs.to(torch.get_autocast_dtype(kind)), first.weight * scale, first.bias
+        )
+
     def _heads(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
-        hidden = hidden.float()
-        return in_float32(self.policy_head, hidden), in_float32(self.value_head, hidden)
+        if not torch.is_autocast_enabled(hidden.device.type):
+            return self.policy_head(hidden), self.value_head(hidden)
+        heads = self.policy_head, self.value_head  # as one product, since a narrow one takes as long
+        weight, bias = torch.cat([head.weight for head in heads]), torch.cat([head.bias for head in heads])
+        both = nn.functional.linear(hidden, weight, bias).float()
+        return both[:, :-MAX_PLAYERS], both[:, -MAX_PLAYERS:]
 
     def _heads_with(self, encoded: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         return self._heads(self.merge(torch.cat([encoded, memory], dim=1)).relu())
