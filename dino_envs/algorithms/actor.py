@@ -13,7 +13,7 @@ from dino_envs.engine.chance import mix
 from dino_envs.engine.contract import MAX_PLAYERS
 from dino_envs.engine.jit.compiling import kernel
 from dino_envs.envs.batch import Batch
-from dino_envs.policies.policy import ROW_MULTIPLE, Policy, masked
+from dino_envs.policies.policy import ROW_MULTIPLE, Policy, for_softmax
 
 MAX_LOOKAHEAD = 200  # moves within which every seat is expected to have its turn
 Reward = Callable[[Outcome, np.ndarray], np.ndarray]  # of what happened in some rows, by seat
@@ -89,7 +89,7 @@ class Actor:
             mask = self.symmetries.of_actions(mask, symmetry[rows])
         seen, features, logits, values = self._evaluate(observation, rows, seats, memory)
         actions, log_probs = np.empty(len(rows), np.int64), np.empty(len(rows), np.float32)
-        policies = masked(logits, self.policy.tensor(mask)).softmax(dim=1).cpu().contiguous().numpy()
+        policies = for_softmax(logits, self.policy.tensor(mask)).softmax(dim=1).cpu().contiguous().numpy()
         if not _sample_kernel(policies, mask, key, actions, log_probs):
             raise DivergedError
         moves = (

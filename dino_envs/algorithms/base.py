@@ -187,11 +187,11 @@ class Algorithm:
         """One step of every optimiser."""
         if not isinstance(loss, torch.Tensor) or loss.numel() != 1 or not loss.requires_grad:
             raise UserError(f"loss should return one number with a gradient, then metrics, not {brief(loss)}")
-        for optimizer in self.optimizers:
-            optimizer.zero_grad()
-        loss.backward()
         groups = (group for optimizer in self.optimizers for group in optimizer.param_groups)
         weights = [weight for group in groups for weight in group["params"]]
+        for weight in weights:
+            weight.grad = None
+        loss.backward()
         nn.utils.clip_grad_norm_(weights, max_grad_norm, foreach=self.device.type != "mps")
         for optimizer in self.optimizers:
             optimizer.step()

@@ -34,7 +34,7 @@ from dino_envs.common.limits import check_memory
 from dino_envs.common.schema import Count, Fraction, Positive, Schema, Weight, Whole
 from dino_envs.engine.contract import MAX_PLAYERS
 from dino_envs.envs.returns import seat_advantages
-from dino_envs.policies.policy import Outputs, masked
+from dino_envs.policies.policy import Outputs, for_softmax
 from dino_envs.policies.tensor_files import Tensors, numbered, prefixed, under
 from dino_envs.policies.values import SNAPSHOTS, ValueMeaning
 
@@ -199,12 +199,17 @@ class PPO(Algorithm):
 
     def reward(self, outcome: Outcome, rows: np.ndarray) -> np.ndarray:
         """What each seat is paid for what happened in `rows`: (len(rows), 4)."""
-        players, points = self.games.players[rows, None], outcome.points
-        won = (outcome.shares * players - 1) / (players - 1) * outcome.terminated[:, None]
+        paid = np.zeros_like(outcome.points, np.float32)
+        paying = np.union1d(
+            np.flatnonzero(outcome.terminated), np.flatnonzero(outcome.points != 0) // MAX_PLAYERS
+        )
+        players, points = self.games.players[rows[paying], None], outcome.points[paying]
+        won = (outcome.shares[paying] * players - 1) / (players - 1) * outcome.terminated[paying, None]
         # Shaping is a seat's lead in points, which sums to zero as the outcome does.
         lead = (points * players - points.sum(axis=1, keepdims=True)) / (players - 1)
-        paid = np.where(self.games.pays_points[rows, None], points, won + self.shaping * lead)
-        return (paid * (np.arange(MAX_PLAYERS) < players)).astype(np.float32)
+        earned = np.where(self.games.pays_points[rows[paying], None], points, won + self.shaping * lead)
+        paid[paying] = earned * (np.arange(MAX_PLAYERS) < players)
+        return paid
 
     def update(self, experience: Experience) -> Metrics:
         reports = []
@@ -221,14 +226,12 @@ class PPO(Algorithm):
 
     def minibatches(self, experience: Experience) -> Iterator[Minibatch]:
         """Every decision once, in a random order."""
-        count = max(len(experience.seat) // self.settings.batch_size, 1)
+        total, size = len(experience.seat), self.settings.batch_size
         if self.policy.memory_size:
-            groups = self._whole_sequences(experience, count)
-        else:
-            groups = (
-                (rows, None)
-                for rows in np.array_split(self.generator.permutation(len(experience.seat)), count)
-            )
+            groups = self._whole_sequences(experience, max(total // size, 1))
+        else:  # only the last differs in size, since torch prepares its kernels anew for each
+            cuts = range(size, total - size // 2, size)
+            groups = ((rows, None) for rows in np.split(self.generator.permutation(total), cuts))
         for rows, sequences in groups:
             chosen = self.policy.tensor(rows)
             columns = (
@@ -263,7 +266,7 @@ class PPO(Algorithm):
     def loss(self, minibatch: Minibatch) -> tuple[Tensor, Metrics]:
         """The paper's equation 9, negated, and metrics that are logged as train/NAME."""
         outputs, clip = self.outputs(minibatch), self.settings.clip_range
-        logits = masked(outputs.logits, minibatch.action_mask)  # (B, A)
+        logits = for_softmax(outputs.logits, minibatch.action_mask)
         log_policy = logits.log_softmax(dim=1)
         log_ratio = log_policy.gather(1, minibatch.action[:, None])[:, 0] - minibatch.old_log_prob
         ratio, advantage = log_ratio.exp(), minibatch.advantage

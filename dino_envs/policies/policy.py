@@ -31,12 +31,20 @@ from dino_envs.policies.tensor_files import Tensors, digest_of, first_mismatch, 
 from dino_envs.policies.values import ValueMeaning
 
 FORBIDDEN = -1e8  # added to the logit of an illegal action
+VECTOR_WIDTH = 16
 ROW_MULTIPLE = 16  # torch prepares its kernels anew for every batch size that it meets
 
 
 def masked(logits: Tensor, masks: Tensor) -> Tensor:
     """By a sum, which unlike a fill costs nothing on the way back."""
     return torch.add(logits, 1 - masks, alpha=FORBIDDEN)
+
+
+def for_softmax(logits: Tensor, masks: Tensor) -> Tensor:
+    """Masked, and with illegal actions appended if there are so few that torch would not vectorise."""
+    missing = VECTOR_WIDTH - logits.shape[1]
+    logits = masked(logits, masks)
+    return nn.functional.pad(logits, (0, missing), value=FORBIDDEN) if missing > 0 else logits
 
 
 def share_logits(values: Tensor, players: Tensor) -> Tensor:
@@ -61,6 +69,7 @@ class Policy(Model):
         self.feature_set: Features | None = getattr(network, "feature_set", None)
         self.memory_size = getattr(network, "memory_size", 0)
         self.bfloat16 = False
+        self._first_weight: tuple[nn.Module | None, Tensor] = None, torch.zeros(0)
         self.facts: dict[str, Any] = {}  # about its training, kept in its file
 
     def __repr__(self) -> str:
@@ -203,8 +212,9 @@ class Policy(Model):
 
     @property
     def device(self) -> torch.device:
-        weight = next(self.network.parameters(), None)
-        return torch.device("cpu") if weight is None else weight.device
+        if self._first_weight[0] is not self.network:  # finding it takes longer than a small layer does
+            self._first_weight = self.network, next(self.network.parameters(), torch.zeros(0))
+        return self._first_weight[1].device
 
     def first_not_finite(self) -> str | None:
         # A buffer may hold an infinity, as an attention mask does.

@@ -63,7 +63,8 @@ class Mlp(Network):
         heads = self.policy_head, self.value_head  # as one product, since a narrow one takes as long
         weight, bias = torch.cat([head.weight for head in heads]), torch.cat([head.bias for head in heads])
         both = nn.functional.linear(hidden, weight, bias).float()
-        return both[:, :-MAX_PLAYERS], both[:, -MAX_PLAYERS:]
+        logits, values = both.split([both.shape[1] - MAX_PLAYERS, MAX_PLAYERS], dim=1)
+        return logits, values
 
     def _heads_with(self, encoded: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         return self._heads(self.merge(torch.cat([encoded, memory], dim=1)).relu())
