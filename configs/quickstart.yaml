@@ -1,15 +1,17 @@
-# Two-player Dominance against the baselines, in about a minute.
+# Two-player Dominance, mostly by self-play, in about a minute. It learns to beat `expert`, which it never meets.
 env: dominance-v0
 options: {players: 2, opening: 3}
 algorithm: ppo
-steps: 300_000
+steps: 1_000_000
 seed: 0
 num_envs: 256
-learning_rate: [3e-3, 0]
-network: {kind: conv, width: 32, depth: 1}
+learning_rate: [4e-3, 3e-3, 0]
+network: {kind: lines, width: 32, depth: 1}
 ppo:
-  opponents: {random: 1, greedy: 3}
+  opponents: {self: 4, greedy: 1}
   rollout_steps: 32
-  batch_size: 256
-  epochs: 2
-  shaping: 0.1
+  batch_size: 512
+  epochs: 1
+  gae_lambda: 0.8
+  entropy: [0.02, 0.01]
+  shaping: [0.2, 0]
