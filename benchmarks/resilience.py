@@ -101,11 +101,12 @@ def kills(scratch: Path, wanted: int) -> bool:
         peaceful[job], seconds[job] = outcome(scratch / job), time.monotonic() - started
     killed, all_agree = 0, True
     for number, job in enumerate(itertools.cycle(jobs)):
-        folder, before = scratch / f"{job}-{number}", killed
+        folder, before, started = scratch / f"{job}-{number}", killed, time.monotonic()
         while not attempt(
             job, folder, generator.uniform(0.05, 0.7) * seconds[job] if killed < wanted else None
         ):
             killed += 1
+        seconds[job] = min(seconds[job], time.monotonic() - started)  # the first time, it also compiled
         agrees = outcome(folder) == peaceful[job]
         all_agree &= agrees
         print(f"{job}: killed {killed - before} times, {'the same' if agrees else 'DIFFERENT'}", flush=True)

@@ -7,7 +7,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
+RESULTS = Path(__file__).parents[1] / "results"
 FIRST_STEP = (
     "import dino_envs; env = dino_envs.make({env_id!r}); env.reset(seed=0);"
     "env.step(env.last()[0]['action_mask'].argmax())"
@@ -45,6 +47,16 @@ growth = peak() - before
 print(json.dumps(dict(state=state / size, peak=traced_peak / size, growth=growth, nanoseconds=nanoseconds)))
 """
 
+_LEADERBOARD = """
+import resource, sys
+from dino_envs.cli import main
+
+try:
+    main(["leaderboard", sys.argv[1], "--out", sys.argv[1]])
+finally:
+    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+"""
+
 
 def seconds(*arguments: str, repeats: int = 5, **environment: str) -> float:
     times = []
@@ -66,3 +78,15 @@ def memory(env_id: str, size: int, steps: int) -> dict[str, float]:
     """Bytes a game of state and at the peak, the growth in bytes over `steps`, and nanoseconds a step."""
     command = [sys.executable, "-c", _MEMORY, env_id, str(size), str(steps)]
     return json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
+
+
+def leaderboard_peak(count: int) -> int:
+    """The peak bytes of `dino-envs leaderboard` on that many renamed copies of the largest shipped result."""
+    largest = max(RESULTS.rglob("*.json"), key=lambda file: file.stat().st_size)
+    text = largest.read_text()
+    name = json.dumps(json.loads(text)["agent"])
+    with tempfile.TemporaryDirectory() as scratch:
+        for number in range(count):
+            Path(scratch, f"{number}.json").write_text(text.replace(name, f'"entrant {number}"'))
+        done = subprocess.run([sys.executable, "-c", _LEADERBOARD, scratch], check=True, capture_output=True)
+    return int(done.stdout.split()[-1])

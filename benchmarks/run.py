@@ -143,6 +143,8 @@ def startup() -> Iterator[Row]:
 
 
 def memory() -> Iterator[Row]:
+    one, many = (resources.leaderboard_peak(count) / 2**20 for count in (1, 200))
+    yield "Peak memory of a leaderboard of 1 and 200 results", "", f"{one:.0f} and {many:.0f} MB"
     for game in GAMES:
         small, large = resources.memory(game, 4096, 10**8), resources.memory(game, 409_600, 2 * 10**7)
         yield "State of one game", game, f"{large['state']:.0f} bytes"
