@@ -47,6 +47,7 @@ def test_the_examples_run(page, monkeypatch):
     for language, code in BLOCK.findall(page.read_text()):
         if named := re.match(r"# ([\w-]+\.(py|yaml))\n", code):
             Path(named[1]).write_text(code)
+            monkeypatch.delitem(sys.modules, Path(named[1]).stem, raising=False)  # another page's
         if language == "yaml":
             planned(parse_yaml(code, page.name), "unused", allow_imports=True)
         elif language == "python":
@@ -79,7 +80,7 @@ def test_the_config_reference_has_every_key():
     def keys(schema, prefix=""):
         for name, field in schema.model_fields.items():
             is_section = isinstance(field.default, Schema)
-            yield from keys(type(field.default), f"{name}.") if is_section else [prefix + name]
+            yield from keys(type(field.default), f"{prefix}{name}.") if is_section else [prefix + name]
 
     page = (ROOT / "docs/training.md").read_text()
     every_key = [

@@ -84,7 +84,14 @@ def evaluate(
     from dino_envs.arena import report
     from dino_envs.leaderboard import evaluation, verification
 
-    if verify is not None and (agent, track, out, name, method, episodes, ray, jobs) == (*[None] * 7, 1):
+    if verify is not None and agent is None and track is None:
+        given = {"out": out, "name": name, "method": method, "episodes": episodes, "ray": ray}
+        unused = [flag for flag, value in given.items() if value is not None] + ["jobs"] * (jobs != 1)
+        for flag in unused:
+            say(
+                f"Warning: --{flag} has no effect on --verify, which replays the whole file here.",
+                stderr=True,
+            )
         found = verification.verify(verify, progress=True)
         say(
             printable(

@@ -76,6 +76,7 @@ def test_nothing_that_a_result_names_is_imported():
     path = evaluated()
     edit(path, lambda data, records: data["agents"][0].update(identity="trap:make"))
     assert cli("evaluate", "--verify", path).code == cli("leaderboard").code == 0
+    assert "--episodes has no effect" in cli("evaluate", "--verify", path, "--episodes", 2).err
     assert "trap" not in sys.modules
 
 
