@@ -6,7 +6,6 @@ policy and the same standings. It exits with status 1 if any differs. It needs P
 
 import argparse
 import hashlib
-import itertools
 import json
 import multiprocessing
 import os
@@ -94,24 +93,24 @@ def kills(scratch: Path, wanted: int) -> bool:
             sys.exit(f"{job} failed in {folder}")
         return process.exitcode == 0
 
-    jobs, peaceful, seconds = [*CONFIGS, "tournament"], {}, {}
-    for job in jobs:
+    jobs, all_agree = [*CONFIGS, "tournament"], True
+    for number, job in enumerate(jobs):
         started = time.monotonic()
         attempt(job, scratch / job, None)
-        peaceful[job], seconds[job] = outcome(scratch / job), time.monotonic() - started
-    killed, all_agree = 0, True
-    for number, job in enumerate(itertools.cycle(jobs)):
-        folder, before, started = scratch / f"{job}-{number}", killed, time.monotonic()
-        while not attempt(
-            job, folder, generator.uniform(0.05, 0.7) * seconds[job] if killed < wanted else None
-        ):
-            killed += 1
-        seconds[job] = min(seconds[job], time.monotonic() - started)  # the first time, it also compiled
-        agrees = outcome(folder) == peaceful[job]
-        all_agree &= agrees
-        print(f"{job}: killed {killed - before} times, {'the same' if agrees else 'DIFFERENT'}", flush=True)
-        if killed == wanted:
-            return all_agree
+        peaceful, seconds = outcome(scratch / job), time.monotonic() - started
+        share, killed, agreements = len(range(number, wanted, len(jobs))), 0, list[bool]()
+        while killed < share:
+            folder, started = scratch / f"{job}-{len(agreements)}", time.monotonic()
+            while not attempt(
+                job, folder, generator.uniform(0.05, 0.7) * seconds if killed < share else None
+            ):
+                killed += 1
+            seconds = min(seconds, time.monotonic() - started)  # the first time, it may have compiled
+            agreements.append(outcome(folder) == peaceful)
+        all_agree &= all(agreements)
+        verdict = "the same" if all(agreements) else "DIFFERENT"
+        print(f"{job}: killed {killed} times in {len(agreements)} goes, {verdict}", flush=True)
+    return all_agree
 
 
 def lost_node(scratch: Path) -> bool:
