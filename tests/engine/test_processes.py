@@ -210,3 +210,30 @@ def test_a_game_takes_at_most_512_bytes(env_id):
         if isinstance(value, np.ndarray)
     ]
     assert sum(array.nbytes for array in held) <= 512 * 100
+
+
+SIBLINGS = """
+from dino_envs.engine.jit.compiling import kernel, rule
+
+def sibling(answer):
+    @rule
+    def too_long_to_inline(x):
+        for _ in range(x):
+{body}
+        return answer + (x == -7)
+
+    def ask(x):
+        return too_long_to_inline(x) + too_long_to_inline(x + 1)
+
+    return kernel(ask, "a sibling")
+
+print([sibling(int(answer))(1) for answer in open("answers").read().split()])
+""".format(body="\n".join(f"            x = x * x % {1009 + step} + (x >> 3)" for step in range(80)))
+
+
+def test_kernels_that_were_cached_by_different_processes_keep_their_own_rules():
+    for answers, expected in [("1", [2]), ("2", [4]), ("1 2", [2, 4])]:
+        Path("answers").write_text(answers)
+        done = python(SIBLINGS, PYTHONDONTWRITEBYTECODE="1")
+        assert done.stdout == f"{expected}\n"
+    assert "compiling" not in done.stderr

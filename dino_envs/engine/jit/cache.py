@@ -7,17 +7,31 @@ entry is one file, named by its signature and processor, with a checksum.
 
 import contextlib
 import hashlib
+import itertools
+import os
 import pickle
+import secrets
 from pathlib import Path
 from typing import Any
 
 import llvmlite
 import numba
-from numba.core import caching, serialize
+from numba.core import bytecode, caching, serialize
 
 from dino_envs.common.files import write_file
 
 _CHECKSUM_BYTES = 32
+
+
+def _number_symbols_apart() -> None:
+    """Numba tells functions of one name apart by a count that starts at 1 in every process. So of two cached
+    kernels, one could be linked to the other's rule: `expert` would play as `greedy`."""
+    bytecode.FunctionIdentity._unique_ids = itertools.count(secrets.randbits(62))
+
+
+_number_symbols_apart()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_number_symbols_apart)
 
 
 class _Entries:
