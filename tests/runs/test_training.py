@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import signal
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -65,7 +66,7 @@ def test_a_run_leaves_a_complete_folder_and_ends_with_a_tournament():
     assert done.code == 0 and "Head to head" in done.out
     assert read_yaml(folder / "config.yaml")["learning_rate"] == [3e-4]
     facts = json.loads((folder / "run.json").read_text())
-    assert (facts["format"], facts["seed"], facts["versions"]["torch"]) == (1, 5, torch.__version__)
+    assert (facts["format"], facts["seed"], facts["versions"]["torch"]) == (1, 5, version("torch"))
     assert "eval/random" in read_metrics(folder / "metrics.csv")[-1]
     assert any((folder / "tensorboard").iterdir()) and (folder / "tournament.json").exists()
 
