@@ -74,10 +74,16 @@ def cold_start(env_id: str) -> float:
         return seconds("-c", FIRST_STEP.format(env_id=env_id), repeats=1, NUMBA_CACHE_DIR=empty)
 
 
+def _output_of(code: str, *arguments: str) -> bytes:
+    """By way of a small process, since a child's peak memory starts at its parent's."""
+    relay = "import subprocess, sys; sys.exit(subprocess.call(sys.argv[1:]))"
+    command = [sys.executable, "-c", relay, sys.executable, "-c", code, *arguments]
+    return subprocess.run(command, check=True, capture_output=True).stdout
+
+
 def memory(env_id: str, size: int, steps: int) -> dict[str, float]:
     """Bytes a game of state and at the peak, the growth in bytes over `steps`, and nanoseconds a step."""
-    command = [sys.executable, "-c", _MEMORY, env_id, str(size), str(steps)]
-    return json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
+    return json.loads(_output_of(_MEMORY, env_id, str(size), str(steps)))
 
 
 def leaderboard_peak(count: int) -> int:
@@ -88,5 +94,4 @@ def leaderboard_peak(count: int) -> int:
     with tempfile.TemporaryDirectory() as scratch:
         for number in range(count):
             Path(scratch, f"{number}.json").write_text(text.replace(name, f'"entrant {number}"'))
-        done = subprocess.run([sys.executable, "-c", _LEADERBOARD, scratch], check=True, capture_output=True)
-    return int(done.stdout.split()[-1])
+        return int(_output_of(_LEADERBOARD, scratch).split()[-1])
