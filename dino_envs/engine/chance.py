@@ -13,7 +13,7 @@ from dino_envs.engine.jit.arrays import BLOCK, packed
 from dino_envs.engine.jit.bits import count_bits, nth_bit
 from dino_envs.engine.jit.compiling import compiled_as, inline_rule
 
-DEAL_STREAM, DICE_STREAM, AGENT_STREAM, SEAT_STREAM = range(4)
+DEAL_STREAM, DICE_STREAM, AGENT_STREAM, SEAT_STREAM, VARIANT_STREAM = range(5)
 
 # The constants of the SplitMix64 generator.
 _GOLDEN, _FIRST, _SECOND = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB

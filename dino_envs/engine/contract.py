@@ -1,6 +1,6 @@
 """What a game provides. docs/extending.md walks through an example."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
@@ -108,6 +108,24 @@ class FeatureSet:
     unit: int = 1  # the number that stands for 1.0
 
 
+@dataclass(frozen=True)
+class Words:
+    """A game in words, for people and for language models. None may tell what the players cannot see."""
+
+    rules: Callable[[State], str]  # under that state's options
+    view: Callable[[State], str]  # of a state that was restored from an observation, and so has no history
+    changes: Callable[[State, State], list[str]]  # between two such states, some moves apart
+    narrate: Callable[[State, Action, State], list[str]]  # one step: the move, then what came of it
+
+
+@dataclass(frozen=True)
+class Notation:
+    """A whole state as one line."""
+
+    write: Callable[[State], str]
+    read: Callable[[State, str], None]  # onto a record as for `start`; a UserError if it could not occur
+
+
 @dataclass(frozen=True, eq=False)
 class GameSpec:
     """A game. The functions from `start` to `features` are compiled; output arrays come zeroed."""
@@ -148,6 +166,13 @@ class GameSpec:
     valid: Callable[[State], bool] | None = None  # whether the game's own fields are safe to play on
     scripts: Mapping[str, Script] = field(default_factory=dict)  # more agents, by versioned name
     feature_sets: Mapping[str, FeatureSet] = field(default_factory=dict)  # by version: v1, v2, ...
+    # By option, named sets of its values for `{any: NAME}`. The one named "all" is what a bare `any` means.
+    option_sets: Mapping[str, Mapping[str, Sequence[Any]]] = field(default_factory=dict)
+    # For options that forget: observations and their seats' `Layout.memory` bytes, which it brings up to
+    # date, to the observations of a player who forgets nothing.
+    recall: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
+    words: "Words | None" = None
+    notation: "Notation | None" = None  # by default a position is the record's bytes, as text
 
     def all_scripts(self) -> dict[str, Script]:
         named = {"greedy-v0": self.greedy, "expert-v0": self.expert, **self.scripts}

@@ -1,15 +1,19 @@
 """The rules of a game under given options, for searches and for the environments."""
 
+import copy
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from dino_envs.common.errors import UserError, brief, whole_number
-from dino_envs.common.schema import parse
-from dino_envs.engine.chance import mix_arrays, seed_key
+from dino_envs.common.errors import UserError, brief, text, whole_number
+from dino_envs.engine.chance import VARIANT_STREAM, mix_arrays, seed_key
 from dino_envs.engine.contract import MAX_PLAYERS, RUNNING, TERMINATED, GameSpec, Symmetries
 from dino_envs.engine.kernels import Kernels, kernels
+from dino_envs.engine.notation import AS_BYTES, MAX_LENGTH, require
 from dino_envs.engine.registry import find_spec
+from dino_envs.engine.variants import Draws, draws_of, fill_blank, fixed_options, with_draws
 
 MAX_GAMES = 2**22
 WHY_MAX_GAMES = "each game takes up to 2 kB with its outputs, and larger batches are no faster"
@@ -43,9 +47,18 @@ def _is_plain(array: np.ndarray, dtype: Any) -> bool:
     return array.dtype == dtype and array.flags.carray
 
 
+def _all_among(values: np.ndarray, allowed: np.ndarray) -> bool:
+    """Row by row."""
+    if len(allowed) == 1:
+        return bool((values == allowed).all())
+    as_bytes = f"S{allowed[:1].nbytes}"
+    found, known = (np.frombuffer(rows.tobytes(), as_bytes) for rows in (values, allowed))
+    return bool(np.isin(found, known).all())
+
+
 def win_shares(states: np.ndarray, players: int) -> np.ndarray:
     winners = np.where(states["status"] == TERMINATED, states["winners"], 0)
-    won = (np.where(winners, winners, -1)[:, None] >> np.arange(players)) & 1
+    won = (np.where(winners, winners, (1 << states["players"]) - 1)[:, None] >> np.arange(players)) & 1
     return won / won.sum(axis=1, keepdims=True)
 
 
@@ -58,7 +71,12 @@ class Game:
         plain = {
             key: value.tolist() if isinstance(value, np.ndarray) else value for key, value in options.items()
         }
-        self.parsed_options = parse(self.spec.options, plain, f"options of {self.id}")
+        self._drawn = with_draws(self.spec, plain)
+        draws = self._drawn and draws_of(self.spec, self._drawn)
+        # Where options are drawn, the first variant with the most players stands for all.
+        self.parsed_options = (
+            draws.options[draws.blanks["players"].argmax()] if draws else fixed_options(self.spec, plain)
+        )
         self.layout = self.spec.layout(self.parsed_options)
         self.players: int = self.parsed_options.players
         if not isinstance(self.players, int) or not 2 <= self.players <= MAX_PLAYERS:
@@ -69,8 +87,12 @@ class Game:
         high = self.layout.state_high
         self.state_high = self.layout.observation_high if high is None else high
         self.blank = np.zeros(1, self.spec.dtype)
-        for name, value in self._settings().items():
-            self.blank[name] = value
+        fill_blank(self.blank, self.parsed_options, self.layout)
+        self.draws = Draws((self.parsed_options,), self.blank, np.array([2**62]), self.layout.memory)
+        if draws:  # copied, so that an edit cannot reach other games
+            self.draws = replace(draws, blanks=draws.blanks.copy(), thresholds=draws.thresholds.copy())
+            self.layout = replace(self.layout, memory=draws.memory)
+        self.fewest_players = int(self.draws.blanks["players"].min())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuild, (self.id, self.options)
@@ -78,13 +100,27 @@ class Game:
     def __repr__(self) -> str:
         return f"<game {self.id} with {self.options}>"
 
-    def _settings(self) -> dict[str, Any]:
-        return {"players": self.players, **self.layout.settings}
-
     @property
     def options(self) -> dict[str, Any]:
         """Every option with its value, ready for JSON."""
-        return self.parsed_options.model_dump(mode="json")
+        return copy.deepcopy(self._drawn) or self.parsed_options.model_dump(mode="json")
+
+    @property
+    def has_variants(self) -> bool:
+        return self._drawn is not None
+
+    @property
+    def variants(self) -> list[dict[str, Any]]:
+        """The options of each setting that an episode can draw. Without variants there is one."""
+        return [options.model_dump(mode="json") for options in self.draws.options]
+
+    def with_options(self, changes: Mapping[str, Any]) -> "Game":
+        return Game(self.id, **self.options | dict(changes)) if changes else self
+
+    def with_fixed_players(self, what: str) -> "Game":
+        if self.fewest_players < self.players:
+            raise UserError(f"{what} has a fixed number of players: leave players out of the variants")
+        return self
 
     @property
     def compiled(self) -> Kernels:
@@ -105,7 +141,8 @@ class Game:
         """Fresh deals, each ready for its first action."""
         states = np.zeros(whole_number("count", count, 1, MAX_GAMES, WHY_MAX_GAMES), self.spec.dtype)
         generators = self.generators(count, seed)
-        self.compiled.deal(states, self.blank, generators)
+        drawn = self.draws.of_keys(mix_arrays(generators, VARIANT_STREAM)) if self.has_variants else [0]
+        self.compiled.deal(states, self.draws.blanks[drawn], generators)
         self.compiled.roll(states, generators, False, self._no_rewards(states))
         return states
 
@@ -169,6 +206,8 @@ class Game:
         """What `seat` sees: one seat, one for each row, or by default the seat to move."""
         states = self.checked_states(states)
         seats = states["player"].astype(np.int64) if seat is None else self.checked_seats(seat, len(states))
+        for row in np.flatnonzero(seats >= states["players"])[:1]:
+            raise UserError(f"row {row} has {states['players'][row]} players, and so no seat {seats[row]}")
         observations = np.empty((len(states), *self.observation_shape), np.int8)
         self.compiled.observe(states, seats, observations)
         return observations
@@ -218,6 +257,25 @@ class Game:
         state, action = self.checked_state(state), whole_number("action", action, 0, self.num_actions - 1)
         return self.spec.action_name(state, action) if self.spec.action_name else f"action {action}"
 
+    def position(self, state: Any) -> str:
+        """One `state`, such as states[0], as a line of text. It holds what is hidden, but no dice to come."""
+        return (self.spec.notation or AS_BYTES).write(self.checked_state(state))
+
+    def from_position(self, position: str) -> np.ndarray:
+        """The states, (1,), that the line `position` stands for.
+
+        One that could not occur under these options is a `UserError` that gives the reason.
+        """
+        if self.has_variants:
+            raise UserError("a position needs fixed options: give them without variants")
+        line, states = text("a position", position).strip().removeprefix("\ufeff"), self.blank.copy()
+        try:
+            require(0 < len(line) <= MAX_LENGTH, "it is empty, or too long")
+            (self.spec.notation or AS_BYTES).read(states[0], line)
+            return self.checked_states(states)
+        except UserError as error:
+            raise UserError(f"the position cannot be set up in {self.id}: {error}") from None
+
     def _no_rewards(self, states: np.ndarray) -> np.ndarray:
         return np.zeros((len(states), self.players), np.float32)
 
@@ -226,8 +284,8 @@ class Game:
     def checked_states(self, states: Any) -> np.ndarray:
         if not isinstance(states, np.ndarray) or states.dtype != self.spec.dtype or states.ndim != 1:
             raise UserError(f"states must be a 1-D array of {self.id} states; for one row, use states[i:i+1]")
-        for name in self._settings():
-            if (states[name] != self.blank[name]).any():
+        for name in ("players", *self.layout.settings):
+            if not _all_among(states[name], self.draws.blanks[name]):
                 raise UserError(f"the states come from a game with other options ({name} differs)")
         states = np.require(states, self.spec.dtype, ["C", "W", "E"])
         if (row := self.compiled.first_invalid(states)) >= 0:
@@ -259,11 +317,23 @@ class Game:
             )
         return whole
 
-    def could_occur(self, observations: np.ndarray) -> bool:
-        """Whether checked observations describe valid states, under any options that they can show."""
+    def _restored(self, observations: np.ndarray) -> np.ndarray:
         states, zeros = np.zeros(len(observations), self.spec.dtype), np.zeros(len(observations), np.int64)
         self.compiled.sample(states, self.blank, observations, zeros, zeros.copy())
-        return self.compiled.first_invalid(states) < 0
+        return states
+
+    def could_occur(self, observations: np.ndarray) -> bool:
+        """Whether checked observations describe valid states, under any options that they can show."""
+        return self.compiled.first_invalid(self._restored(observations)) < 0
+
+    def as_seen(self, observations: np.ndarray) -> np.ndarray:
+        """A state behind each checked observation, with the observer in seat 0 and the options it shows."""
+        states = self._restored(observations)
+        self.check_possible(self.compiled.first_invalid(states) < 0)
+        return states
+
+    def players_in(self, observations: np.ndarray) -> np.ndarray:
+        return self.as_seen(observations)["players"].astype(np.int64)
 
     def check_possible(self, possible: Any) -> None:
         if not possible:

@@ -38,7 +38,7 @@ def kernels(spec: GameSpec) -> Kernels:
 
     def deal(states: np.ndarray, blank: np.ndarray, generators: np.ndarray) -> None:
         for row in range(len(states)):
-            states[row] = blank[0]
+            states[row] = blank[min(row, len(blank) - 1)]  # one for all rows, or one for each
             start(states[row], generators[row : row + 1])
 
     def sample(

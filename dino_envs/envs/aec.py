@@ -26,7 +26,7 @@ class DinoEnv(AECEnv):
     def __init__(
         self, env_id: str, render_mode: str | None = None, on_illegal: str = "forfeit", **options: Any
     ) -> None:
-        self.game = game = Game(env_id, **options)
+        self.game = game = Game(env_id, **options).with_fixed_players("an AEC environment")
         self.on_illegal = one_of("on_illegal", on_illegal, ILLEGAL_MODES)
         self._renderer = Renderer(game, render_mode)
         self.render_mode = self._renderer.mode
@@ -98,6 +98,11 @@ class DinoEnv(AECEnv):
     def state(self) -> np.ndarray:
         self._require_reset()
         return self.game.reveal(self.live.states)[0]
+
+    def position(self) -> str:
+        """The game as one line, which `reset(options={"setup": {"position": line}})` sets up again."""
+        self._require_reset()
+        return self.game.position(self.live.states[0])
 
     def step(self, action: Any) -> None:
         if not self._running:

@@ -59,7 +59,8 @@ class Timestep:
         game, done = self.game, self.done
         final = np.zeros((len(done), game.players, *game.observation_shape), np.int8)
         for seat in range(game.players):
-            final[done, seat] = game.observe(self.final_states, seat)
+            is_taken = seat < self.final_states["players"]
+            final[done.nonzero()[0][is_taken], seat] = game.observe(self.final_states[is_taken], seat)
         return final
 
 
@@ -140,9 +141,10 @@ class Batch:
 
     def restart_into(self, t: Timestep, rows: np.ndarray) -> None:
         """`restart_rows` for rows that are known to exist, written over them in `t`, which shows all rows."""
-        live = self.live
+        live, draws = self.live, self.game.draws
         env_kernels(self.game.spec).restart(
-            rows, live.states, live.luck, live.legal_bits, live.script, self.game.blank, live.seed,
+            rows, live.states, live.luck, live.legal_bits, live.script,
+            draws.blanks, draws.thresholds, live.seed,
             t.observation, t.action_mask, t.player, t.episode, t.rewards, t.terminated, t.truncated,
         )  # fmt: skip
 
@@ -175,7 +177,7 @@ class Batch:
         with_helpers(
             env_kernels(game.spec).step, min(self.threads, count // ROWS_WORTH_A_THREAD) - 1,
             calls_begun, new_counters(), rows, live.states, live.luck, live.legal_bits, live.script,
-            game.pay_points, game.blank, live.seed, self.autoreset,
+            game.pay_points, game.draws.blanks, game.draws.thresholds, live.seed, self.autoreset,
             actions, observation, mask, numbers, rewards, endings, finals,
         )  # fmt: skip
         terminated, truncated = endings[0], endings[1]
@@ -206,6 +208,11 @@ class Batch:
     @property
     def rows(self) -> np.ndarray:
         return self._all_rows
+
+    @property
+    def variant(self) -> np.ndarray:
+        """What the episode in each row has drawn, as an index into `game.variants`."""
+        return self.game.draws.of_episodes(self.live.seed, self.live.luck[:, EPISODE])
 
     def running(self) -> np.ndarray:
         """Which rows have not ended."""
@@ -246,6 +253,10 @@ class Batch:
     def state(self) -> np.ndarray:
         """The full truth of each game, for central critics."""
         return self.game.reveal(self.live.states)
+
+    def positions(self) -> list[str]:
+        """Each game as one line, as `game.position` writes it."""
+        return [self.game.position(state) for state in self.live.states]
 
     def get_state(self) -> BatchState:
         """A copy of every position and of the dice to come."""

@@ -51,15 +51,35 @@ class BatchState:
         return live
 
     def deal(self, rows: np.ndarray) -> None:
-        env_kernels(self.game.spec).deal(self.states, self.luck, self.game.blank, self.seed, rows)
+        draws = self.game.draws
+        env_kernels(self.game.spec).deal(
+            self.states, self.luck, draws.blanks, draws.thresholds, self.seed, rows
+        )
 
     def _arrange(self, setup: Any) -> None:
+        if isinstance(setup, Mapping) and "position" in setup:
+            self._set_position(setup["position"], {key: setup[key] for key in setup if key != "position"})
+            return
         if self.game.spec.arrange is None:
-            raise UserError(f"{self.game.id} takes no setup")
+            raise UserError(f"{self.game.id} takes no setup but a position")
+        if self.game.has_variants:
+            raise UserError("a setup needs fixed options: make the environment without variants")
         for state in self.states:
             outcomes = self.game.spec.arrange(self.game.parsed_options, state, setup)
         self.script = np.array(outcomes, np.int64)
         self.luck[:, SCRIPTED] = len(outcomes)
+
+    def _set_position(self, position: Any, rest: dict[str, Any]) -> None:
+        states = self.game.from_position(position)
+        if self.game.done(states)[0]:
+            raise UserError("setup: the episode is over in that position, so there is nothing to play")
+        self.states[:] = states
+        if rest:
+            self._arrange(rest)
+            if self.states[:1].tobytes() != states.tobytes():
+                raise UserError(
+                    f"setup: a position cannot go with {brief(list(rest))}, which would change it"
+                )
 
     def show(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The movers' observations and masks."""

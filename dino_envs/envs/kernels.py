@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dino_envs.engine.chance import DEAL_STREAM, DICE_STREAM, mix, scale
+from dino_envs.engine.chance import DEAL_STREAM, DICE_STREAM, VARIANT_STREAM, mix, scale
 from dino_envs.engine.contract import RUNNING, TERMINATED, TRUNCATED, GameSpec, State
 from dino_envs.engine.jit.arrays import BLOCK, clear, packed
 from dino_envs.engine.jit.bits import wide
@@ -41,6 +41,16 @@ def _forfeit(state: State, rewards: np.ndarray) -> None:
 def _is_legal(legal_bits: np.ndarray, action: int) -> bool:
     block = action // BLOCK if action >= BLOCK else 0
     return (legal_bits[block] >> (action - BLOCK * block)) & 1 == 1
+
+
+@inline_rule
+def _drawn_variant(thresholds: np.ndarray, seed: int, episode: int) -> int:
+    """As `Draws.of_episodes`."""
+    key, low, high = mix(mix(seed, VARIANT_STREAM), episode), 0, len(thresholds) - 1
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (low, middle) if key < thresholds[middle] else (middle + 1, high)
+    return low
 
 
 def _first_illegal(
@@ -130,12 +140,13 @@ def env_kernels(spec: GameSpec) -> EnvKernels:
         luck: np.ndarray,
         row: int,
         script: np.ndarray,
-        blank: np.ndarray,
+        blanks: np.ndarray,
+        thresholds: np.ndarray,
         seed: int,
         rewards: np.ndarray,
     ) -> None:
-        states[row] = blank[0]
         luck[row, EPISODE] += len(states)
+        states[row] = blanks[_drawn_variant(thresholds, seed, luck[row, EPISODE])]
         deal_one(states[row], luck[row], seed)
         roll(states[row], luck[row], script, False, rewards)
 
@@ -160,9 +171,16 @@ def env_kernels(spec: GameSpec) -> EnvKernels:
             for block in range(legal_bits.shape[1]):
                 legal_bits[rows[index], block] = packed(masks[index], BLOCK * block)
 
-    def deal(states: np.ndarray, luck: np.ndarray, blank: np.ndarray, seed: int, rows: np.ndarray) -> None:
+    def deal(
+        states: np.ndarray,
+        luck: np.ndarray,
+        blanks: np.ndarray,
+        thresholds: np.ndarray,
+        seed: int,
+        rows: np.ndarray,
+    ) -> None:
         for row in rows:
-            states[row] = blank[0]
+            states[row] = blanks[_drawn_variant(thresholds, seed, luck[row, EPISODE])]
             deal_one(states[row], luck[row], seed)
 
     def show(
@@ -189,7 +207,8 @@ def env_kernels(spec: GameSpec) -> EnvKernels:
         legal_bits: np.ndarray,
         script: np.ndarray,
         points: bool,
-        blank: np.ndarray,
+        blanks: np.ndarray,
+        thresholds: np.ndarray,
         seed: int,
         autoreset: bool,
         actions: np.ndarray,
@@ -218,7 +237,7 @@ def env_kernels(spec: GameSpec) -> EnvKernels:
                 if is_running and state.status != RUNNING:
                     finals[index] = state
                     if autoreset:
-                        next_episode(states, luck, row, script, blank, seed, rewards[index])
+                        next_episode(states, luck, row, script, blanks, thresholds, seed, rewards[index])
                 numbers[0, index], numbers[1, index] = state.player, luck[row, EPISODE]
             write_rows(states, legal_bits, rows[first:stop], observations[first:stop], masks[first:stop])
             chunk_done(counters)
@@ -231,7 +250,8 @@ def env_kernels(spec: GameSpec) -> EnvKernels:
         luck: np.ndarray,
         legal_bits: np.ndarray,
         script: np.ndarray,
-        blank: np.ndarray,
+        blanks: np.ndarray,
+        thresholds: np.ndarray,
         seed: int,
         observations: np.ndarray,
         masks: np.ndarray,
@@ -244,7 +264,7 @@ def env_kernels(spec: GameSpec) -> EnvKernels:
         """Start the next episode in `rows`. Outputs are indexed by row."""
         for index in range(len(rows)):
             row = rows[index]
-            next_episode(states, luck, row, script, blank, seed, rewards[row])
+            next_episode(states, luck, row, script, blanks, thresholds, seed, rewards[row])
             write_rows(
                 states, legal_bits, rows[index : index + 1], observations[row : row + 1], masks[row : row + 1]
             )

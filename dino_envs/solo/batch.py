@@ -33,15 +33,15 @@ class SoloStep(NamedTuple):
 class OneSeat:
     """Each episode draws the learner's seat, unless it is fixed, and an opponent for each other seat."""
 
-    players: int
+    width: int  # the most players that an episode has
     opponents: int
     seat: int | None
 
-    def __call__(self, keys: np.ndarray) -> np.ndarray:
-        seats = np.zeros((len(keys), self.players), np.int64)
+    def __call__(self, keys: np.ndarray, players: np.ndarray) -> np.ndarray:
+        seats = np.zeros((len(keys), self.width), np.int64)
         if self.opponents > 1:
-            seats = mix_arrays(keys[:, None], np.arange(self.players)) % self.opponents
-        seats[np.arange(len(keys)), keys % self.players if self.seat is None else self.seat] = CALLER
+            seats = mix_arrays(keys[:, None], np.arange(self.width)) % self.opponents
+        seats[np.arange(len(keys)), keys % players if self.seat is None else self.seat] = CALLER
         return seats
 
 
@@ -64,7 +64,7 @@ class SoloBatch:
         self.game = game = Game(env_id, **options)
         self.batch = Batch(game, num_envs, autoreset=False, on_illegal=on_illegal, threads=threads)
         is_drawn = seat is None or (isinstance(seat, str) and seat == "random")
-        self._fixed_seat = None if is_drawn else whole_number("seat", seat, 0, game.players - 1)
+        self._fixed_seat = None if is_drawn else whole_number("seat", seat, 0, game.fewest_players - 1)
         self._settings = keywords("opponent_settings", opponent_settings)
         self._allow_imports = flag("allow_imports", allow_imports)
         self._max_steps = None

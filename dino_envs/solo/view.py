@@ -42,6 +42,11 @@ class SoloView:
         vars(self).update({"solo" if name == "table" else name: value for name, value in state.items()})
 
     @property
+    def variant(self) -> np.ndarray:
+        """What each running episode has drawn, as an index into `solo.game.variants`."""
+        return self.solo.batch.variant
+
+    @property
     def opponent(self) -> Any:
         return self.solo.opponent
 

@@ -1,7 +1,18 @@
 """Dominance: four factions build lines and eat each other."""
 
 from dino_envs.engine.contract import GameSpec
-from dino_envs.games.dominance import expert, features, greedy, observation, options, playout, rules, text
+from dino_envs.games.dominance import (
+    expert,
+    features,
+    greedy,
+    notation,
+    observation,
+    options,
+    playout,
+    rules,
+    text,
+    words,
+)
 
 SPEC = GameSpec(
     id="dominance-v0",
@@ -32,4 +43,7 @@ SPEC = GameSpec(
     picture="dino_envs.games.dominance.picture:draw",
     roles=rules.FACTION_NAMES,
     role_results=text.role_results,
+    words=words.WORDS,
+    notation=notation.NOTATION,
+    option_sets={"size": {"all": range(5, 13)}, "opening": {"all": range(rules.MAX_OPENING + 1)}},
 )

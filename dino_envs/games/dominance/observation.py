@@ -1,5 +1,7 @@
 """What a seat sees: a plane for each faction, and a status plane. docs/dominance.md has the table."""
 
+import functools
+
 import numpy as np
 
 from dino_envs.engine.contract import MAX_PLAYERS, RUNNING, State, Symmetries
@@ -43,6 +45,7 @@ def state_high(size: int) -> np.ndarray:
     return np.dstack([observation_high(size), np.full((size, size), 2**MAX_OPENING - 1, np.int8)])
 
 
+@functools.cache
 def symmetries(size: int) -> Symmetries:
     grid = np.arange(size * size).reshape(size, size)
     cells = np.array([np.rot90(side, turns).ravel() for side in (grid, grid.T) for turns in range(4)])

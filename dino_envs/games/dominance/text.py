@@ -34,20 +34,29 @@ def headline(state: State) -> str:
     return f"{winners[0]} wins" if len(winners) == 1 else f"Tied: {', '.join(winners)}"
 
 
-def describe(state: State) -> str:
-    size = int(state.width)
-    lines = [
-        f"Game {game + 1} went to the {FACTION_NAMES[state.winning_factions[game]]}."
-        for game in range(games_played(state))
+def board_lines(planes: np.ndarray, size: int) -> list[str]:
+    rows = (" ".join((LETTERS + ".")[cell] for cell in cells) for cells in factions_on(planes, size))
+    return [
+        "   " + " ".join(COLUMNS[:size]),
+        *(f"{number:>2} {row}" for number, row in enumerate(rows, start=1)),
     ]
-    lines.append(f"Game {state.games - state.games_left} of {state.games}: {headline(state)}")
-    lines.append("   " + " ".join(COLUMNS[:size]))
-    for row, cells in enumerate(factions_on(state.board, size)):
-        lines.append(f"{row + 1:>2} " + " ".join("." if cell < 0 else LETTERS[cell] for cell in cells))
+
+
+def view(state: State) -> str:
+    lines = [f"Game {state.games - state.games_left} of {state.games}: {headline(state)}"]
+    lines += board_lines(state.board, int(state.width))
     for seat in range(state.players):
         held = [f"{FACTION_NAMES[f]} ({LETTERS[f]})" for f in range(FACTIONS) if seat_of(state, f) == seat]
         lines.append(f"player_{seat}: {state.points[seat]} points, {' and '.join(held)}")
     return "\n".join(lines)
+
+
+def describe(state: State) -> str:
+    results = (
+        f"Game {game + 1} went to the {FACTION_NAMES[state.winning_factions[game]]}."
+        for game in range(games_played(state))
+    )
+    return "\n".join([*results, view(state)])
 
 
 def role_results(states: np.ndarray) -> np.ndarray:

@@ -1,7 +1,20 @@
 """Gigantosaurus: a race with a die and face-down tokens."""
 
 from dino_envs.engine.contract import GameSpec
-from dino_envs.games.gigantosaurus import expert, features, greedy, observation, options, playout, rules, text
+from dino_envs.games.gigantosaurus import (
+    expert,
+    features,
+    greedy,
+    notation,
+    notes,
+    observation,
+    options,
+    places,
+    playout,
+    rules,
+    text,
+    words,
+)
 
 SPEC = GameSpec(
     id="gigantosaurus-v0",
@@ -28,4 +41,9 @@ SPEC = GameSpec(
     describe=text.describe,
     action_name=text.action_name,
     picture="dino_envs.games.gigantosaurus.picture:draw",
+    feature_sets={"v1": places.FEATURES},
+    words=words.WORDS,
+    notation=notation.NOTATION,
+    option_sets=options.OPTION_SETS,
+    recall=notes.recall,
 )

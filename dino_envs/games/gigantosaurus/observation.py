@@ -3,6 +3,8 @@
 Items are told apart only by whose they are, since nothing else about them bears on the game.
 """
 
+import functools
+
 import numpy as np
 
 from dino_envs.engine.contract import MAX_PLAYERS, RUNNING, TERMINATED, TRUNCATED, State, Symmetries
@@ -67,6 +69,7 @@ def state_high() -> np.ndarray:
     return np.hstack([observation_high(), recalled, np.ones((SPACES, CLOCK_COLUMNS), np.int8)])
 
 
+@functools.cache
 def symmetries() -> Symmetries:
     """The two slots can trade places. The ring has no mirror image, as he only goes clockwise."""
     entries = np.arange(SPACES * COLUMNS).reshape(SPACES, COLUMNS)

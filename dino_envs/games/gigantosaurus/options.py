@@ -10,6 +10,16 @@ from dino_envs.engine.contract import Layout, Options, State
 from dino_envs.games.gigantosaurus import expert, features, observation, rules
 
 BULLY = -1
+BULLIES = (0, 4, 8, 12)
+OPTION_SETS: dict[str, dict[str, Any]] = {
+    "die": {
+        "all": rules.DICE,
+        "with-3": [die for die in rules.DICE if 3 in die],
+        "without-3": [die for die in rules.DICE if 3 not in die],
+    },
+    "bullies": {"all": BULLIES},
+    "lair": {"all": range(1, rules.SPACES)},
+}
 
 
 class GigantosaurusOptions(Options):
@@ -23,7 +33,7 @@ class GigantosaurusOptions(Options):
     @field_validator("bullies")
     @classmethod
     def _leave_four_equal_books(cls, bullies: int) -> int:
-        if bullies not in (0, 4, 8, 12):
+        if bullies not in BULLIES:
             raise ValueError(f"should be 0, 4, 8 or 12, not {bullies}")
         return bullies
 

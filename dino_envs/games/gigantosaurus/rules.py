@@ -3,6 +3,8 @@
 A set of tokens is an integer with bit `2 * space + slot` for each of them.
 """
 
+import itertools
+
 import numpy as np
 
 from dino_envs.engine.chance import below, mix
@@ -17,6 +19,8 @@ HOME = 0
 STRIDE = 3  # how far Gigantosaurus goes
 HIS_FOOTPRINT = 0
 NOBODY = -1
+# Every die, with its faces in ascending order.
+DICE = [die for die in itertools.combinations_with_replacement(range(4), FACES) if any(die) and not all(die)]
 ALL_SLOTS = 2 ** (SPACES * SLOTS) - 1
 FIRST_SLOTS = ALL_SLOTS // 3
 

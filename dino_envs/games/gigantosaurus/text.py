@@ -63,8 +63,8 @@ def _token_text(token: Token | None) -> str:
     return name if token.face_up else f"({name})"
 
 
-def describe(state: State) -> str:
-    lines = [f"Turn {turn_number(state)}: {headline(state)}", "space  slot 0    slot 1"]
+def ring_lines(state: State) -> list[str]:
+    lines = ["space  slot 0    slot 1"]
     for space in range(rules.SPACES):
         here = ["home"] * (space == rules.HOME) + ["GIGANTOSAURUS"] * int(space == state.giant)
         for seat in range(state.players):
@@ -72,6 +72,11 @@ def describe(state: State) -> str:
                 here.append(f"player_{seat}{' (riding)' if state.rider == seat else ''}")
         first, second = (_token_text(token_at(state, space, slot)) for slot in range(rules.SLOTS))
         lines.append(f"{space:>5}  {first:<10}{second:<10}{', '.join(here)}".rstrip())
+    return lines
+
+
+def describe(state: State) -> str:
+    lines = [f"Turn {turn_number(state)}: {headline(state)}", *ring_lines(state)]
     lines += [
         f"player_{seat} has {state.points[seat]} of {state.book_size}, and collects 'item {seat}'"
         for seat in range(state.players)
