@@ -21,6 +21,7 @@ AGENTS.add_built_in(
         "expert-v0": "dino_envs.agents.baselines:expert",
         "mcts-v0": "dino_envs.agents.mcts:MctsAgent",
         "champion-v0": "dino_envs.agents.champion:V0",
+        "champion-v1": "dino_envs.agents.champion:V1",
     }
 )
 NETWORKS.add_built_in(
@@ -28,6 +29,7 @@ NETWORKS.add_built_in(
         "mlp-v0": "dino_envs.policies.networks.mlp:Mlp",
         "conv-v0": "dino_envs.policies.networks.conv:Conv",
         "lines-v0": "dino_envs.policies.networks.lines:Lines",
+        "ring-v0": "dino_envs.policies.networks.ring:Ring",
         "sb3-mlp-v0": "dino_envs.policies.networks.sb3_mlp:Sb3Mlp",
     }
 )
@@ -40,13 +42,23 @@ ALGORITHMS.add_built_in(
 )
 TRACKS.add_built_in(
     {
-        "dominance-2p-v0": "dino_envs.leaderboard.tracks:DOMINANCE_2P",
-        "dominance-3p-v0": "dino_envs.leaderboard.tracks:DOMINANCE_3P",
-        "dominance-4p-v0": "dino_envs.leaderboard.tracks:DOMINANCE_4P",
-        "gigantosaurus-2p-v0": "dino_envs.leaderboard.tracks:GIGANTOSAURUS_2P",
-        "gigantosaurus-3p-v0": "dino_envs.leaderboard.tracks:GIGANTOSAURUS_3P",
-        "gigantosaurus-4p-v0": "dino_envs.leaderboard.tracks:GIGANTOSAURUS_4P",
-        "gigantosaurus-memory-v0": "dino_envs.leaderboard.tracks:GIGANTOSAURUS_MEMORY",
+        name: f"dino_envs.leaderboard.built_in:{constant}"
+        for name, constant in {
+            "dominance-2p-v0": "DOMINANCE_2P",
+            "dominance-10x10-v0": "DOMINANCE_10X10",
+            "dominance-3p-v1": "DOMINANCE_3P_V1",
+            "dominance-4p-v1": "DOMINANCE_4P_V1",
+            "dominance-transfer-v0": "DOMINANCE_TRANSFER",
+            "dominance-transfer-training-v0": "DOMINANCE_TRANSFER_TRAINING",
+            "gigantosaurus-transfer-v0": "GIGANTOSAURUS_TRANSFER",
+            "gigantosaurus-transfer-training-v0": "GIGANTOSAURUS_TRANSFER_TRAINING",
+            "gigantosaurus-memory-v0": "GIGANTOSAURUS_MEMORY",
+            "dominance-3p-v0": "DOMINANCE_3P",
+            "dominance-4p-v0": "DOMINANCE_4P",
+            "gigantosaurus-2p-v0": "GIGANTOSAURUS_2P",
+            "gigantosaurus-3p-v0": "GIGANTOSAURUS_3P",
+            "gigantosaurus-4p-v0": "GIGANTOSAURUS_4P",
+        }.items()
     }
 )
 add_entry_points()

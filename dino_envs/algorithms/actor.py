@@ -16,7 +16,7 @@ from dino_envs.envs.batch import Batch
 from dino_envs.policies.policy import ROW_MULTIPLE, Policy, for_softmax
 
 MAX_LOOKAHEAD = 200  # moves within which every seat is expected to have its turn
-Reward = Callable[[Outcome, np.ndarray], np.ndarray]  # of what happened in some rows, by seat
+Reward = Callable[[Outcome], np.ndarray]  # by seat
 
 
 def _sample(
@@ -140,7 +140,7 @@ class Actor:
             copy, places, moves = self._copy_of(part, rows), np.arange(len(rows)), decision.move[rows]
             for _ in range(MAX_LOOKAHEAD):
                 t = copy.step_rows(places, moves)
-                earned[rows] += reward(part.outcome(t), rows) * waiting[rows]
+                earned[rows] += reward(part.outcome(t)) * waiting[rows]
                 t, rows, places = t.of_rows(~t.done), rows[~t.done], places[~t.done]
                 if not len(rows):
                     break

@@ -3,6 +3,7 @@
 Each iteration plays T moves in each of N games, adds them to a buffer, and learns from samples of that.
 """
 
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
@@ -19,17 +20,18 @@ from dino_envs.algorithms.base import (
     as_arrays,
     as_tensors,
     averaged,
+    board_key,
 )
 from dino_envs.algorithms.mixture import Mixture
-from dino_envs.algorithms.muon import Muon
+from dino_envs.algorithms.muon import muon_for, split_hidden
 from dino_envs.common.errors import UserError
 from dino_envs.common.limits import check_memory
 from dino_envs.common.schema import AnyCase, Count, Fraction, Positive, Schema, Weight, Whole, listed
 from dino_envs.engine.chance import gumbel_noise
 from dino_envs.engine.contract import MAX_PLAYERS
-from dino_envs.policies.devices import has_native_bfloat16
+from dino_envs.engine.game import Game
 from dino_envs.policies.model import NotFiniteError
-from dino_envs.policies.policy import Outputs, masked, share_logits
+from dino_envs.policies.policy import Policy, masked, share_logits
 from dino_envs.policies.tensor_files import Tensors, prefixed, under
 from dino_envs.policies.values import SELF, ValueMeaning, softmax_shares
 from dino_envs.search import gumbel
@@ -47,6 +49,16 @@ class Minibatch(NamedTuple):
     policy: Tensor  # (B, A), the search's improved policy
     shares: Tensor  # (B, 4), the target for each seat's share of the win, the mover's first
     players: Tensor  # (B,), at that table
+
+
+@dataclass
+class Board:
+    """The games on one size of board, and the positions that they have led to."""
+
+    setup: Setup
+    policy: Policy
+    games: Mixture
+    buffer: Positions = field(default_factory=dict)
 
 
 def rotated(shares: np.ndarray, by: np.ndarray, players: np.ndarray) -> np.ndarray:
@@ -97,6 +109,7 @@ class AlphaZero(Algorithm):
         fresh = setup.num_envs * settings.rollout_steps
         if fresh > MAX_ROLLOUT:
             raise UserError(f"'num_envs' times 'rollout_steps' should be at most {MAX_ROLLOUT:,}")
+        setup = setup.largest_board()
         trees = setup.num_envs * gumbel.tree_bytes(setup.game, max(settings.simulations))
         check_memory("the search trees", trees, "Lower num_envs or alphazero.simulations.")
         positions = min(settings.buffer_size, setup.steps) + 2 * fresh
@@ -106,61 +119,67 @@ class AlphaZero(Algorithm):
 
     def __init__(self, settings: Any, setup: Setup) -> None:
         super().__init__(settings, setup)
-        self.games = Mixture(setup, self.opponents(settings, setup))
-        self.games.reset(self.generator)
-        self.buffer: Positions = {}
-        self._latest: tuple[Tensor, Outputs] | None = None
+        self.boards = [
+            Board(
+                part,
+                self.policies[part.game.observation_shape],
+                Mixture(part, self.opponents(settings, part)),
+            )
+            for part in setup.by_board()
+        ]
+        for board in self.boards:
+            board.games.reset(self.generator)
 
     def value_meaning(self) -> ValueMeaning:
         return ValueMeaning(kind="shares", against=(SELF,), reward="outcome", gamma=1.0)
 
     def make_optimizers(self) -> list[torch.optim.Optimizer]:
-        """Muon for the hidden matrices, and AdamW for the rest."""
-        decay, named = self.settings.weight_decay, dict(self.network.named_parameters())
-        is_hidden = {name: weight.ndim == 2 and "head" not in name for name, weight in named.items()}
-        hidden = [
-            named.pop(name) for name in list(named) if is_hidden[name] and self.settings.optimizer == "muon"
+        decay = self.settings.weight_decay
+        hidden, rest = split_hidden(self.network, self.settings.optimizer == "muon")
+        return [
+            torch.optim.AdamW([{"params": rest}], weight_decay=decay, fused=True),
+            *muon_for(hidden, decay, self.policy),
         ]
-        native = self.policy.bfloat16 and has_native_bfloat16(self.device)
-        muon = [Muon(hidden, decay, torch.bfloat16 if native else torch.float32)] if hidden else []
-        return [torch.optim.AdamW([{"params": list(named.values())}], weight_decay=decay, fused=True), *muon]
 
     def iterate(self) -> Metrics:
         settings, learning_rate = self.settings, self.set_learning_rate()
         simulations = round(self.scheduled(settings.simulations))
         guidance = settings.guidance * max(1 - self.progress / settings.guidance_until, 0)
-        with self.policy.evaluating():
-            fresh = self.self_play(simulations, guidance)
-        self.buffer = {
-            name: np.concatenate([self.buffer.get(name, array[:0]), array])[-settings.buffer_size :]
-            for name, array in fresh.items()
-        }
-        reports = []
-        for _ in range(max(round(len(fresh["players"]) * settings.reuse / settings.batch_size), 1)):
-            loss, metrics = self.loss(self.sample())
+        with self.evaluating():
+            played = [self.self_play(board, simulations, guidance) for board in self.boards]
+        for board, fresh in zip(self.boards, played):
+            room = max(settings.buffer_size * board.setup.num_envs // self.setup.num_envs, 1)
+            board.buffer = {
+                name: np.concatenate([board.buffer.get(name, array[:0]), array])[-room:]
+                for name, array in fresh.items()
+            }
+        reports, ends = [], np.cumsum([len(fresh["players"]) for fresh in played])
+        for _ in range(max(round(ends[-1] * settings.reuse / settings.batch_size), 1)):
+            index = ends.searchsorted(self.generator.integers(ends[-1]), "right") if len(ends) > 1 else 0
+            loss, metrics = self.loss(self.sample(self.boards[index]))
             self.descend(loss, MAX_GRAD_NORM)
             reports.append({"loss": loss.detach(), **metrics})
         self._latest = None
-        self.steps += len(fresh["players"])
+        self.steps += int(ends[-1])
         schedules = {"learning_rate": learning_rate, "simulations": simulations, "guidance": guidance}
         return averaged(reports) | {f"train/{name}": value for name, value in schedules.items()}
 
     def _evaluate(self, observations: np.ndarray, players: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         try:
-            logits, values, _ = self.policy.predict(observations)
+            logits, values, _ = self.policy_for(observations).predict(observations)
         except NotFiniteError:
             raise DivergedError from None
         return logits, softmax_shares(values, players)
 
-    def self_play(self, simulations: int, guidance: float) -> Positions:
-        games, settings, steps = self.games, self.settings, []
+    def self_play(self, board: Board, simulations: int, guidance: float) -> Positions:
+        game, games, settings, steps = board.setup.game, board.games, self.settings, []
         for _ in range(settings.rollout_steps):
             view = games.view()
             keys = self.generator.integers(2**62, size=len(view.player))
-            noise = gumbel_noise(keys, self.setup.game.num_actions)
+            noise = gumbel_noise(keys, game.num_actions)
             roots = gumbel.Roots(view.observation, view.action_mask, keys, noise)
             found = gumbel.search(
-                self.setup.game,
+                game,
                 self._evaluate,
                 roots,
                 simulations,
@@ -184,35 +203,26 @@ class AlphaZero(Algorithm):
         }
         return {name: array.reshape(-1, *array.shape[2:]) for name, array in columns.items()}
 
-    def sample(self) -> Minibatch:
+    def sample(self, board: Board) -> Minibatch:
         """Positions drawn evenly from the buffer, each under a random symmetry if the config says so."""
-        rows = self.generator.integers(len(self.buffer["players"]), size=self.settings.batch_size)
+        rows = self.generator.integers(len(board.buffer["players"]), size=self.settings.batch_size)
         observations, masks, policies = (
-            self.buffer[name][rows] for name in ("observations", "masks", "policies")
+            board.buffer[name][rows] for name in ("observations", "masks", "policies")
         )
         if self.setup.symmetries:
-            symmetries = self.setup.game.symmetries
+            symmetries = board.setup.game.symmetries
             chosen = self.generator.integers(len(symmetries.actions), size=len(rows))
             observations = symmetries.of_observations(observations, chosen)
             masks, policies = symmetries.of_actions(masks, chosen), symmetries.of_actions(policies, chosen)
-        tensor, feature_set = self.policy.tensor, self.policy.feature_set
+        tensor, feature_set = self.policy.tensor, board.policy.feature_set
         return Minibatch(
             observation=tensor(observations),
             features=tensor(feature_set(observations, threads=self.setup.threads)) if feature_set else None,
             action_mask=tensor(masks),
             policy=tensor(policies).float(),
-            shares=tensor(self.buffer["shares"][rows]),
-            players=tensor(self.buffer["players"][rows]),
+            shares=tensor(board.buffer["shares"][rows]),
+            players=tensor(board.buffer["players"][rows]),
         )
-
-    def outputs(self, minibatch: Minibatch) -> Outputs:
-        """The network's `logits` (B, A) and `values` (B, 4) now. Asking twice costs no second pass."""
-        if self._latest is None or self._latest[0] is not minibatch.observation:
-            self._latest = (
-                minibatch.observation,
-                self.policy.outputs(minibatch.observation, minibatch.features),
-            )
-        return self._latest[1]
 
     def loss(self, minibatch: Minibatch) -> tuple[Tensor, Metrics]:
         """The cross-entropy of the policy and of the shares, and metrics that are logged as train/NAME."""
@@ -231,24 +241,32 @@ class AlphaZero(Algorithm):
             }
 
     def tensors(self) -> Tensors:
-        arrays = prefixed("buffer", self.buffer) | prefixed("games", self.games.arrays())
-        return super().tensors() | as_tensors(arrays)
+        tensors = super().tensors()
+        for index, board in enumerate(self.boards):
+            for name, arrays in (("buffer", board.buffer), ("games", board.games.arrays())):
+                tensors |= prefixed(board_key(name, index), as_tensors(arrays))
+        return tensors
 
     def restore(self, tensors: Tensors) -> None:
         super().restore(tensors)
-        self.buffer, game = as_arrays(under("buffer", tensors)), self.setup.game
-        actions = (game.num_actions,)
-        shapes = {
-            "observations": game.observation_shape,
-            "masks": actions,
-            "policies": actions,
-            "shares": (MAX_PLAYERS,),
-            "players": (),
-        }
-        for name, shape in shapes.items() if self.steps else ():
-            if self.buffer[name].shape != (len(self.buffer["players"]), *shape):
-                raise ValueError(f"its buffer's {name} have shape {self.buffer[name].shape}")
-        if games := under("games", tensors):
-            self.games.restore(as_arrays(games))
-        else:  # format 1 did not keep them
-            self.games.reset(self.generator)
+        for index, board in enumerate(self.boards):
+            board.buffer = as_arrays(under(board_key("buffer", index), tensors))
+            if self.steps:
+                _check_buffer(board.buffer, board.setup.game)
+            if games := under(board_key("games", index), tensors):
+                board.games.restore(as_arrays(games))
+            else:  # format 1 did not keep them
+                board.games.reset(self.generator)
+
+
+def _check_buffer(buffer: Positions, game: Game) -> None:
+    shapes = {
+        "observations": game.observation_shape,
+        "masks": (game.num_actions,),
+        "policies": (game.num_actions,),
+        "shares": (MAX_PLAYERS,),
+        "players": (),
+    }
+    for name, shape in shapes.items():
+        if buffer[name].shape != (len(buffer["players"]), *shape):
+            raise ValueError(f"its buffer's {name} have shape {buffer[name].shape}")

@@ -1,8 +1,9 @@
 """What every algorithm is given, and what it has to do."""
 
+import contextlib
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -17,7 +18,7 @@ from dino_envs.common.schema import Schema, Weight, listed
 from dino_envs.engine.game import Game
 from dino_envs.policies.architecture import Architecture
 from dino_envs.policies.devices import find_device, uses_bfloat16
-from dino_envs.policies.policy import Policy
+from dino_envs.policies.policy import Outputs, Policy
 from dino_envs.policies.tensor_files import Tensors, first_mismatch, numbered, prefixed, under
 from dino_envs.policies.values import SELF, SNAPSHOTS, ValueMeaning
 
@@ -59,6 +60,7 @@ class Variant:
     game: Game
     weight: float = 1.0
     opponents: Mapping[str, float] | None = None
+    num_envs: int = 0  # set by `Setup.by_board`
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,29 @@ class Setup:
         return getattr(
             self.architecture.outline(self.game) or self.architecture.build(self.game, 0), name, None
         )
+
+    def by_board(self) -> list["Setup"]:
+        """One for each shape of observation, with its variants and its part of `num_envs`."""
+        weights = np.cumsum([0, *(variant.weight for variant in self.variants)])
+        spare = self.num_envs - len(self.variants)
+        bounds = np.round(weights / weights[-1] * spare).astype(int) + np.arange(len(weights))
+        boards: dict[tuple[int, ...], list[Variant]] = {}
+        for variant, count in zip(self.variants, np.diff(bounds).tolist()):
+            boards.setdefault(variant.game.observation_shape, []).append(replace(variant, num_envs=count))
+        return [
+            replace(
+                self,
+                game=self.game if shape == self.game.observation_shape else variants[0].game,
+                variants=tuple(variants),
+                num_envs=sum(variant.num_envs for variant in variants),
+            )
+            for shape, variants in boards.items()
+        ]
+
+    def largest_board(self) -> "Setup":
+        """With all the games, for limits on memory."""
+        games = (variant.game for variant in self.variants)
+        return replace(self, game=max(games, key=lambda game: game.layout.observation_high.size))
 
     def decision_bytes(self) -> int:
         """What a rollout keeps of one decision."""
@@ -137,11 +162,40 @@ class Algorithm:
         self.policy.bfloat16 = uses_bfloat16(setup.precision, self.device)
         if setup.start is not None:
             self._start_from(setup.start)
+        # By the shape of observations. All share the weights of `policy`.
+        self.policies = {
+            each.game.observation_shape: self.policy.tied_to(each.game) for each in setup.by_board()
+        }
         self.optimizers = self.make_optimizers()
+        self._latest: tuple[torch.Tensor, Outputs] | None = None
 
     @property
     def network(self) -> nn.Module:
         return self.policy.network
+
+    def policy_for(self, observation: Any) -> Policy:
+        """The policy for the board of a batch of observations."""
+        return self.policies[tuple(observation.shape[1:])]
+
+    @contextlib.contextmanager
+    def evaluating(self) -> Iterator[None]:
+        """Without dropout or gradients, on every board."""
+        with contextlib.ExitStack() as stack:
+            for policy in self.policies.values():
+                stack.enter_context(policy.evaluating())
+            yield
+
+    def outputs(self, minibatch: Any) -> Outputs:
+        """The network's `logits` (B, A) and `values` (B, 4) now. Asking twice costs no second pass."""
+        if self._latest is None or self._latest[0] is not minibatch.observation:
+            policy, inputs = (
+                self.policy_for(minibatch.observation),
+                (minibatch.observation, minibatch.features),
+            )
+            sequences = getattr(minibatch, "sequences", None)
+            outputs = policy.outputs(*inputs) if sequences is None else policy.unroll(*inputs, *sequences)
+            self._latest = minibatch.observation, outputs
+        return self._latest[1]
 
     def value_meaning(self) -> ValueMeaning:
         return ValueMeaning()
@@ -273,6 +327,11 @@ def as_tensors(arrays: Mapping[str, np.ndarray]) -> Tensors:
 
 def as_arrays(tensors: Tensors) -> dict[str, np.ndarray]:
     return {name: tensor.numpy() for name, tensor in tensors.items()}
+
+
+def board_key(name: str, index: int) -> str:
+    """Where a checkpoint keeps one board's arrays."""
+    return f"{name}-{index}" if index else name
 
 
 def checked_algorithm(found: Any, name: object) -> type[Algorithm]:

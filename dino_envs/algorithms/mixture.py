@@ -1,7 +1,7 @@
-"""The games that a trainer plays: a batch for each variant, with its opponents seated, seen as one."""
+"""A trainer's games on one board: a batch for each variant, with its opponents seated, seen as one."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ from dino_envs.envs.batch import Batch
 from dino_envs.policies.tensor_files import prefixed, under
 from dino_envs.policies.values import SELF, SNAPSHOTS
 
-OPPONENT_DRAW, SYMMETRY_DRAW = range(2)  # streams of an episode's key
+OPPONENT_DRAW, SYMMETRY_DRAW, SEAT_DRAWS = range(3)  # streams of an episode's key
 STAGGER = 64  # the learner's moves
 
 
@@ -37,21 +37,25 @@ class Outcome(NamedTuple):
     truncated: np.ndarray
     points: np.ndarray  # (N, 4)
     shares: np.ndarray  # (N, 4), of the win, where an episode ended
+    players: np.ndarray
+    pays_points: np.ndarray  # whether the row's option `reward` is "points"
     cut_short: np.ndarray  # the last state of each truncated episode
 
 
 @dataclass(frozen=True)
-class _OneOpponent:
-    """Each episode draws the learner's seat, and one opponent for all the others."""
+class _DrawnSeats:
+    """Each episode draws the learner's seat, and one opponent for all the others, or if `mixed` for each."""
 
-    players: int
+    width: int  # of the table
     odds: np.ndarray  # cumulative
     seated_as: np.ndarray  # each opponent's index, or CALLER for `self`
+    mixed: bool
 
-    def __call__(self, keys: np.ndarray) -> np.ndarray:
-        drawn = np.searchsorted(self.odds, mix_arrays(keys, OPPONENT_DRAW) / 2**62, side="right")
-        seats = self.seated_as[np.minimum(drawn, len(self.odds) - 1), None].repeat(self.players, axis=1)
-        seats[np.arange(len(keys)), keys % self.players] = CALLER
+    def __call__(self, keys: np.ndarray, players: np.ndarray) -> np.ndarray:
+        streams = SEAT_DRAWS + np.arange(self.width) if self.mixed else np.full(self.width, OPPONENT_DRAW)
+        drawn = np.searchsorted(self.odds, mix_arrays(keys[:, None], streams) / 2**62, side="right")
+        seats = self.seated_as[np.minimum(drawn, len(self.odds) - 1)]
+        seats[np.arange(len(keys)), keys % players] = CALLER
         return seats
 
 
@@ -60,6 +64,7 @@ class Part:
     rows: slice
     seated: SeatedBatch
     names: list[str]  # of `seated.agents`
+    pays_points: bool
 
     def widened(self, by_seat: np.ndarray) -> np.ndarray:
         wide = np.zeros((len(by_seat), MAX_PLAYERS), np.float32)
@@ -76,7 +81,8 @@ class Part:
             players = self.seated.game.players
             shares[done, :players] = win_shares(step.final_states, players)
         cut_short = step.final_states.compress(step.truncated[done])
-        return Outcome(step.terminated, step.truncated, self.widened(step.rewards), shares, cut_short)
+        table = np.full(len(done), self.seated.game.players), np.full(len(done), self.pays_points)
+        return Outcome(step.terminated, step.truncated, self.widened(step.rewards), shares, *table, cut_short)
 
 
 def _joined(parts: Sequence[Sequence[np.ndarray]]) -> Any:
@@ -84,11 +90,18 @@ def _joined(parts: Sequence[Sequence[np.ndarray]]) -> Any:
 
 
 class Mixture:
-    def __init__(self, setup: Setup, opponents: Sequence[Mapping[str, float]], snapshot: Any = None) -> None:
-        """`opponents` has names with weights for each variant. `snapshot` is the agent for `snapshots`."""
-        weights = np.cumsum([0, *(variant.weight for variant in setup.variants)])
-        spare = setup.num_envs - len(setup.variants)
-        bounds = np.round(weights / weights[-1] * spare).astype(int) + np.arange(len(weights))
+    def __init__(
+        self,
+        setup: Setup,
+        opponents: Sequence[Mapping[str, float]],
+        snapshot: Any = None,
+        mixed: bool = False,
+    ) -> None:
+        """`setup` is one board's. `opponents` has weights by name for each of its variants.
+
+        `snapshot` is the agent for `snapshots`. With `mixed`, each seat draws its own opponent.
+        """
+        bounds = np.cumsum([0, *(variant.num_envs for variant in setup.variants)])
         self.parts = []
         for variant, mix, (first, stop) in zip(setup.variants, opponents, itertools.pairwise(bounds)):
             game, drawn = variant.game, [name for name in mix if mix[name]]
@@ -104,11 +117,10 @@ class Mixture:
             paying = Game(game.id, **game.options | {"reward": "points"})
             # One thread, since torch's keep the other cores busy by waiting awake.
             batch = Batch(paying, int(stop - first), autoreset=False, threads=1)
-            seated = SeatedBatch(batch, agents, _OneOpponent(game.players, odds / odds[-1], seated_as))
-            self.parts.append(Part(slice(first, stop), seated, names))
+            seated = SeatedBatch(batch, agents, _DrawnSeats(game.players, odds / odds[-1], seated_as, mixed))
+            self.parts.append(Part(slice(first, stop), seated, names, game.pay_points))
         sizes, games = np.diff(bounds), [variant.game for variant in setup.variants]
         self.players = np.repeat([game.players for game in games], sizes)
-        self.pays_points = np.repeat([game.pay_points for game in games], sizes)
         self.blanks = np.concatenate([game.blank for game in games]).view(setup.game.spec.dtype).repeat(sizes)
         self.scores: dict[str, list[np.ndarray]] = {}  # the learner's, against each opponent
 
@@ -154,16 +166,12 @@ class Mixture:
             step = part.seated.step(actions[part.rows])
             outcomes.append(part.outcome(step))
             if len(step.ended):
-                shares = outcomes[-1].shares[step.ended, step.final_seats.argmin(axis=1)]
-                opponents = step.final_seats.max(axis=1)
-                for index in set(opponents.tolist()) - {CALLER}:
-                    self.scores.setdefault(part.names[index], []).append(shares[opponents == index])
+                own_seats = step.final_seats.argmin(axis=1)
+                shares = outcomes[-1].shares[step.ended, own_seats]
+                for index in set(step.final_seats.ravel().tolist()) - {CALLER}:
+                    has_met = (step.final_seats == index).any(axis=1)
+                    self.scores.setdefault(part.names[index], []).append(shares[has_met])
         return Outcome(*_joined(outcomes))
-
-    def take_scores(self) -> dict[str, float]:
-        """The mean share of the win against each opponent since the last call."""
-        scores, self.scores = self.scores, {}
-        return {name: float(np.concatenate(shares).mean()) for name, shares in sorted(scores.items())}
 
     def arrays(self) -> dict[str, np.ndarray]:
         groups = (prefixed(str(index), part.seated.arrays()) for index, part in enumerate(self.parts))
@@ -172,3 +180,13 @@ class Mixture:
     def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
         for index, part in enumerate(self.parts):
             part.seated.restore(under(str(index), arrays))
+
+
+def take_scores(mixtures: Iterable[Mixture]) -> dict[str, float]:
+    """The mean share of the win against each opponent since the last call."""
+    scores: dict[str, list[np.ndarray]] = {}
+    for games in mixtures:
+        while games.scores:
+            name, shares = games.scores.popitem()
+            scores.setdefault(name, []).extend(shares)
+    return {name: float(np.concatenate(shares).mean()) for name, shares in sorted(scores.items())}

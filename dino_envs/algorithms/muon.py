@@ -8,6 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from dino_envs.policies.devices import has_native_bfloat16
+from dino_envs.policies.policy import Policy
+
 MOMENTUM = 0.95
 NEWTON_SCHULZ, NEWTON_SCHULZ_STEPS = (3.4445, -4.775, 2.0315), 5
 
@@ -45,3 +48,17 @@ class Muon(torch.optim.Optimizer):
                 weight.mul_(1 - group["lr"] * group["weight_decay"])
                 size = group["lr"] * 0.2 * math.sqrt(max(weight.shape))
                 weight.add_(orthogonalised(nesterov.to(self.dtype)), alpha=-size)
+
+
+def split_hidden(network: torch.nn.Module, wanted: bool) -> tuple[list[Tensor], list[Tensor]]:
+    """The hidden matrices, which suit Muon, if it is `wanted`; and all other weights."""
+    hidden: list[Tensor] = []
+    rest: list[Tensor] = []
+    for name, weight in network.named_parameters():
+        (hidden if wanted and weight.ndim == 2 and "head" not in name else rest).append(weight)
+    return hidden, rest
+
+
+def muon_for(hidden: list[Tensor], weight_decay: float, policy: Policy) -> list[Muon]:
+    native = policy.bfloat16 and has_native_bfloat16(policy.device)
+    return [Muon(hidden, weight_decay, torch.bfloat16 if native else torch.float32)] if hidden else []

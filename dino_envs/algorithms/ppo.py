@@ -6,7 +6,7 @@ Each iteration collects T decisions in each of N games, credits them seat by sea
 import copy
 import math
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -25,18 +25,22 @@ from dino_envs.algorithms.base import (
     as_arrays,
     as_tensors,
     averaged,
+    board_key,
     check_shapes,
     is_own,
 )
-from dino_envs.algorithms.mixture import Mixture, Outcome
+from dino_envs.algorithms.mixture import Mixture, Outcome, take_scores
+from dino_envs.algorithms.muon import muon_for, split_hidden
 from dino_envs.common.errors import UserError
 from dino_envs.common.limits import check_memory
-from dino_envs.common.schema import Count, Fraction, Positive, Schema, Weight, Whole
+from dino_envs.common.schema import AnyCase, Count, Flag, Fraction, Positive, Schema, Weight, Whole
 from dino_envs.engine.contract import MAX_PLAYERS
 from dino_envs.envs.returns import seat_advantages
-from dino_envs.policies.policy import Outputs, for_softmax
+from dino_envs.policies.policy import for_softmax
 from dino_envs.policies.tensor_files import Tensors, numbered, prefixed, under
 from dino_envs.policies.values import SNAPSHOTS, ValueMeaning
+
+MUON_WEIGHT_DECAY = 0.01  # its steps have a fixed size, so without decay the weights only grow
 
 
 class Sequences(NamedTuple):
@@ -63,7 +67,7 @@ class Minibatch(NamedTuple):
 
 
 class Experience(NamedTuple):
-    """A rollout. Decision `t * N + n` is step `t` of game `n`."""
+    """A rollout on one board. Decision `t * N + n` is step `t` of game `n`."""
 
     decisions: Minibatch
     seat: np.ndarray  # n * 4 + the seat that moved
@@ -78,6 +82,7 @@ class PPO(Algorithm):
 
     class Settings(Schema):
         opponents: Opponents = {"greedy": 1.0}
+        mixed_tables: Flag = False
         rollout_steps: Annotated[Whole, Field(ge=16, le=100_000)] = 64
         batch_size: Annotated[Count, Field(ge=2)] = 1024
         epochs: Annotated[Whole, Field(ge=1, le=1000)] = 2
@@ -90,6 +95,7 @@ class PPO(Algorithm):
         shaping: Schedule = [0.0]
         snapshot_every: Count = 500_000
         max_snapshots: Annotated[Whole, Field(ge=1, le=1000)] = 10
+        optimizer: Annotated[Literal["adam", "muon"], AnyCase] = "adam"
 
     @classmethod
     def opponents(cls, settings: Any, setup: Setup) -> list[Mapping[str, float]]:
@@ -100,6 +106,7 @@ class PPO(Algorithm):
         decisions = setup.num_envs * settings.rollout_steps
         if decisions > MAX_ROLLOUT:
             raise UserError(f"'num_envs' times 'rollout_steps' should be at most {MAX_ROLLOUT:,}")
+        setup = setup.largest_board()
         size = setup.decision_bytes()
         check_memory("a rollout", 2 * decisions * size, "Lower num_envs or ppo.rollout_steps.")
         setup.check_batch_fits(min(settings.batch_size, decisions), "ppo.batch_size")
@@ -108,15 +115,17 @@ class PPO(Algorithm):
         super().__init__(settings, setup)
         self.snapshots: dict[int, Tensors] = {}  # by the step at which each was taken
         self._snapshot = None
-        mixes = self.opponents(settings, setup)
         if SNAPSHOTS in self.policy.value.against:
             self._snapshot = copy.copy(self.policy)
             self._snapshot.network = copy.deepcopy(self.network)
-        self.games = Mixture(setup, mixes, self._snapshot and PolicyAgent(self._snapshot, temperature=1.0))
-        self.games.reset(self.generator)
-        self.actor = Actor(self.policy, self.games, setup.symmetries, setup.threads)
+        self.actors = [self._actor(board) for board in setup.by_board()]
         self.entropy_weight = self.shaping = 0.0  # their schedules' values, in this iteration
-        self._latest: tuple[Tensor, Outputs] | None = None
+
+    def _actor(self, board: Setup) -> Actor:
+        snapshot = self._snapshot and PolicyAgent(self._snapshot.tied_to(board.game), temperature=1.0)
+        games = Mixture(board, self.opponents(self.settings, board), snapshot, self.settings.mixed_tables)
+        games.reset(self.generator)
+        return Actor(self.policies[board.game.observation_shape], games, board.symmetries, board.threads)
 
     def value_meaning(self) -> ValueMeaning:
         mixes = self.opponents(self.settings, self.setup)
@@ -131,33 +140,36 @@ class PPO(Algorithm):
         )
 
     def make_optimizers(self) -> list[torch.optim.Optimizer]:
-        return [torch.optim.Adam(self.network.parameters(), eps=1e-5, fused=True)]
+        hidden, rest = split_hidden(self.network, self.settings.optimizer == "muon")
+        adam = torch.optim.Adam([{"params": rest}], eps=1e-5, fused=True)
+        return [adam, *muon_for(hidden, MUON_WEIGHT_DECAY, self.policy)]
 
     def iterate(self) -> Metrics:
         learning_rate = self.set_learning_rate()
         self.entropy_weight = self.scheduled(self.settings.entropy)
         self.shaping = self.scheduled(self.settings.shaping)
         self._choose_snapshot()
-        with self.policy.evaluating():
-            if self.steps == 0:
-                self.games.stagger(self.generator)
-            experience = self.collect()
-        metrics = self.update(experience)
-        self.steps += len(experience.seat)
-        scores = {f"rollout/{name}": score for name, score in self.games.take_scores().items()}
+        games = [actor.games for actor in self.actors]
+        with self.evaluating():
+            for mixture in games if self.steps == 0 else ():
+                mixture.stagger(self.generator)
+            rollouts = [self.collect(actor) for actor in self.actors]
+        metrics = self.update(rollouts)
+        self.steps += sum(len(experience.seat) for experience in rollouts)
+        scores = {f"rollout/{name}": score for name, score in take_scores(games).items()}
         return (
             metrics
             | {"train/learning_rate": learning_rate, "train/entropy_weight": self.entropy_weight}
             | scores
         )
 
-    def collect(self) -> Experience:
+    def collect(self, actor: Actor) -> Experience:
         """Play `rollout_steps` moves a game, the opponents' included, and credit the learner's by GAE."""
-        games, settings, rows = self.games, self.settings, self.actor.rows
-        memory = self.actor.memory.reshape(len(rows) * MAX_PLAYERS, -1).copy()
+        games, settings, rows = actor.games, self.settings, actor.rows
+        memory = actor.memory.reshape(len(rows) * MAX_PLAYERS, -1).copy()
         steps, enough = list[Any](), games.moves + settings.rollout_steps * len(rows)
         while games.moves < enough or len(steps) < 2:
-            steps.append(self.actor.step(self.generator))
+            steps.append(actor.step(self.generator))
         views, decisions, outcomes, final_values = zip(*steps)
 
         player, values = (
@@ -165,8 +177,8 @@ class PPO(Algorithm):
             np.stack([each.value for each in decisions]),
         )
         happened = Outcome(*map(np.concatenate, zip(*outcomes)))
-        rewards = self.reward(happened, np.tile(rows, len(steps))).reshape(*player.shape, MAX_PLAYERS)
-        still_to_come, last_values = self.actor.look_ahead(self.generator, self.reward)
+        rewards = self.reward(happened).reshape(*player.shape, MAX_PLAYERS)
+        still_to_come, last_values = actor.look_ahead(self.generator, self.reward)
         rewards[-1] += still_to_come
         credit = seat_advantages(
             player,
@@ -197,32 +209,46 @@ class PPO(Algorithm):
         first = np.concatenate([decision.first for decision in decisions])
         return Experience(everything, (rows * MAX_PLAYERS + player).ravel(), first, memory)
 
-    def reward(self, outcome: Outcome, rows: np.ndarray) -> np.ndarray:
-        """What each seat is paid for what happened in `rows`: (len(rows), 4)."""
+    def reward(self, outcome: Outcome) -> np.ndarray:
+        """What each seat is paid for each row of what happened: (rows, 4)."""
         paid = np.zeros_like(outcome.points, np.float32)
         paying = np.union1d(
             np.flatnonzero(outcome.terminated), np.flatnonzero(outcome.points != 0) // MAX_PLAYERS
         )
-        players, points = self.games.players[rows[paying], None], outcome.points[paying]
+        players, points = outcome.players[paying, None], outcome.points[paying]
         won = (outcome.shares[paying] * players - 1) / (players - 1) * outcome.terminated[paying, None]
         # Shaping is a seat's lead in points, which sums to zero as the outcome does.
         lead = (points * players - points.sum(axis=1, keepdims=True)) / (players - 1)
-        earned = np.where(self.games.pays_points[rows[paying], None], points, won + self.shaping * lead)
+        earned = np.where(outcome.pays_points[paying, None], points, won + self.shaping * lead)
         paid[paying] = earned * (np.arange(MAX_PLAYERS) < players)
         return paid
 
-    def update(self, experience: Experience) -> Metrics:
+    def update(self, rollouts: list[Experience]) -> Metrics:
+        """Learn from a rollout on each board."""
         reports = []
         for _ in range(self.settings.epochs):
-            for minibatch in self.minibatches(experience):
+            for minibatch in self._interleaved(rollouts):
                 loss, metrics = self.loss(minibatch)
                 self.descend(loss, self.settings.max_grad_norm)
                 reports.append({"loss": loss.detach(), **metrics})
-        self._latest, decisions = None, experience.decisions
-        unexplained = (decisions.advantage.var() / decisions.returns.var()).item()
+        self._latest = None
+        advantages = torch.cat([experience.decisions.advantage for experience in rollouts])
+        returns = torch.cat([experience.decisions.returns for experience in rollouts])
+        unexplained = (advantages.var() / returns.var()).item()
         return averaged(reports) | {
             "train/explained_variance": 1 - unexplained if math.isfinite(unexplained) else 0
         }
+
+    def _interleaved(self, rollouts: list[Experience]) -> Iterator[Minibatch]:
+        """A minibatch is of one board. The boards take turns, so that all end together."""
+        sources = [iter(self.minibatches(experience)) for experience in rollouts]
+        used, sizes = np.zeros(len(rollouts)), [len(experience.seat) for experience in rollouts]
+        while used.min() < math.inf:
+            board = used.argmin()
+            minibatch = next(sources[board], None)
+            used[board] += math.inf if minibatch is None else len(minibatch.action) / sizes[board]
+            if minibatch is not None:
+                yield minibatch
 
     def minibatches(self, experience: Experience) -> Iterator[Minibatch]:
         """Every decision once, in a random order."""
@@ -252,16 +278,6 @@ class PPO(Algorithm):
                 self.policy.tensor, (experience.memory[seats[chosen]], experience.first[rows])
             )
             yield rows, Sequences(memory, first, present.sum(axis=1).tolist())
-
-    def outputs(self, minibatch: Minibatch) -> Outputs:
-        """The network's `logits` (B, A) and `values` (B, 4) now. Asking twice costs no second pass."""
-        if self._latest is None or self._latest[0] is not minibatch.observation:
-            if minibatch.sequences is None:
-                outputs = self.policy.outputs(minibatch.observation, minibatch.features)
-            else:
-                outputs = self.policy.unroll(minibatch.observation, minibatch.features, *minibatch.sequences)
-            self._latest = minibatch.observation, outputs
-        return self._latest[1]
 
     def loss(self, minibatch: Minibatch) -> tuple[Tensor, Metrics]:
         """The paper's equation 9, negated, and metrics that are logged as train/NAME."""
@@ -297,7 +313,9 @@ class PPO(Algorithm):
         self._snapshot.network.load_state_dict(self.snapshots[self.generator.choice(sorted(self.snapshots))])
 
     def tensors(self) -> Tensors:
-        tensors = super().tensors() | prefixed("games", as_tensors(self.actor.arrays()))
+        tensors = super().tensors()
+        for index, actor in enumerate(self.actors):
+            tensors |= prefixed(board_key("games", index), as_tensors(actor.arrays()))
         for step, weights in self.snapshots.items():
             tensors |= prefixed(f"snapshots/{step}", weights)
         return tensors
@@ -307,7 +325,8 @@ class PPO(Algorithm):
         self.snapshots = numbered("snapshots", tensors)
         for weights in self.snapshots.values():
             check_shapes(weights, self.network.state_dict())
-        if games := under("games", tensors):
-            self.actor.restore(as_arrays(games))
-        else:  # format 1 did not keep them
-            self.games.reset(self.generator)
+        for index, actor in enumerate(self.actors):
+            if games := under(board_key("games", index), tensors):
+                actor.restore(as_arrays(games))
+            else:  # format 1 did not keep them
+                actor.games.reset(self.generator)

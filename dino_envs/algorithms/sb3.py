@@ -91,7 +91,8 @@ class SB3(Algorithm):
     @classmethod
     def check(cls, settings: Any, setup: Setup) -> None:
         lacking = {
-            "'variants'": len(setup.variants) > 1 or setup.variants[0].opponents is not None,
+            "'variants' of board, players or reward": len(setup.variants) > 1
+            or setup.variants[0].opponents is not None,
             "'symmetries'": setup.symmetries,
             "'precision: bfloat16'": setup.precision == "bfloat16",
             "self-play": any(map(is_own, settings.opponents)),

@@ -61,12 +61,13 @@ def export_onnx(network: nn.Module, game: Game, header: dict[str, Any], path: Pa
         inputs["features"] = torch.from_numpy(feature_set(observation))
     if memory_size := getattr(network, "memory_size", 0):
         inputs["memory"] = torch.zeros(EXAMPLE_ROWS, memory_size)
+    board = {1: "height", 2: "width"} if getattr(network, "reads_any_board", False) else {}
     try:
         with _quietly():
             program = torch.onnx.export(
                 _Exported(network).eval(),
                 kwargs=inputs,
-                dynamic_shapes={name: {0: "rows"} for name in inputs},
+                dynamic_shapes={name: {0: "rows"} | ({} if name == "memory" else board) for name in inputs},
                 input_names=list(inputs),
                 output_names=["logits", "values", *["next_memory"] * bool(memory_size)],
                 opset_version=OPSET,

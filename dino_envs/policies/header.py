@@ -27,3 +27,4 @@ class Header(Schema):
     features: str | None  # their version
     value: ValueMeaning
     training: dict[str, Any]
+    parameters: Whole | None = None

@@ -20,7 +20,7 @@ def kept_steps(run: Path) -> list[int]:
     return sorted(int(number) for number in numbers if number.isdecimal())
 
 
-def _existing(text: str) -> Path | None:
+def existing_path(text: str) -> Path | None:
     """By os.path, since Path raises for an unknown user or an overlong name, and this may be no path."""
     if not text or "\0" in text:
         return None
@@ -38,13 +38,13 @@ def _kept(run: Path, step: str) -> Path:
 
 
 def find_policy_file(name: str) -> Path | None:
-    if path := _existing(name):
+    if path := existing_path(name):
         if not path.is_dir():
             return path
         if not os.path.isfile(path / POLICY_FILE):  # noqa: PTH113
             raise UserError(f"{path} holds no {POLICY_FILE}: give a run folder or a saved policy")
         return path / POLICY_FILE
     run, _, step = name.rpartition("@")
-    if (path := _existing(run)) and path.is_dir():
+    if (path := existing_path(run)) and path.is_dir():
         return _kept(path, step)
-    return _existing(f"{name}.zip")  # MaskablePPO's save adds the suffix, and its load finds it
+    return existing_path(f"{name}.zip")  # MaskablePPO's save adds the suffix, and its load finds it

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dino_envs.common.errors import UserError
+from dino_envs.engine.features import Features
 from dino_envs.engine.game import Game
 from dino_envs.policies.values import ValueMeaning
 
@@ -33,7 +34,17 @@ def checked_prediction(
 class Model:
     game: Game
     value: ValueMeaning
+    feature_set: Features | None = None
     memory_size: int = 0
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """About its training."""
+        return {}
+
+    @property
+    def num_parameters(self) -> int | None:
+        return None
 
     def predict(self, observations: np.ndarray, memory: np.ndarray | None = None) -> Prediction:
         raise NotImplementedError
@@ -64,7 +75,7 @@ def check_fits(
         changes = ", ".join(
             f"{key}={value}"
             for key, value in options.items()
-            if Game(game.id, **game.options | {key: value}).observation_shape != game.observation_shape
+            if Game(game.id, **game.variants[0] | {key: value}).observation_shape != game.observation_shape
         )
         raise UserError(
             f"{source} does not fit these options: it reads observations of shape {shape}, "

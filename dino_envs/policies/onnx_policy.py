@@ -23,8 +23,8 @@ MAX_BYTES = 2**31
 ROWS_AT_ONCE = 64  # more would leave the processor's cache
 
 
-@functools.lru_cache(maxsize=8)
-def _session(content: bytes) -> Any:
+@functools.lru_cache(maxsize=16)
+def _session(content: bytes, board: tuple[int, ...] = ()) -> Any:
     """From bytes, so that a model can name no other file. On one thread, so that its logits never vary."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
@@ -33,6 +33,8 @@ def _session(content: bytes) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 4  # its errors reach us as exceptions
+    for name, cells in zip(("height", "width"), board):  # so that what follows from them is worked out once
+        options.add_free_dimension_override_by_name(name, cells)
     return onnxruntime.InferenceSession(
         content, options, providers=["CPUExecutionProvider"], enable_fallback=False
     )
@@ -49,11 +51,11 @@ def read_header(path: Path) -> tuple[bytes, Header]:
 
 class OnnxPolicy(Model):
     def __init__(self, path: Path, game: Game) -> None:
-        self._content, header = read_header(path)
-        check_fits(path, header.env, header.options, header.observation_shape, game)
-        self.game, self.value, self.facts = game, header.value, header.training
-        self.feature_set = features_of(game, header.features) if header.features else None
+        self._content, self._header = read_header(path)
         shapes = {each.name: each.shape for each in _session(self._content).get_inputs()}
+        self._reads_any_board = list(shapes.get("observation", ())[1:3]) == ["height", "width"]
+        self.value = self._header.value
+        self._take_up(game, path)
         try:
             self.memory_size = int(shapes["memory"][1]) if "memory" in shapes else 0
             memory = np.zeros((2, self.memory_size), np.float32) if self.memory_size else None
@@ -65,13 +67,27 @@ class OnnxPolicy(Model):
                 f"{path} is damaged: its outputs have the shapes {logits.shape} and {values.shape}"
             )
 
+    def _take_up(self, game: Game, source: object) -> None:
+        header = self._header
+        shape = game.observation_shape if self._reads_any_board else header.observation_shape
+        check_fits(source, header.env, header.options, shape, game)
+        self.game, self._board = game, shape[:2] if self._reads_any_board else ()
+        self.feature_set = features_of(game, header.features) if header.features else None
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        return self._header.training
+
+    @property
+    def num_parameters(self) -> int | None:
+        return self._header.parameters
+
     def digest(self) -> str:
         return hashlib.sha256(self._content).hexdigest()
 
     def for_game(self, game: Game, source: object = "the policy") -> "OnnxPolicy":
-        check_fits(source, self.game.id, self.game.options, self.game.observation_shape, game)
         other = copy.copy(self)
-        other.game = game
+        other._take_up(game, source)
         return other
 
     def _run(self, observations: np.ndarray, memory: np.ndarray | None) -> list[np.ndarray]:
@@ -80,7 +96,7 @@ class OnnxPolicy(Model):
             inputs["features"] = self.feature_set(observations)
         if memory is not None:
             inputs["memory"] = memory
-        return _session(self._content).run(None, inputs)
+        return _session(self._content, self._board).run(None, inputs)
 
     def predict(self, observations: np.ndarray, memory: np.ndarray | None = None) -> Prediction:
         if len(observations) <= ROWS_AT_ONCE:

@@ -20,6 +20,7 @@ from dino_envs.engine.game import Game
 from dino_envs.engine.registry import canonical_id
 from dino_envs.policies.architecture import Architecture
 from dino_envs.policies.devices import autocast, find_device, torch_threads
+from dino_envs.policies.effort import noted_time
 from dino_envs.policies.exporting import export_onnx
 from dino_envs.policies.header import POLICY, Header
 from dino_envs.policies.inputs import by_seat, features_for, network_inputs
@@ -70,7 +71,21 @@ class Policy(Model):
         self.memory_size = getattr(network, "memory_size", 0)
         self.bfloat16 = False
         self._first_weight: tuple[nn.Module | None, Tensor] = None, torch.zeros(0)
-        self.facts: dict[str, Any] = {}  # about its training, kept in its file
+        self._facts: tuple[dict[str, Any], str] = {}, ""
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """About its training, as its file keeps them. They lapse when the weights change."""
+        facts, digest = self._facts
+        return facts if facts and digest == self.digest() else {}
+
+    @facts.setter
+    def facts(self, facts: dict[str, Any]) -> None:
+        self._facts = facts, self.digest()
+
+    @property
+    def num_parameters(self) -> int:
+        return sum(weight.numel() for weight in self.network.parameters())
 
     def __repr__(self) -> str:
         return f"<policy for {self.game.id} with the network {self.architecture.section}>"
@@ -145,7 +160,7 @@ class Policy(Model):
             raise UserError(
                 f"{file} was trained on the features {header.features}, but its network asks for {now}"
             )
-        policy.value, policy.facts = header.value, header.training
+        policy.value, policy.facts = header.value, noted_time(file, policy.digest()) | header.training
         return policy
 
     @classmethod
@@ -180,7 +195,17 @@ class Policy(Model):
         assert network is not None
         network.load_state_dict(weights)
         other = Policy(game, self.architecture, network.to(self.device), self.value)
-        other.bfloat16, other.facts = self.bfloat16, self.facts
+        other.bfloat16, other._facts = self.bfloat16, self._facts
+        return other
+
+    def tied_to(self, game: Game) -> "Policy":
+        """As `for_game`, but it holds the very same weights, so that training either trains both."""
+        if game.observation_shape == self.game.observation_shape:
+            return self
+        other = self.for_game(game)
+        for name, weight in self.network.state_dict(keep_vars=True).items():
+            owner, _, attribute = name.rpartition(".")
+            setattr(other.network.get_submodule(owner), attribute, weight)
         return other
 
     def save(self, path: PathLike) -> None:
@@ -198,12 +223,13 @@ class Policy(Model):
             raise UserError(f"the policy is not saved, because {broken} holds weights that are not finite")
         return POLICY.stamped(
             env=self.game.id,
-            options=self.game.options,
+            options=self.game.parsed_options.model_dump(mode="json"),
             observation_shape=self.game.observation_shape,
             network=self.architecture.section,
             features=self._features_version,
             value=self.value.model_dump(mode="json"),
             training=self.facts,
+            parameters=self.num_parameters,
         )
 
     @property

@@ -6,6 +6,7 @@ import torch
 from support import DOMINANCE, GIGANTOSAURUS, MEMORY_TASK, planned
 
 import dino_envs
+from dino_envs.algorithms.mixture import take_scores
 
 
 def trainer(**changes):
@@ -15,7 +16,7 @@ def trainer(**changes):
 
 def collect(ppo):
     with ppo.policy.evaluating():
-        return ppo.collect()
+        return ppo.collect(ppo.actors[0])
 
 
 def test_self_play_credits_each_of_three_seats_with_its_own_outcome():
@@ -45,7 +46,7 @@ def test_a_seats_last_decision_is_bootstrapped_from_its_next_turn(opponents):
     )
     assert set(faction.unique().tolist()) == {1, 2, 3, 4}
     # With four players a seat keeps its faction through a game.
-    in_first_game = ppo.games.view().observation[:, 3, 4, 4] == 3
+    in_first_game = ppo.actors[0].games.view().observation[:, 3, 4, 4] == 3
     assert in_first_game.sum() > 8
     assert torch.equal(returns[:, in_first_game], 0.5 * faction[:, in_first_game])
 
@@ -79,7 +80,11 @@ def test_moves_are_drawn_from_the_masked_policy():
     assert torch.allclose(drawn, odds.mean(dim=0), atol=0.01)
 
 
-@pytest.mark.parametrize("network", [{"memory": 8}, "sample_parts:Recurrent"], ids=["ours", "theirs"])
+@pytest.mark.parametrize(
+    "network",
+    [{"memory": 8}, {"kind": "ring", "memory": 2}, "sample_parts:Recurrent"],
+    ids=["mlp", "ring", "theirs"],
+)
 def test_a_recurrent_policy_is_trained_on_the_states_that_it_acted_in(network):
     options = MEMORY_TASK | {"max_turns": 12}
     ppo = trainer(
@@ -101,7 +106,35 @@ def test_each_variant_can_have_its_own_opponents():
         ppo={"opponents": "random"},
     )
     experience = collect(ppo)
-    assert list(ppo.games.take_scores()) == ["random"]
+    assert list(take_scores([ppo.actors[0].games])) == ["random"]
     first, seats = experience.first.reshape(-1, 16), experience.seat.reshape(-1, 16)
     changes_seat_within_an_episode = ((np.diff(seats, axis=0) != 0) & ~first[1:]).any(axis=0)
     assert changes_seat_within_an_episode.tolist() == [True] * 8 + [False] * 8
+
+
+def test_mixed_tables_draw_an_opponent_for_each_seat():
+    def kinds_at_a_table(mixed):
+        ppo = trainer(
+            options={"players": 4},
+            num_envs=64,
+            ppo={"opponents": ["random", "greedy"], "mixed_tables": mixed},
+        )
+        return {len(set(seats) - {-1}) for seats in ppo.actors[0].games.parts[0].seated.lineup.seats.tolist()}
+
+    assert kinds_at_a_table(False) == {1} and kinds_at_a_table(True) == {1, 2}
+
+
+def test_every_board_trains_the_same_weights():
+    options = {"size": {"any": [5, 6]}, "match": False}
+    ppo = trainer(options=options, network={"kind": "lines", "width": 8}, ppo={"batch_size": 64, "epochs": 1})
+    boards, loss = [], ppo.loss
+    ppo.loss = lambda minibatch: boards.append(minibatch.observation.shape[1]) or loss(minibatch)
+    before = ppo.policy.digest()
+    ppo.iterate()
+    assert set(boards[:2]) == {5, 6} and abs(boards.count(5) - boards.count(6)) <= 2
+    assert len({policy.digest() for policy in ppo.policies.values()} - {before}) == 1 < len(ppo.policies)
+
+
+def test_a_network_that_depends_on_the_board_is_refused_several():
+    with pytest.raises(dino_envs.UserError, match="weights depend on the board"):
+        trainer(options={"size": {"any": "5..6"}})

@@ -18,7 +18,8 @@ CELLS_IN_A_UNIT = 12  # by which sums over the board are divided
 
 def _offsets(rows: int, columns: int) -> Tensor:
     """For each pair of cells, a number for their offset that no turn or mirror of the board changes."""
-    row, column = torch.arange(rows).repeat_interleave(columns), torch.arange(columns).repeat(rows)
+    cell = torch.arange(rows * columns)
+    row, column = cell // columns, cell % columns
     down, across = (row[:, None] - row).abs(), (column[:, None] - column).abs()
     far, near = torch.maximum(down, across), torch.minimum(down, across)
     return torch.where(far <= REACH, far * (REACH + 1) + near, OFFSETS - 1)
@@ -61,6 +62,8 @@ def _summarised(layer: nn.Module, cells: Tensor, summary: Tensor) -> Tensor:
 class Lines(Network):
     """Small layers on each cell's features, mixed along lines. It is the same under every symmetry."""
 
+    reads_any_board = True
+
     class Settings(NetworkSettings):
         width: Annotated[Width, or_default(32)] = 32
 
@@ -91,13 +94,15 @@ class Lines(Network):
             planes = self.scaled_features(features, summary.dtype)
         else:
             is_picture = torch.arange(observation.shape[-1], device=observation.device) != self.status_channel
-            planes = self.scaled(observation) * is_picture
+            planes = (observation * (self.scale[0, 0] * is_picture)).to(summary.dtype)
         # What a line means depends on who is to move, so the status scales each channel.
         gain, shift = self.gate(summary).chunk(2, dim=1)
         cells = self.stem(planes.flatten(1, 2).transpose(0, 1).contiguous())
         cells = (cells * (gain + 1)).add_(shift.contiguous()).relu_()
+        # An exported graph takes the board's size from its input.
+        offsets = _offsets(*observation.shape[1:3]) if torch.compiler.is_exporting() else self.offsets
         for block in self.blocks:
-            cells, summary = block(cells, summary, self.offsets)
+            cells, summary = block(cells, summary, offsets)
         summary = _summarised(self.summarise, cells, summary)
         logits = (cells * self.policy_head(summary)).sum(dim=2).T.float()
         return logits, in_float32(self.value_head, self.value_layer(summary).relu_())

@@ -1,0 +1,18 @@
+# PPO on two-player Dominance from raw observations, without our hand-made features.
+env: dominance-v0
+options: {players: 2, opening: 3}
+algorithm: ppo
+steps: 1.5e6
+num_envs: 256
+threads: 1
+learning_rate: [3e-3, 2e-3, 0]
+network: {kind: conv, width: 32, depth: 2, features: false}
+ppo:
+  opponents: {self: 4, greedy: 1}
+  rollout_steps: 32
+  batch_size: 256
+  epochs: 1
+  gae_lambda: 0.8
+  entropy: [0.02, 0.01]
+  shaping: [0.2, 0]
+evaluation: {opponents: [greedy, expert], final_episodes: 0}

@@ -1,0 +1,58 @@
+"""What a policy's training took. Time is kept beside a run's policies, so that their bytes repeat."""
+
+import contextlib
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from dino_envs.common.errors import UserError
+from dino_envs.common.formats import Format, read_json, write_json
+from dino_envs.common.schema import Schema, Weight, Whole, parse
+from dino_envs.policies.locating import KEPT
+
+CLOCK, CLOCK_FILE = Format("clock"), "clock.json"
+
+
+class Effort(Schema):
+    """Of a run and of all that it started from. None stands for what is not known."""
+
+    model_config = {"extra": "ignore"}
+    total_steps: Annotated[Whole, Field(ge=0)] | None = None
+    cpu_seconds: Weight | None = None
+    trained_on: list[dict[str, Any]] | None = None  # the options of each variant
+
+    def __add__(self, later: "Effort") -> "Effort":
+        pairs = {name: (value, getattr(later, name)) for name, value in self}
+        return Effort(**{name: None if None in pair else pair[0] + pair[1] for name, pair in pairs.items()})
+
+
+NO_EFFORT = Effort(total_steps=0, cpu_seconds=0.0, trained_on=[])
+
+
+def effort_of(facts: dict[str, Any]) -> Effort:
+    """From a policy's `facts`. Format 1 gave only the steps of the last stage."""
+    return parse(Effort, {"total_steps": facts.get("steps")} | facts, "the policy's training is damaged")
+
+
+class _Clock(Schema):
+    model_config = {"extra": "ignore"}
+    cpu_seconds: dict[str, Weight]  # by the digest of a policy's weights
+
+
+def _read_clock(run: Path) -> dict[str, float]:
+    with contextlib.suppress(UserError):
+        return parse(_Clock, read_json(run / CLOCK_FILE, CLOCK), "").cpu_seconds
+    return {}
+
+
+def note_time(run: Path, digest: str, cpu_seconds: float) -> None:
+    write_json(
+        run / CLOCK_FILE, CLOCK.stamped(cpu_seconds=_read_clock(run) | {digest: round(cpu_seconds, 2)})
+    )
+
+
+def noted_time(policy_file: Path, digest: str) -> dict[str, float]:
+    """As a fact, if the file lies in a run folder that knows it."""
+    noted = _read_clock(policy_file.parent.parent if policy_file.parent.name == KEPT else policy_file.parent)
+    return {"cpu_seconds": noted[digest]} if digest in noted else {}

@@ -1,0 +1,154 @@
+"""`ring`: a network for Gigantosaurus that weighs each place it could go to, and remembers by space."""
+
+import itertools
+from typing import Annotated, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from dino_envs.common.errors import UserError
+from dino_envs.common.schema import AnyCase, Schema, Whole
+from dino_envs.engine.contract import MAX_PLAYERS
+from dino_envs.engine.game import Game
+from dino_envs.games.gigantosaurus import SPEC, places, rules
+from dino_envs.games.gigantosaurus.observation import HOME_COLUMN, RIVALS, SLOT_COLUMNS, UNKNOWN
+from dino_envs.games.gigantosaurus.rules import SLOTS, SPACES
+from dino_envs.policies.networks.layers import Depth, Network, Width, in_float32, linear
+
+# The action that leads to each of the first places.
+MOVES = [rules.END_TURN, rules.CLOCKWISE, rules.ANTICLOCKWISE, rules.CLIMB_ON, rules.CLIMB_OFF]
+KINDS = 2  # what a memory is read as: more own items on a space, and more to be expected of a flip
+GATE = 8.0  # the logit with which a slot's gate starts open while its token shows, and shut while not
+
+
+def _clockwise_from(spaces: Tensor) -> Tensor:
+    return (spaces[..., None] + torch.arange(SPACES, device=spaces.device)) % SPACES
+
+
+class SlotMemory(nn.Module):
+    """A minimal GRU (Feng and others, 2024) for each slot of the ring, all with the same weights.
+
+    Slots go by their space's number, not by their row in the observation. So a memory stays where it is
+    when the observer walks on, and a shut gate is all that it takes to keep it.
+    """
+
+    def __init__(self, units: int) -> None:
+        super().__init__()
+        self.gate, self.candidate = linear(SLOT_COLUMNS, units, 0.1), linear(SLOT_COLUMNS, units, 2.0)
+        self.read_head = nn.Linear(units, KINDS, bias=False)  # so that an empty memory says nothing
+        with torch.no_grad():
+            self.gate.bias.add_(GATE)
+            self.gate.weight[:, UNKNOWN] -= 2 * GATE
+
+    def forward(
+        self,
+        observation: Tensor,
+        memory: Tensor,
+        first: Tensor | None = None,
+        widths: list[int] | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        """What it recalls of each face-down slot, (N, 16, 2, KINDS), and the next memory.
+
+        With `first` and `widths` the rows are packed sequences, as in `Policy.unroll`.
+        """
+        home = observation[:, :, HOME_COLUMN].float().argmax(dim=1)
+        rows = _clockwise_from(home)[:, :, None].expand(-1, -1, RIVALS)
+        slots = observation[:, :, :RIVALS].float().gather(1, rows).reshape(-1, SPACES, SLOTS, SLOT_COLUMNS)
+        gates = self.gate(slots).sigmoid().flatten(1).float()
+        kept, written = 1 - gates, gates * self.candidate(slots).tanh().flatten(1)
+        if first is None or widths is None:
+            memory = kept * memory + written
+        else:
+            memories = []
+            for keep, write in zip((kept * ~first[:, None]).split(widths), written.split(widths)):
+                memory = torch.addcmul(write, keep, memory[: len(keep)])
+                memories.append(memory)
+            memory = torch.cat(memories)
+        recalled = self.read_head(memory.view(-1, SPACES, SLOTS, self.read_head.in_features))
+        return recalled * slots[..., UNKNOWN, None], memory
+
+
+class Ring(Network):
+    """For Gigantosaurus with any options: one layer judges each place, and dense layers compare them."""
+
+    class Settings(Schema):
+        width: Annotated[Width, Field(ge=4)] = 128
+        depth: Depth = 2
+        memory: Annotated[Whole, Field(ge=0, le=128)] = 0
+        features: Annotated[Literal["v1"], AnyCase] = "v1"
+
+    def __init__(
+        self, game: Game, width: int = 128, depth: int = 2, memory: int = 0, features: str = "v1"
+    ) -> None:
+        if game.id != SPEC.id:
+            raise UserError(f"ring is for {SPEC.id}, not {game.id}. Use mlp.")
+        super().__init__(game, features)
+        a_place = width // 4
+        self.place, self.table_to_place = linear(places.REACH, a_place), linear(places.REACH, a_place, 0.5)
+        self.table = linear(places.REACH, width, 1.0)
+        self.layers = nn.ModuleList(
+            linear(inputs, width) for inputs in [places.TABLE * a_place, *[width] * (depth - 1)]
+        )
+        self.query_head = linear(width, a_place, 0.01)
+        self.policy_head, self.value_head = (
+            linear(width, game.num_actions, 0.01),
+            linear(width, MAX_PLAYERS, 0.1),
+        )
+        self.register_buffer("moves", torch.eye(game.num_actions)[MOVES], persistent=False)
+        self.memory_size = memory * SPACES * SLOTS
+        if memory:
+            self.slots = SlotMemory(memory)
+            self.recalled_to_table = linear((SLOTS + 1) * KINDS, width, 1.0)
+
+    def forward(
+        self, observation: Tensor, features: Tensor | None = None, memory: Tensor | None = None
+    ) -> tuple[Tensor, ...]:
+        if not self.memory_size:
+            return self._judge(features, None)
+        recalled, memory = self.slots(observation, memory)
+        return *self._judge(features, recalled), memory
+
+    def unroll(
+        self, observation: Tensor, features: Tensor | None, memory: Tensor, first: Tensor, widths: list[int]
+    ) -> tuple[Tensor, Tensor]:
+        """As `Policy.unroll`, but only the memory goes step by step."""
+        return self._judge(features, self.slots(observation, memory, first, widths)[0])
+
+    def _judge(self, features: Tensor | None, recalled: Tensor | None) -> tuple[Tensor, Tensor]:
+        assert features is not None
+        by_place = features[:, : places.TABLE, : places.REACH].float()
+        table = features[:, places.TABLE, : places.REACH] * (1 / places.ONE)
+        judged = nn.functional.linear(by_place, self.place.weight / places.ONE, self.place.bias)
+        judged, hidden = judged.add_(self.table_to_place(table)[:, None]), self.table(table)
+        if recalled is not None:
+            to_places, to_table = self._recollections(features, recalled)
+            judged, hidden = (
+                judged + nn.functional.pad(to_places, (0, 0, 0, MAX_PLAYERS - 1)),
+                hidden + to_table,
+            )
+        judged = judged.relu_()
+        hidden = self.layers[0](judged.flatten(1)).add_(hidden).relu_()
+        for layer in itertools.islice(self.layers, 1, None):
+            hidden = layer(hidden).relu_()
+        merits = (judged[:, : len(MOVES)] * self.query_head(hidden)[:, None]).sum(dim=2)
+        logits = in_float32(self.policy_head, hidden) + merits @ self.moves
+        return logits, in_float32(self.value_head, hidden)
+
+    def _recollections(self, features: Tensor, recalled: Tensor) -> tuple[Tensor, Tensor]:
+        """What is recalled goes through the same weights as what is seen, so it need not be learned twice."""
+        own_places = features[:, : places.RIVALS]
+        by_space, spaces = recalled.sum(dim=2).transpose(1, 2), own_places[:, :, places.SPACE].long()
+        seen_from = _clockwise_from(spaces).flatten(1)[:, None].expand(-1, KINDS, -1)
+        views = by_space.gather(2, seen_from).unflatten(2, (places.RIVALS, SPACES)).transpose(1, 2)
+        reach = own_places[:, :, None, places.REACH : places.SPACE] * (1 / places.ONE)
+        near = views * reach
+        inputs = torch.cat([views.flatten(2), near.sum(dim=3), 2 * (near * reach).sum(dim=3)], dim=2)
+        inputs = inputs * (own_places[:, :, places.IS_TAKEN, None] != 0)
+        here = recalled.flatten(2).gather(
+            1, spaces[:, places.STAYING, None, None].expand(-1, 1, SLOTS * KINDS)
+        )
+        return (
+            nn.functional.linear(inputs, self.place.weight[:, : places.BLOCKED]),
+            self.recalled_to_table(torch.cat([here[:, 0], by_space.sum(dim=2)], dim=1)),
+        )

@@ -1,0 +1,46 @@
+"""The runs in a sweep's folder, by the points of its grid."""
+
+from pathlib import Path
+
+from dino_envs.common.errors import UserError
+from dino_envs.common.formats import Format, read_json, write_json
+from dino_envs.common.schema import Schema, parse
+from dino_envs.policies.locating import POLICY_FILE, existing_path
+
+SWEEP, SWEEP_FILE = Format("sweep"), "sweep.json"
+Points = dict[str, list[Path]]
+
+
+class _Sweep(Schema):
+    model_config = {"extra": "ignore"}
+    points: dict[str, list[str]]
+
+
+def write_points(folder: Path, points: Points) -> None:
+    relative = {name: [run.relative_to(folder).as_posix() for run in runs] for name, runs in points.items()}
+    write_json(folder / SWEEP_FILE, SWEEP.stamped(points=relative))
+
+
+def _by_layout(folder: Path) -> Points:
+    """A sweep of 0.1.0 has its points only in the names of its folders: NUMBER-POINT/seed-SEED."""
+    points: Points = {}
+    for run in sorted([*folder.glob("seed-*/run.json"), *folder.glob("[0-9]*-*/seed-*/run.json")]):
+        point = run.parent.parent
+        name = folder.resolve().name if point == folder else point.name.partition("-")[2]
+        points.setdefault(name, []).append(run.parent)
+    return points
+
+
+def sweep_points(name: str) -> Points:
+    """Empty, unless `name` is a sweep's folder. One that is not finished is a `UserError`."""
+    folder = existing_path(name)
+    if folder is None or not folder.is_dir() or (folder / POLICY_FILE).exists():
+        return {}
+    file = folder / SWEEP_FILE
+    if not file.exists():
+        return _by_layout(folder)
+    stored = parse(_Sweep, read_json(file, SWEEP), f"{file} is damaged").points
+    points = {point: [folder / run for run in runs] for point, runs in stored.items()}
+    for run in (run for runs in points.values() for run in runs if not (run / POLICY_FILE).exists()):
+        raise UserError(f"{run} has no policy yet: finish the sweep with dino-envs train {folder} --resume")
+    return points
