@@ -21,6 +21,15 @@ class Context(NamedTuple):
     key: np.ndarray  # a random key for this decision
 
 
+class Analysis(NamedTuple):
+    """What an agent makes of N positions. Values are the mover's expected share of the win, from 0 to 1."""
+
+    policy: np.ndarray  # (N, A), the probability of each action; 0 where it is masked
+    value: np.ndarray  # (N,)
+    visits: np.ndarray | None = None  # (N, A), from a search
+    action_values: np.ndarray | None = None  # (N, A), from a search; NaN for an action that it did not try
+
+
 class Agent(Protocol):
     def act(self, observation: Any, action_mask: Any, context: Context | None = None, /) -> Any: ...
 
@@ -162,17 +171,39 @@ class BuiltInAgent:
 
     def act(self, observation: Any, action_mask: Any, context: Context | None = None) -> np.ndarray:
         """One action for each row of `observation` (N, ...) and `action_mask` (N, A)."""
+        checked = self._checked(observation, action_mask, context)
+        self._decisions += len(checked[0]) * (context is None)
+        return self.choose(*checked)
+
+    def analyse(self, observation: Any, action_mask: Any, context: Context | None = None) -> Analysis:
+        """The `Analysis` of each row of `observation` (N, ...) and `action_mask` (N, A).
+
+        It changes nothing, not even the memory that it reads by `context`. A script, or a row without a
+        legal action, is a `UserError`.
+        """
+        checked = self._checked(observation, action_mask, context)
+        for row in np.flatnonzero(~checked[1].any(axis=1))[:1]:
+            raise UserError(f"row {row} has no legal action: analyse a position as its mover sees it")
+        return self.appraise(*checked)
+
+    def _checked(
+        self, observation: Any, action_mask: Any, context: Context | None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, Context | None]:
         observations = self.game.checked_observations(observation)
         rows = len(observations)
         masks = self.game.checked_masks(action_mask, rows)
         if context is None:
             first = self._key + self._decisions
             keys = np.arange(first, first + rows, dtype=np.int64)
-            self._decisions += rows
         else:
             context = checked_context(context, rows)
             keys = context.key
-        return self.choose(observations, masks, keys, context)
+        return observations, masks, keys, context
+
+    def appraise(
+        self, observations: np.ndarray, masks: np.ndarray, keys: np.ndarray, context: Context | None
+    ) -> Analysis:
+        raise UserError(f"{self.name} has no policy or values to show. Use a policy, a champion or mcts:N.")
 
     def choose(
         self, observations: np.ndarray, masks: np.ndarray, keys: np.ndarray, context: Context | None

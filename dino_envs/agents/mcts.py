@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from dino_envs.agents.base import BuiltInAgent, Context
-from dino_envs.common.errors import whole_number
+from dino_envs.agents.base import Analysis, BuiltInAgent, Context
+from dino_envs.common.errors import UserError, whole_number
 from dino_envs.common.limits import check_memory
 from dino_envs.common.threads import thread_count
 from dino_envs.engine.game import Game
@@ -25,3 +25,15 @@ class MctsAgent(BuiltInAgent):
         self, observations: np.ndarray, masks: np.ndarray, keys: np.ndarray, context: Context | None
     ) -> np.ndarray:
         return mcts.search(self.game, observations, masks, keys, self.simulations, self.threads)
+
+    def appraise(
+        self, observations: np.ndarray, masks: np.ndarray, keys: np.ndarray, context: Context | None
+    ) -> Analysis:
+        roots = np.zeros((len(masks), 3, masks.shape[1]), np.float32)
+        mcts.search(self.game, observations, masks, keys, self.simulations, self.threads, roots)
+        means, visits = roots[:, mcts.MEAN], roots[:, mcts.VISITS]
+        if not visits.any(axis=1).all():
+            raise UserError("a mask allows no action that the observer may play: analyse the mover's view")
+        policy = visits / visits.sum(axis=1, keepdims=True)
+        values = np.where(visits > 0, means.clip(0, 1), np.nan)
+        return Analysis(policy, np.nansum(policy * values, axis=1), visits.astype(np.int64), values)

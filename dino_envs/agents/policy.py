@@ -1,17 +1,18 @@
 """A policy as an agent, with or without search."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from dino_envs.agents.base import BuiltInAgent, Context, Memory
+from dino_envs.agents.base import Analysis, BuiltInAgent, Context, Memory
 from dino_envs.agents.calibration import calibrated
 from dino_envs.common.errors import UserError, brief, real_number, require, whole_number
 from dino_envs.common.limits import check_memory
 from dino_envs.engine.chance import gumbel_noise
 from dino_envs.engine.game import Game
-from dino_envs.policies.model import Model
+from dino_envs.policies.model import Model, Prediction
 from dino_envs.policies.onnx_policy import OnnxPolicy
 from dino_envs.policies.values import Reading, stated_reading
 from dino_envs.search import gumbel
@@ -40,6 +41,7 @@ class PolicyAgent(BuiltInAgent):
 
     name = "policy"
     weight_files: Sequence[Path] = ()
+    budget: Mapping[str, Any] = {}  # for the leaderboard: what its policy's file does not say
 
     def __init__(
         self,
@@ -71,34 +73,61 @@ class PolicyAgent(BuiltInAgent):
     ) -> np.ndarray:
         if not len(masks):
             return np.zeros(0, np.int64)
-        noise = np.zeros(masks.shape)
-        if self.temperature:
-            noise = self.temperature * gumbel_noise(keys, masks.shape[1])
+        noise = self._noise(keys)
         with self.policy.playing():
             if self.simulations:
-                return self._search(observations, masks, keys, noise)
-            return np.where(masks, self._logits(observations, context) + noise, -np.inf).argmax(axis=1)
+                return self._search(gumbel.Roots(observations, masks, keys, noise)).actions
+            logits, _, memory = self._predict(observations, context)
+        if self._memory is not None and context is not None and memory is not None:
+            self._memory.write(context, memory)
+        return np.where(masks, logits + noise, -np.inf).argmax(axis=1)
 
-    def _logits(self, observations: np.ndarray, context: Context | None) -> np.ndarray:
-        if self._memory is None:
-            return self.policy.predict(observations).logits
+    def appraise(
+        self, observations: np.ndarray, masks: np.ndarray, keys: np.ndarray, context: Context | None
+    ) -> Analysis:
+        if not len(masks):
+            searched = (np.zeros(masks.shape, np.int64), np.zeros(masks.shape)) if self.simulations else ()
+            return Analysis(np.zeros(masks.shape), np.zeros(0), *searched)
+        with self.policy.playing():
+            if self.simulations:
+                found = self._search(
+                    gumbel.Roots(observations, masks, keys, self._noise(keys)), forced_too=True
+                )
+                return Analysis(found.policies, found.shares[:, 0], found.visits, found.action_values)
+            logits, values, _ = self._predict(observations, context)
+        logits = np.where(masks, logits, -np.inf)
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        shares = self._reading(values, self.game.players_in(observations))
+        return Analysis(odds / odds.sum(axis=1, keepdims=True), shares[:, 0])
+
+    def _noise(self, keys: np.ndarray) -> np.ndarray:
+        actions = self.game.num_actions
+        return (
+            self.temperature * gumbel_noise(keys, actions)
+            if self.temperature
+            else np.zeros((len(keys), actions))
+        )
+
+    def _predict(self, observations: np.ndarray, context: Context | None) -> Prediction:
+        if not self.policy.memory_size or self._memory is None:
+            return self.policy.predict(observations)
         if context is None:
             raise UserError("a policy with memory needs act's third argument: see dino_envs.Contexts")
-        prediction = self.policy.predict(observations, self._memory.read(context))
-        self._memory.write(context, prediction.memory)
-        return prediction.logits
+        return self.policy.predict(observations, self._memory.read(context))
 
     def _evaluate(self, observations: np.ndarray, players: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         logits, values, _ = self.policy.predict(observations)
         return logits, self._reading(values, players)
 
-    def _search(
-        self, observations: np.ndarray, masks: np.ndarray, keys: np.ndarray, noise: np.ndarray
-    ) -> np.ndarray:
-        parts = -(-masks.size * self.simulations // MAX_EDGES)
-        actions = np.empty(len(masks), np.int64)
-        for rows in np.array_split(np.arange(len(masks)), min(parts, len(masks))):
-            roots = gumbel.Roots(observations[rows], masks[rows], keys[rows], noise[rows])
-            found = gumbel.search(self.game, self._evaluate, roots, self.simulations, CANDIDATES)
-            actions[rows] = found.actions
-        return actions
+    def _search(self, roots: gumbel.Roots, forced_too: bool = False) -> gumbel.Result:
+        count, found = len(roots.masks), []
+        for rows in np.array_split(
+            np.arange(count), min(-(-roots.masks.size * self.simulations // MAX_EDGES), count)
+        ):
+            part = gumbel.Roots(*(array[rows] for array in roots))
+            found.append(
+                gumbel.search(
+                    self.game, self._evaluate, part, self.simulations, CANDIDATES, forced_too=forced_too
+                )
+            )
+        return gumbel.Result(*map(np.concatenate, zip(*found)))

@@ -14,7 +14,8 @@ from dino_envs.envs.batch import Batch, Timestep
 from dino_envs.envs.batch_state import BatchState
 
 MAX_EMPTY_EPISODES = 100
-Seating = Callable[[np.ndarray], np.ndarray]  # from each episode's random key to its row of `Lineup.seats`
+# From each episode's random key and number of players to its row of `Lineup.seats`.
+Seating = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 class SeatedStep(NamedTuple):
@@ -48,18 +49,21 @@ class SeatedBatch:
 
     def _take_seats(self, t: Timestep) -> None:
         self.now, self._seat_key = t, mix_arrays(self.batch.live.seed, SEAT_STREAM)
-        self.lineup = Lineup(self.agents, self.seating(self.episode_keys(self.rows)), self.batch.live.seed)
+        self.lineup = Lineup(self.agents, self._seats(self.rows), self.batch.live.seed)
 
     def episode_keys(self, rows: np.ndarray) -> np.ndarray:
         """A random key for the episode in each of `rows`."""
         return mix_arrays(self._seat_key, self.now.episode[rows])
+
+    def _seats(self, rows: np.ndarray) -> np.ndarray:
+        return self.seating(self.episode_keys(rows), self.batch.live.states["players"][rows])
 
     def swap(self, agents: Sequence[Any], seating: Seating) -> None:
         """Seat other agents, in the running episodes too. The caller must keep its seats."""
         self.agents, self.seating = list(agents), seating
         if hasattr(self, "lineup"):
             contexts = self.lineup.contexts
-            self.lineup = Lineup(self.agents, seating(self.episode_keys(self.rows)), self.batch.live.seed)
+            self.lineup = Lineup(self.agents, self._seats(self.rows), self.batch.live.seed)
             self.lineup.contexts = contexts
 
     def truncate(self, rows: np.ndarray) -> None:
@@ -89,7 +93,7 @@ class SeatedBatch:
         """Seat the players of fresh episodes, and play up to the caller's first move."""
         now = self.now
         for _ in range(MAX_EMPTY_EPISODES):
-            self.lineup.seats[rows] = self.seating(self.episode_keys(rows))
+            self.lineup.seats[rows] = self._seats(rows)
             self.lineup.play(self.batch, now, rows)
             rows = now.done.nonzero()[0]  # ended before the caller had a move: deal again
             if not len(rows):

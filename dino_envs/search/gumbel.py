@@ -53,6 +53,7 @@ class Forest(NamedTuple):
     noise: np.ndarray
     halving: np.ndarray
     guidance: float
+    fewest_choices: int  # that are worth a search
     spare_states: np.ndarray
     spare_mask: np.ndarray
     scores: np.ndarray
@@ -63,6 +64,8 @@ class Result(NamedTuple):
     actions: np.ndarray
     policies: np.ndarray  # the improved policy, which is the training target
     shares: np.ndarray  # the mover's first
+    visits: np.ndarray
+    action_values: np.ndarray  # the mover's mean share; NaN without a visit
 
 
 @functools.cache
@@ -289,7 +292,10 @@ def _kernels(spec: GameSpec) -> tuple[Callable[..., bool], Callable[..., int], C
         for index in range(len(rows)):
             row = rows[index]
             _fill_node(forest, row, logits[index], shares[index])
-            while forest.counters[row, DONE] < forest.halving.shape[1] and forest.counters[row, CHOICES] > 1:
+            while (
+                forest.counters[row, DONE] < forest.halving.shape[1]
+                and forest.counters[row, CHOICES] >= forest.fewest_choices
+            ):
                 forest.spare_states[0] = forest.roots[row]
                 if simulate(forest, row, forest.spare_states[0], leaves[waiting]):
                     rows[waiting] = row
@@ -317,10 +323,12 @@ def search(
     candidates: int,
     guidance: float = 0.0,
     blanks: np.ndarray | None = None,
+    forced_too: bool = False,
 ) -> Result:
     """Search from each root. `blanks` holds each row's settings, where they are not all those of `game`.
 
     `guidance`, from 0 to 1, is the weight of the game's hints and playouts beside the evaluator's word.
+    A forced move is searched only with `forced_too`.
     """
     observations, masks, keys, noise = roots
     blanks = game.blank.repeat(len(masks)) if blanks is None else blanks
@@ -337,6 +345,7 @@ def search(
         noise=noise,
         halving=_halving(max(min(candidates, simulations), 2), simulations),
         guidance=float(guidance),
+        fewest_choices=1 if forced_too else 2,
         spare_states=blanks[:1].repeat(2),
         spare_mask=np.empty(actions, np.int8),
         scores=np.empty(actions, np.float32),
@@ -347,10 +356,13 @@ def search(
     while len(rows):
         logits, shares = evaluate(leaves[: len(rows)], players[rows])
         rows = rows[: grow(forest, rows, logits, shares, leaves)]
+    visits, sums = forest.edges[:, 0, VISITS], forest.edges[:, 0, SUMS]
     result = Result(
         np.empty(count, np.int64),
         np.empty(masks.shape, np.float32),
         np.zeros((count, MAX_PLAYERS), np.float32),
+        visits.astype(np.int64),
+        sums / np.where(visits > 0, visits, np.nan),
     )
-    conclude(forest, *result)
+    conclude(forest, result.actions, result.policies, result.shares)
     return result

@@ -30,6 +30,7 @@ PLAYOUTS_BEFORE_EXPANDING = 2
 # where the exploration bonus is EXPLORATION * prior / (1 + the edge's visits).
 MEAN, BONUS, VISITS = range(3)
 UNPLAYABLE = -1000.0
+_NO_ROOTS = np.zeros((0, 3, 0), np.float32)
 
 
 class Tree(NamedTuple):
@@ -112,7 +113,7 @@ def _most_visited(edges: np.ndarray, generator: np.ndarray) -> int:
 @functools.cache
 def _search_kernel(spec: GameSpec) -> Callable[..., bool]:
     rules = rules_of(spec)
-    restore = rules.restore
+    restore, legal = rules.restore, rules.legal
     guess, advance, public_key, hints = rules.guess, rules.advance, rules.public_key, rules.hints
     playout, stage, appraise = rules.playout, rules.stage, rules.appraise
 
@@ -162,8 +163,9 @@ def _search_kernel(spec: GameSpec) -> Callable[..., bool]:
         masks: np.ndarray,
         keys: np.ndarray,
         actions: np.ndarray,
+        roots: np.ndarray,
     ) -> bool:
-        """Return whether every observation could occur."""
+        """Return whether every observation could occur. If `roots` has rows, they get the roots' edges."""
         root, state = tree.states[0], tree.states[1]
         for row in range(first, stop):
             tree.states[0] = blank[0]
@@ -177,13 +179,19 @@ def _search_kernel(spec: GameSpec) -> Callable[..., bool]:
             guess(state, 0, tree.generator)
             weights = tree.edges[0, BONUS]
             hints(state, weights, tree.spare_mask)
-            choices = 0
+            legal(state, tree.spare_mask)
+            choices = allowed = 0
             for action in range(len(weights)):
                 weights[action] *= masks[row, action] != 0
+                allowed += masks[row, action] != 0 and tree.spare_mask[action] != 0
                 if weights[action] > 0:
                     choices += 1
                     actions[row] = action
-            if choices < 2:
+            for action in range(len(weights) if len(roots) and not choices else 0):
+                weights[action] = (
+                    masks[row, action] != 0 and tree.spare_mask[action] != 0
+                )  # all that the hints rule out
+            if not allowed or (choices < 2 and not len(roots)):
                 continue
             _open_edges(tree.edges[0], 1.0)  # at the root, try every action once
             clear(tree.transpositions)
@@ -193,15 +201,27 @@ def _search_kernel(spec: GameSpec) -> Callable[..., bool]:
                 guess(state, 0, tree.generator)
                 nodes = simulate(tree, state, nodes)
             actions[row] = _most_visited(tree.edges[0], tree.generator)
+            for action in range(len(weights) if len(roots) else 0):
+                roots[row, MEAN, action] = tree.edges[0, MEAN, action]
+                roots[row, VISITS, action] = tree.edges[0, VISITS, action]
         return True
 
     return kernel(search_rows, f"tree search for {spec.id}")
 
 
 def search(
-    game: Game, observations: np.ndarray, masks: np.ndarray, keys: np.ndarray, simulations: int, threads: int
+    game: Game,
+    observations: np.ndarray,
+    masks: np.ndarray,
+    keys: np.ndarray,
+    simulations: int,
+    threads: int,
+    roots: np.ndarray = _NO_ROOTS,
 ) -> np.ndarray:
-    """The most visited action for each observation."""
+    """The most visited action for each observation.
+
+    `roots`, float32 (N, 3, A), gets each root's MEAN and VISITS. Then a forced move is searched too.
+    """
     compiled, actions = _search_kernel(game.spec), np.empty(len(masks), np.int64)
     # A few rows at a time, so that threads can share them and Ctrl-C gets through.
     at_once = max(SIMULATIONS_A_CALL // simulations, 1)
@@ -212,7 +232,9 @@ def search(
         for first in firsts:
             stop = min(first + at_once, len(masks))
             game.check_possible(
-                compiled(first, stop, tree, game.blank, simulations, observations, masks, keys, actions)
+                compiled(
+                    first, stop, tree, game.blank, simulations, observations, masks, keys, actions, roots
+                )
             )
         return False
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from dino_envs.agents.lineup import Lineup
 from dino_envs.agents.names import build_agent
+from dino_envs.agents.words import moves_by_name, words_of
 from dino_envs.arena.referee import refereed
 from dino_envs.arena.replay import Replay
 from dino_envs.common.errors import UserError, whole_number
@@ -37,10 +38,8 @@ class _Person:
         self.screen, self.batch = screen, batch
 
     def act(self, observation: np.ndarray, action_mask: np.ndarray) -> list[int]:
-        game, state = self.batch.game, self.batch.live.states[0]
-        moves = {
-            action: game.action_name(state, action) for action in np.flatnonzero(action_mask[0]).tolist()
-        }
+        state = self.batch.live.states[0]
+        moves = moves_by_name(self.batch.game, state, action_mask[0])
         return [self.screen.ask(state, moves, f"Your move, player_{state.player}")]
 
 
@@ -52,14 +51,17 @@ def play(
     window: bool | None,
     save: PathLike | None,
     allow_imports: bool = False,
+    position: str | None = None,
 ) -> None:
     """With `save`, the record is kept even if the game is left unfinished."""
     names, seed = _names_by_seat(game, against, seat), secrets.randbelow(10**9) if seed is None else seed
     batch = Batch(game, 1, autoreset=False)
-    first, states = batch.reset(seed), batch.live.states
     if save is not None:
         check_writable(save)
-    record = Replay(env=game.id, options=game.options, seed=seed, deal=0, players=names, actions=[])
+    record = Replay(
+        env=game.id, options=game.options, seed=seed, deal=0, players=names, actions=[], position=position
+    )
+    first, states = record.start(batch), batch.live.states
     with contextlib.ExitStack() as stack, contextlib.suppress(Quit):
         referees = {
             other: stack.enter_context(refereed(build_agent(name, game, seed, None, allow_imports), None))
@@ -68,7 +70,11 @@ def play(
         }
         screen = stack.enter_context(contextlib.closing(open_screen(game, window)))
         agents = [referees.get(other) or _Person(screen, batch) for other in range(game.players)]
-        screen.tell(states[0], f"You are player_{seat}.")
+        screen.tell(
+            states[0],
+            f"You are player_{seat}.",
+            game.describe(states[0]).split("\n") * int(states[0].player != seat),
+        )
         before = states.copy()
 
         def on_move(rows: np.ndarray, actions: np.ndarray) -> None:
@@ -78,9 +84,9 @@ def play(
             record.actions.append(int(actions[0]))
             if save is not None:
                 record.save(save)
-            if mover != seat or states[0].player != seat:
-                action = game.action_name(before[0], record.actions[-1])
-                screen.tell(states[0], f"player_{mover} ({names[mover]}): {action}")
+            move, *details = words_of(game).narrate(before[0], record.actions[-1], states[0])
+            if mover != seat or states[0].player != seat or details:
+                screen.tell(states[0], f"player_{mover} ({names[mover]}): {move}", details)
             before[:] = states
 
         Lineup(agents, np.arange(game.players)[None], seed).play(batch, first, batch.rows, on_move)

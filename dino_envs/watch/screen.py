@@ -1,6 +1,6 @@
 """What a place where a person sees a game has to offer."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from dino_envs.engine.contract import State
@@ -13,8 +13,8 @@ class Quit(Exception):
 
 
 class Screen(Protocol):
-    def tell(self, state: State, news: str) -> None:
-        """Report something that has just happened."""
+    def tell(self, state: State, news: str, details: Sequence[str] = ()) -> None:
+        """Report something that has just happened. The `details` are what a picture would show."""
 
     def ask(self, state: State, moves: Mapping[int, str], prompt: str) -> int:
         """One of the actions in `moves`, however many wrong entries it takes."""

@@ -1,12 +1,14 @@
 """The game as text, with moves typed at a prompt."""
 
-import textwrap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
+from dino_envs.agents.words import listing, words_of
 from dino_envs.common.terminal import printable, say
 from dino_envs.engine.contract import State
 from dino_envs.engine.game import Game
 from dino_envs.watch.screen import BACK, ONWARD, Quit
+
+COMMANDS = "Type a listed move, the start of one, or its number. help shows this again, and q leaves."
 
 
 class TerminalScreen:
@@ -22,17 +24,17 @@ class TerminalScreen:
             raise Quit
         return entry
 
-    def tell(self, state: State, news: str) -> None:
-        say(printable(news))
+    def tell(self, state: State, news: str, details: Sequence[str] = ()) -> None:
+        say("\n  ".join(map(printable, [news, *details])))
 
     def ask(self, state: State, moves: Mapping[int, str], prompt: str) -> int:
-        say(f"\n{self.game.describe(state)}")
-        if all(" " not in name for name in moves.values()) and len(moves) > 1:
-            say(textwrap.fill(f"Legal moves: {' '.join(moves.values())}", 80))
-        else:
-            say("Legal moves:\n" + "\n".join(f"  {action}: {name}" for action, name in moves.items()))
+        question = f"\n{self.game.describe(state)}\n{listing(moves)}"
+        say(question)
         while True:
-            entry = self._read(f"{prompt} (q to quit)> ")
+            entry = self._read(f"{prompt} (help for the rules, q to quit)> ")
+            if entry in ("help", "?", "rules"):
+                say(f"\n{words_of(self.game).rules(state)}\n\n{COMMANDS}\n{question}")
+                continue
             exact = [action for action, name in moves.items() if entry in (name.lower(), str(action))]
             begun = [
                 action
@@ -44,7 +46,7 @@ class TerminalScreen:
             say(f"'{printable(entry)}' is not one of the legal moves. Type a move as it is listed.")
 
     def browse(self, state: State, caption: str) -> int:
-        say(f"\n{printable(caption)}\n{self.game.describe(state)}")
+        say(f"\n{printable(caption)}\n{self.game.describe(state)}\nPosition: {self.game.position(state)}")
         return BACK if self._read("Enter: next, b: back, q: quit> ", at_the_end="") == "b" else ONWARD
 
     def finish(self, state: State, news: str) -> None:

@@ -1,6 +1,6 @@
 """The game's picture in a window, above a strip with the news and a button for each move."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from dino_envs.common.terminal import printable
 from dino_envs.engine.contract import State
@@ -59,7 +59,7 @@ class WindowScreen:
             raise Quit
         return event
 
-    def tell(self, state: State, news: str) -> None:
+    def tell(self, state: State, news: str, details: Sequence[str] = ()) -> None:
         self._news = news
         self._show(state)
         self.window.pause(SECONDS_A_MOVE)

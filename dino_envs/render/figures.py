@@ -1,0 +1,45 @@
+"""What the figures share: text that stays text, and atomic files."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from dino_envs.common.errors import UserError, require
+from dino_envs.common.files import PathLike, as_path, atomic_file, check_writable
+from dino_envs.common.terminal import printable
+
+# Without a date, the same data gives the same file.
+_METADATA: dict[str, dict[str, Any]] = {"png": {}, "pdf": {"CreationDate": None}, "svg": {"Date": None}}
+
+
+def plain(text: str) -> str:
+    """Not read as mathematics."""
+    return printable(text).replace("$", r"\$")
+
+
+def new_figure(width: float, height: float) -> Any:
+    require("Drawing a figure", "matplotlib")
+    from matplotlib.figure import Figure
+
+    return Figure(figsize=(width, height), layout="constrained")
+
+
+def tidy(panel: Any) -> None:
+    panel.grid(alpha=0.3)
+    panel.spines[["top", "right"]].set_visible(False)
+
+
+def check_figure_path(path: PathLike) -> None:
+    if as_path(path).suffix.lower()[1:] not in _METADATA:
+        raise UserError(f"a figure is written as .png, .pdf or .svg, not as {path}")
+    check_writable(path)
+
+
+def save_figure(figure: Any, paths: Iterable[PathLike]) -> None:
+    """By each suffix, or else as PNG. A PDF has TrueType fonts, since journals refuse Type 3."""
+    import matplotlib
+
+    for path in paths:
+        suffix = as_path(path).suffix.lower()[1:]
+        kind = suffix if suffix in _METADATA else "png"
+        with atomic_file(path) as file, matplotlib.rc_context({"pdf.fonttype": 42}):
+            figure.savefig(file, format=kind, dpi=130, metadata=_METADATA[kind])
