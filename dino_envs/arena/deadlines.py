@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-Timed = Callable[[Callable[[], Any]], Any]
+Timed = Callable[[Callable[[], Any], int], Any]  # the call, and how many times the limit it may take
 SECONDS_BETWEEN_LOOKS = 0.05
 
 
@@ -36,10 +36,10 @@ def _by_signal(seconds: float) -> Iterator[Timed]:
             if time.monotonic() > deadline:
                 signal.pthread_kill(caller, signal.SIGVTALRM)  # test runners and schedulers use the others
 
-    def timed(call: Callable[[], Any]) -> Any:
+    def timed(call: Callable[[], Any], times: int) -> Any:
         nonlocal deadline
         try:
-            deadline = time.monotonic() + seconds
+            deadline = time.monotonic() + seconds * times
             answer = call()
             interrupt(0, None)
             return answer
@@ -91,10 +91,10 @@ def _on_thread(seconds: float) -> Iterator[Timed]:
             while (call := calls.get()) is not None:
                 answers.put(call())
 
-    def timed(call: Callable[[], Any]) -> Any:
+    def timed(call: Callable[[], Any], times: int) -> Any:
         calls.put(call)
         try:
-            return answers.get(timeout=seconds)
+            return answers.get(timeout=min(seconds * times, threading.TIMEOUT_MAX))
         except queue.Empty:
             # A loop in Python would otherwise compete for the interpreter to the end.
             thread_id = ctypes.c_ulong(server.ident or 0)
@@ -110,8 +110,8 @@ def _on_thread(seconds: float) -> Iterator[Timed]:
 
 
 def time_limit(seconds: float | None) -> contextlib.AbstractContextManager[Timed]:
-    """Gives `timed(call)`, which raises TimeUp if the call takes longer. After that it may not be used."""
+    """Gives `timed(call, times)`, which raises TimeUp if the call takes longer, and is then spent."""
     if seconds is None:
-        return contextlib.nullcontext(lambda call: call())
+        return contextlib.nullcontext(lambda call, times: call())
     can_signal = hasattr(signal, "pthread_kill") and threading.current_thread() is threading.main_thread()
     return _by_signal(seconds) if can_signal else _on_thread(seconds)

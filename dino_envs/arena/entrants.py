@@ -17,12 +17,14 @@ from dino_envs.agents.lineup import Lineup
 from dino_envs.agents.mcts import MctsAgent
 from dino_envs.agents.names import AgentName, as_agent, build_agent, is_name, parse_name
 from dino_envs.agents.policy import PolicyAgent
+from dino_envs.agents.text import TextAgent
 from dino_envs.common.errors import UserError, brief, text
 from dino_envs.common.files import as_path, matching, read_bytes
 from dino_envs.common.registry import AGENTS, versioned
 from dino_envs.engine.game import Game
 from dino_envs.envs.batch import Batch
 from dino_envs.policies.onnx_policy import OnnxPolicy
+from dino_envs.policies.sweeps import sweep_points
 
 MAX_POLICY_BYTES = 2**32
 
@@ -59,7 +61,7 @@ class Entrant:
 
     def build(self, game: Game, seed: int) -> Any:
         if self.name is None:
-            return self.live
+            return _for_board(self.live, game)
         if self.policy is None:
             agent = build_agent(self.name, game, seed)
             if weights_digest(agent) != self.weights_digest:
@@ -69,6 +71,19 @@ class Entrant:
             path = Path(folder) / Path(self.name.target).name
             path.write_bytes(self.policy)
             return build_agent(replace(self.name, target=str(path)), game, seed)
+
+
+def _for_board(agent: Any, game: Game) -> Any:
+    """One of our live agents is made again for another board. Any other has to read every board itself."""
+    if not isinstance(agent, BuiltInAgent) or agent.game.observation_shape == game.observation_shape:
+        return agent
+    if type(agent) is TextAgent:
+        return agent.for_game(game)
+    if type(agent) is PolicyAgent and not names_a_built_in(agent.name):
+        return PolicyAgent(agent.policy.for_game(game), 0, agent.simulations, agent.temperature)
+    if agent.made_as and _plays_as_named(agent, agent.game):
+        return build_agent(agent.made_as, game, 0)
+    return as_agent(agent, game)
 
 
 def _file_digest(path: Any) -> str:
@@ -96,7 +111,9 @@ def _enter_live(agent: Any, game: Game, label: str | None) -> Entrant:
     """Whatever an object calls itself, only one of ours, unchanged and made for this game, is a baseline."""
     is_ours = isinstance(agent, BuiltInAgent) and type(agent).__module__.startswith("dino_envs.")
     own_name = getattr(agent, "name", None)
-    if not isinstance(own_name, str) or (names_a_built_in(own_name) and not is_ours):
+    if not isinstance(own_name, str) or (
+        names_a_built_in(own_name) and (not is_ours or isinstance(agent, TextAgent))
+    ):
         own_name = type(agent).__name__
     identity, digest = f"live:{type(agent).__name__}", weights_digest(agent)
     is_champion = (
@@ -125,10 +142,13 @@ def _plays_as_named(agent: BuiltInAgent, game: Game) -> bool:
     return agent.game.layout.memory == game.layout.memory  # a script reads the rest from its observation
 
 
-def enter(agent: Any, game: Game, label: str | None = None, allow_imports: bool = False) -> Entrant:
-    """Check a name, a `Policy` or a live agent against the game."""
+def enter(
+    agent: Any, game: Game, label: str | None = None, allow_imports: bool = False, any_board: bool = False
+) -> Entrant:
+    """Check a name, a `Policy` or a live agent against the game. With `any_board`, ours is made to fit."""
     label = None if label is None else text("an agent's label", label)
     if not is_name(agent):
+        agent = _for_board(agent, game) if any_board else agent
         return _enter_live(as_agent(agent, game), game, label)
     name = parse_name(agent, game, allow_imports)
     entrant = Entrant(label or os.fspath(agent), str(name), name=name)
@@ -141,7 +161,8 @@ def enter(agent: Any, game: Game, label: str | None = None, allow_imports: bool 
     if name.kind == "factory":
         source = getattr(sys.modules.get(name.target.partition(":")[0]), "__file__", None)
         entrant.source_digest = _file_digest(source) if source and Path(source).is_file() else None
-    if isinstance(built, BuiltInAgent):  # compile once here, not in every worker, and not on the clock
+    if isinstance(built, BuiltInAgent) and not isinstance(built, TextAgent):
+        # Compile once here, not in every worker, and not on the clock.
         batch = Batch(game, 1, autoreset=False)
         t = batch.reset(0)
         lineup = Lineup([built], np.zeros((1, game.players), np.int64), 0)
@@ -149,20 +170,31 @@ def enter(agent: Any, game: Game, label: str | None = None, allow_imports: bool 
     return entrant
 
 
-def labelled(agents: Any) -> list[tuple[str | None, list[Any]]]:
-    """The entries of the standings: each a label, if one is given, with an agent for each seed."""
+def _within(label: str | None, point: str, points: int) -> str:
+    return point if label is None else label if points == 1 else f"{label} {point}"
+
+
+def labelled(agents: Any) -> list[tuple[str | None, list[Any], bool]]:
+    """The entries of the standings: a label if one is given, an agent for each seed, and if it is a method.
+
+    A sweep's folder gives a method for each point of its grid.
+    """
     if isinstance(agents, Mapping):
         pairs: list[tuple[Any, Any]] = [(str(label), agent) for label, agent in agents.items()]
     elif isinstance(agents, list | tuple):
         pairs = [(None, agent) for agent in agents]
     else:
         raise UserError(f"agents must be a list, or a dict of them by label, not {brief(agents)}")
-    entries: list[tuple[str | None, list[Any]]] = []
+    entries: list[tuple[str | None, list[Any], bool]] = []
     for label, agent in pairs:
-        if not isinstance(agent, Method):
-            entries.append((label, [agent]))
+        if is_name(agent) and (points := sweep_points(os.fspath(agent))):
+            entries += [
+                (_within(label, name, len(points)), list(runs), True) for name, runs in points.items()
+            ]
+        elif not isinstance(agent, Method):
+            entries.append((label, [agent], False))
         elif isinstance(agent.seeds, list | tuple) and agent.seeds:
-            entries.append((label or text("a method's name", agent.name), list(agent.seeds)))
+            entries.append((label or text("a method's name", agent.name), list(agent.seeds), True))
         else:
             raise UserError(f"the method {brief(agent.name)} needs a list of agents, one for each seed")
     return entries
@@ -174,9 +206,8 @@ def enter_all(
     """The entrants, and the entries of the standings: each a label with the indices of its entrants."""
     entrants: list[Entrant] = []
     entries = []
-    given = agents.values() if isinstance(agents, Mapping) else agents
-    for (label, seeds), agent in zip(labelled(agents), given):
-        own_label = None if isinstance(agent, Method) else label
+    for label, seeds, is_method in labelled(agents):
+        own_label = None if is_method else label
         members = [enter(seed, game, own_label, allow_imports) for seed in seeds]
         entries.append((label or members[0].label, list(range(len(entrants), len(entrants) + len(members)))))
         entrants += members

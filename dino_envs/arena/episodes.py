@@ -23,12 +23,13 @@ class Fixtures:
     numbers: np.ndarray  # (E,) which seed the agents' random keys
     deals: np.ndarray  # (E,) the episode of the seed whose deal, dice and opening each uses
     lineups: np.ndarray  # (E, players) the agent in each seat
+    board: Mapping[str, Any] = field(default_factory=dict)  # options that differ from the event's
 
     def __len__(self) -> int:
         return len(self.numbers)
 
     def __getitem__(self, rows: Any) -> "Fixtures":
-        return Fixtures(self.numbers[rows], self.deals[rows], self.lineups[rows])
+        return Fixtures(self.numbers[rows], self.deals[rows], self.lineups[rows], self.board)
 
 
 @dataclass
@@ -50,6 +51,7 @@ class Played:
     # By agent, as text because they are stored as JSON:
     clocks: dict[str, list[float]] = field(default_factory=dict)  # seconds and moves
     roles: dict[str, list[list[int]]] = field(default_factory=dict)  # games won and lost in each role
+    random_moves: dict[str, int] = field(default_factory=dict)  # played in place of an unreadable reply
 
 
 class Scorer:
@@ -121,4 +123,6 @@ def play_episodes(
     for place, (index, referee) in enumerate(zip(present, referees)):
         compiled = [lineup.script_seconds[place], lineup.moves_made[place]]
         played.clocks[str(index)] = compiled if scripts[place] else [referee.seconds, referee.moves]
+        if referee.random_moves:
+            played.random_moves[str(index)] = referee.random_moves
     return played

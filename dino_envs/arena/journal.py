@@ -29,7 +29,7 @@ class Journal:
     def __init__(self, root: PathLike, plan: list[Any], shards: list[Fixtures]) -> None:
         digest = hashlib.sha256(json.dumps([__version__, *plan]).encode())
         for shard in shards:
-            digest.update(shard.deals.tobytes() + shard.lineups.tobytes())
+            digest.update(shard.deals.tobytes() + shard.lineups.tobytes() + json.dumps(shard.board).encode())
         self.folder: Path = as_path(root) / digest.hexdigest()[:24]
         check_writable(self.folder / "0.json")
 

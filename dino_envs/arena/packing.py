@@ -13,7 +13,9 @@ from dino_envs.common.formats import Format
 from dino_envs.common.limits import check_memory
 from dino_envs.common.schema import Schema, parse
 
-TOURNAMENT, EVALUATION = Format("tournament"), Format("evaluation")
+TOURNAMENT = Format("tournament")
+# Format 1 had one board, and no budget.
+EVALUATION = Format("evaluation", upgrades=(lambda old: old | {"boards": [], "budget": None},))
 MAX_EPISODES = 5_000_000  # in one result: each keeps its record in memory
 MAX_UNPACKED_BYTES = 2**29
 BYTES_A_LIST, BYTES_A_NUMBER = 160, 48  # in memory, while they are read and checked

@@ -81,6 +81,17 @@ def _wins_by_deal(
     return np.stack(np.unravel_index(table_codes, shape), axis=1), by_deal
 
 
+def _equal_opponents(tables: np.ndarray, entries: Sequence[Sequence[int]], present: np.ndarray) -> np.ndarray:
+    """Each table's weight in each agent's score, (T, agents): a method's seeds share one table's weight."""
+    entry_of = np.arange(present.shape[1]) + len(entries)
+    for entry, agents in enumerate(entries):
+        entry_of[list(agents)] = entry
+    meetings = np.unique(np.sort(entry_of[tables], axis=1), axis=0, return_inverse=True)[1].ravel()
+    counts = np.zeros((meetings.max() + 1, present.shape[1]))
+    np.add.at(counts, meetings, present)
+    return present / np.maximum(counts[meetings], 1)
+
+
 def estimate(
     lineups: np.ndarray,
     shares: np.ndarray,
@@ -98,11 +109,14 @@ def estimate(
     seated = np.eye(agents)[tables]
     prior_share = PRIOR_WINS / seated.sum(axis=(0, 1))
 
+    weights = _equal_opponents(tables, entries, seated.max(axis=1))
+
     def with_prior(wins: np.ndarray, luck: np.ndarray) -> np.ndarray:
         return wins + (luck * prior_share)[:, tables]
 
     def scores_of(wins: np.ndarray) -> np.ndarray:
-        return np.einsum("bts,tsa->ba", wins, seated) / (wins.sum(axis=2) @ seated.max(axis=1))
+        weighted = wins.reshape(len(wins), -1) @ (seated * weights[:, None]).reshape(-1, agents)
+        return weighted / (wins.sum(axis=2) @ weights)
 
     whole = by_deal.sum(axis=0)[None]
     strengths = [fit_strengths(tables, with_prior(whole, np.ones((1, agents))), agents)]

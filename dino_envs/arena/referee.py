@@ -9,6 +9,7 @@ import numpy as np
 
 from dino_envs.agents.base import Context, act_function
 from dino_envs.agents.lineup import RESIGN
+from dino_envs.agents.text import TextAgent
 from dino_envs.arena.deadlines import Timed, TimeUp, time_limit
 
 
@@ -21,7 +22,9 @@ class Referee:
 
     def __init__(self, agent: Any, timed: Timed, timeout: float | None) -> None:
         self._act, self._timed, self._timeout = act_function(agent), timed, timeout
+        self._speaker = agent if isinstance(agent, TextAgent) else None
         self._hung = False
+        self.random_moves = 0
         self.seconds = 0.0
         self.moves = 0
         self.causes: dict[int, str] = {}  # of each forfeit, by the seat's context id
@@ -49,7 +52,13 @@ class Referee:
         try:
             if self._hung:
                 raise TimeUp
-            answer, seconds = self._timed(call)
+            if self._speaker is None:
+                answer, seconds = self._timed(call, 1)
+            else:  # it limits each move itself
+                before = self._speaker.random_moves
+                with self._speaker.limited(self._timed):
+                    answer, seconds = call()
+                self.random_moves += self._speaker.random_moves - before
         except TimeUp:
             self._hung = True
             raise _Fault(f"hung: no answer within the timeout of {self._timeout:g} s") from None
@@ -65,6 +74,7 @@ class Referee:
 @contextlib.contextmanager
 def refereed(agent: Any, timeout: float | None) -> Iterator[Referee]:
     """Our own agents always finish, and have no time limit."""
-    timeout = None if type(agent).__module__.startswith("dino_envs.") else timeout
+    is_ours = type(agent).__module__.startswith("dino_envs.") and not isinstance(agent, TextAgent)
+    timeout = None if is_ours else timeout
     with time_limit(timeout) as timed:
         yield Referee(agent, timed, timeout)

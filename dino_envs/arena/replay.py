@@ -14,7 +14,7 @@ from dino_envs.common.schema import Schema, Whole, parse
 from dino_envs.engine.game import Game
 from dino_envs.envs.batch import Batch, Timestep
 
-REPLAY = Format("replay")
+REPLAY = Format("replay", upgrades=(lambda old: old | {"position": None},))  # format 1 began at the deal
 
 
 class RecordError(UserError):
@@ -48,8 +48,14 @@ def replayed(batch: Batch, t: Timestep, records: Sequence[Sequence[Any]]) -> Ite
         yield Step(index + 1, rows, before, actions, t)
 
 
+def options_of_deal(result: dict[str, Any], deal: int) -> Any:
+    """On a track with several boards, the deals go round them."""
+    options, boards = result.get("options"), result.get("boards")
+    return options | boards[deal % len(boards)] if boards else options
+
+
 class Replay(Schema):
-    """The deal and the dice are those of episode `deal` of `seed`."""
+    """The deal and the dice are those of episode `deal` of `seed`. It starts there, or at `position`."""
 
     env: str
     options: dict[str, Any]
@@ -57,14 +63,19 @@ class Replay(Schema):
     deal: Annotated[Whole, Field(ge=0, lt=2**62)]
     players: list[str]
     actions: list[Any]  # checked as they are played, so that an error can name the step
+    position: str | None = None
 
     def game(self) -> Game:
         return Game(self.env, **self.options)
 
+    def start(self, batch: Batch) -> Timestep:
+        options = None if self.position is None else {"setup": {"position": self.position}}
+        return batch.reset(self.seed, options, episodes=[self.deal])
+
     def states(self) -> np.ndarray:
         """The state before each action, and after the last."""
         batch = Batch(self.game(), 1, autoreset=False)
-        first = batch.reset(self.seed, episodes=[self.deal])
+        first = self.start(batch)
         states = batch.live.states.repeat(len(self.actions) + 1)
         try:
             for step in replayed(batch, first, [self.actions]):
@@ -89,8 +100,9 @@ def load_replay(path: PathLike, episode: int | None = None) -> Replay:
         index = whole_number("--episode", episode or 0, 0, len(records.deals) - 1)
         try:
             players = [data["agents"][agent]["label"] for agent in records.lineups[index]]
+            data["options"] = options_of_deal(data, records.deals[index])
         except (KeyError, IndexError, TypeError):
-            raise UserError(f"{path} is damaged: its records name agents that it does not list") from None
+            raise UserError(f"{path} is damaged: its records name agents or boards that it lacks") from None
         data |= {"deal": records.deals[index], "players": players, "actions": records.actions[index]}
     elif episode:
         raise UserError(f"{path} holds a single episode: leave out --episode")

@@ -2,12 +2,8 @@
 
 from typing import Any
 
-from dino_envs.arena.result import Result
+from dino_envs.arena.result import Result, with_interval
 from dino_envs.common.terminal import print_table, printable, say
-
-
-def with_interval(value: float, low: float, high: float, digits: int = 0) -> str:
-    return f"{value:.{digits}f} [{low:.{digits}f}, {high:.{digits}f}]"
 
 
 def _duration(seconds: float | None) -> str:
@@ -77,6 +73,11 @@ def _notes(result: Result) -> list[str]:
         for names in result.cycles
     ]
     notes += [f"{row.agent} forfeited {row.episodes:,} episodes: it {row.cause}" for row in result.forfeits]
+    notes += [
+        f"{row.name} gave no readable move {row.random_moves:,} times in {row.moves:,}, and played at random."
+        for row in result.standings
+        if "random_moves" in row
+    ]
     if result.truncated_episodes:
         notes.append(f"{result.truncated_episodes:,} episodes ran out of turns, and count as ties.")
     return notes + [f"Warning: {warning}" for warning in result.warnings]

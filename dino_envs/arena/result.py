@@ -1,19 +1,42 @@
 """The result of a tournament or an evaluation."""
 
+import copy
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from dino_envs.arena.episodes import Episode
-from dino_envs.arena.replay import Replay
-from dino_envs.common.errors import UserError, brief, text, whole_number
+from dino_envs.arena.ratings import ANCHOR_RATING
+from dino_envs.arena.replay import Replay, options_of_deal
+from dino_envs.arena.standings import Row
+from dino_envs.common import tables
+from dino_envs.common.errors import UserError, brief, one_of, real_number, text, whole_number
 from dino_envs.common.files import PathLike
 from dino_envs.common.formats import write_json
+
+FIGURES = ("seeds", "episodes", "rating", "low", "high", "score", "score_low", "score_high")
+
+
+class Payoffs(NamedTuple):
+    """In the order of a DataFrame's arguments, so `pandas.DataFrame(*payoffs)` is labelled rightly."""
+
+    scores: np.ndarray  # (n, n), the row's against the column: 0.5 on the diagonal, NaN if they never met
+    rows: list[str]
+    columns: list[str]
+
+
+def with_interval(value: float, low: float, high: float, digits: int = 0) -> str:
+    return f"{value:.{digits}f} [{low:.{digits}f}, {high:.{digits}f}]"
 
 
 @dataclass(repr=False)
 class Result:
-    """The keys of its JSON file read as attributes or items. `records` has every episode."""
+    """The keys of its JSON file read as attributes or items. `records` has every episode.
+
+    `standings` and `head_to_head` come best first, as `names` does. `labels` is in the order of entry.
+    """
 
     data: dict[str, Any]
     records: list[Episode]
@@ -31,8 +54,62 @@ class Result:
         rows = (f"{row.name!r}: score {row.score:.3f}, rating {row.rating:.0f}" for row in self.standings)
         return f"<Result of {self.episodes:,} episodes; {'; '.join(rows)}>"
 
+    def __str__(self) -> str:
+        return f"{self.env}, {self.episodes:,} episodes\n{tables.as_plain(*self._shown())}"
+
+    def _repr_html_(self) -> str:
+        return tables.as_html(*self._shown())
+
+    def _shown(self) -> tuple[list[str], list[list[str]]]:
+        rows = [
+            [
+                row.name + (f" ({row.seeds} seeds)" if row.seeds > 1 else ""),
+                with_interval(row.rating, row.low, row.high),
+                with_interval(row.score, row.score_low, row.score_high, 3),
+                f"{row.episodes:,}",
+            ]
+            for row in self.standings
+        ]
+        return ["Agent", "Rating [95% interval]", "Score [95% interval]", "Episodes"], rows
+
+    def table(self, format: str = "markdown") -> str:
+        """The standings as text in the `format` "latex", "markdown" or "csv". Any other is a `UserError`."""
+        format = one_of("format", format, ("latex", "markdown", "csv"))
+        if format == "csv":
+            rows = [[row.name, *(row[figure] for figure in FIGURES)] for row in self.standings]
+            return tables.as_csv(["agent", *FIGURES], rows)
+        return (tables.as_latex if format == "latex" else tables.as_markdown)(*self._shown())
+
+    @property
+    def names(self) -> list[str]:
+        """Of the entries, best first: the order of `standings` and of `head_to_head`."""
+        return [row.name for row in self.standings]
+
+    def _place(self, name: Any) -> int:
+        if text("an entry's name", name) not in self.names:
+            raise UserError(f"the result has {brief(self.names, 300)}, and no {brief(name)}")
+        return self.names.index(name)
+
+    def payoffs(self, names: Sequence[str] | None = None) -> Payoffs:
+        """The head-to-head scores with their labels, of the entries in `names`, or of all, best first."""
+        if names is not None and not isinstance(names, list | tuple):
+            raise UserError(f"names must be a list, not {brief(names)}")
+        chosen = self.names if names is None else list(names)
+        scores, places = np.array(self.head_to_head, float), [self._place(name) for name in chosen]
+        np.fill_diagonal(scores, 0.5)
+        return Payoffs(scores[np.ix_(places, places)], chosen, chosen.copy())
+
+    def pairs(self) -> list[dict[str, Any]]:
+        """The `score` of each `agent` against each `opponent` that it met, as records for a DataFrame."""
+        return [
+            {"agent": agent, "opponent": opponent, "score": score}
+            for agent, scores in zip(self.names, self.head_to_head)
+            for opponent, score in zip(self.names, scores)
+            if score is not None
+        ]
+
     def compare(self, first: str, second: str) -> dict[str, Any]:
-        """How far `first` is rated above `second`, with a 95% interval."""
+        """How far the entry `first` is rated above `second`: `difference`, and its 95% `low` and `high`."""
         first, second = text("an entry's name", first), text("an entry's name", second)
         for row in self.comparisons:
             if (row.first, row.second) == (first, second):
@@ -40,22 +117,32 @@ class Result:
             if (row.first, row.second) == (second, first):
                 flipped = {"difference": -row.difference, "low": -row.high, "high": -row.low}
                 return type(row)(row, first=first, second=second, **flipped)
-        names = [row.name for row in self.standings]
-        raise UserError(f"compare takes two of {brief(names, 300)}, not {brief(first)} and {brief(second)}")
+        raise UserError(
+            f"compare takes two of {brief(self.names, 300)}, not {brief(first)} and {brief(second)}"
+        )
+
+    def anchored(self, name: str, rating: float = ANCHOR_RATING) -> "Result":
+        """The same result with the entry `name` at `rating`. Each interval is then of the gap to it."""
+        place, rating = self._place(name), real_number("rating", rating, -1e6, 1e6)
+        standings = copy.deepcopy(self.standings)
+        for index, row in enumerate(standings):
+            gap: Any = Row(difference=0, low=0, high=0) if index == place else self.compare(row.name, name)
+            ends = {"rating": gap.difference, "low": gap.low, "high": gap.high}
+            row.update({key: round(rating + value, 1) for key, value in ends.items()})
+        return replace(self, data=self.data | {"anchor": name, "standings": standings})
 
     def replay(self, index: int) -> Replay:
         """Episode `index`, to watch or save."""
         episode = self.records[whole_number("the episode", index, 0, len(self.records) - 1)]
-        players = [self.labels[agent] for agent in episode.lineup]
         return Replay(
             env=self.env,
-            options=self.options,
+            options=options_of_deal(self.data, episode.deal),
             seed=self.seed,
             deal=episode.deal,
-            players=players,
+            players=[self.labels[agent] for agent in episode.lineup],
             actions=episode.actions,
         )
 
     def save(self, path: PathLike) -> None:
-        """Write the result as JSON, with every episode."""
+        """Write the result to `path` as JSON, with every episode. `dino_envs.load_result` reads it."""
         write_json(path, self.data)

@@ -46,6 +46,16 @@ def against(entrant: int, opponent: int, seats: int, episodes: int) -> Fixtures:
     return duplicate([(entrant, *[opponent] * (seats - 1))], episodes, table=opponent)
 
 
+def mixes(entrant: int, opponents: Sequence[int], seats: int) -> list[Order]:
+    """Every way to fill the other seats. Each run of `len(opponents)` has each of them once in each seat."""
+    count = len(opponents)
+    return [
+        (entrant, *(opponents[(first + shift) % count] for shift in (0, *shifts)))
+        for shifts in itertools.product([*range(1, count), 0], repeat=seats - 2)
+        for first in range(count)
+    ]
+
+
 def tables(entries: Sequence[Sequence[int]], seats: int) -> list[tuple[int, ...]]:
     """The agents at each table of a round robin. An entry lists its agents: a method has one a seed.
 

@@ -45,11 +45,11 @@ class _Match:
     def __call__(self, fixtures: Fixtures) -> Played:
         # Named agents are built afresh, so no shard depends on which others a worker played before it.
         seed = int(np.random.SeedSequence([self.seed, int(fixtures.numbers[0])]).generate_state(1)[0])
+        game = self.game.with_options(fixtures.board)
         agents = {
-            index: self.entrants[index].build(self.game, seed)
-            for index in np.unique(fixtures.lineups).tolist()
+            index: self.entrants[index].build(game, seed) for index in np.unique(fixtures.lineups).tolist()
         }
-        return play_episodes(self.game, agents, fixtures, self.seed, self.timeout)
+        return play_episodes(game, agents, fixtures, self.seed, self.timeout)
 
     def workers(self, logistics: Logistics) -> Workers:
         """With what a shard asks a cluster for, by the agents' settings."""
@@ -124,7 +124,8 @@ def played_in_shards(
 def merged(shards: list[Played]) -> Played:
     whole = Played([episode for shard in shards for episode in shard.episodes])
     for shard in shards:
-        for totals, parts in ((whole.clocks, shard.clocks), (whole.roles, shard.roles)):
-            for agent, part in parts.items():
+        for name in ("clocks", "roles", "random_moves"):
+            totals = getattr(whole, name)
+            for agent, part in getattr(shard, name).items():
                 totals[agent] = np.add(totals.get(agent, 0), part).tolist()
     return whole

@@ -30,6 +30,14 @@ def anchor_of(identities: Sequence[list[str]]) -> int | None:
     return max((index for index, names in enumerate(identities) if names == [ANCHOR]), default=None)
 
 
+def distinct_names(labels: Sequence[str]) -> list[str]:
+    names: list[str] = []
+    for label in labels:
+        numbered = (f"{label} #{number}" for number in itertools.count(2))
+        names.append(next(name for name in itertools.chain([label], numbered) if name not in names))
+    return names
+
+
 def _tally(shares: np.ndarray) -> dict[str, int]:
     wins, losses = int((shares > 1 - 1e-9).sum()), int((shares == 0).sum())
     return {"wins": wins, "ties": len(shares) - wins - losses, "losses": losses}
@@ -58,11 +66,7 @@ class Standings:
         order = best_first(fitted.ratings)
         self.estimates = Estimates(fitted.ratings[:, order], fitted.scores[:, order])
         self.entries = [entries[index] for index in order]
-        seen: Counter[str] = Counter()
-        names = []
-        for label, _ in entries:
-            seen[label] += 1
-            names.append(label if seen[label] == 1 else f"{label} #{seen[label]}")
+        names = distinct_names([label for label, _ in entries])
         self.names = [names[index] for index in order]
         self.shares, self.deals = shares, deals
         self.seats = [np.isin(lineups, agents) for _, agents in self.entries]  # (E, players) each
@@ -156,6 +160,8 @@ def summarise(
             if e.forfeit_seat is not None and e.lineup[e.forfeit_seat] in agents
         )
         row["forfeits"] = causes.total()
+        if random_moves := sum(played.random_moves.get(str(agent), 0) for agent in agents):
+            row["random_moves"], row["moves"] = random_moves, int(moves)
         forfeits += [
             Row(agent=row["name"], cause=cause, episodes=count) for cause, count in causes.most_common()
         ]

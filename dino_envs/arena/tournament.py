@@ -9,8 +9,8 @@ from dino_envs.arena.episodes import Played
 from dino_envs.arena.packing import MAX_EPISODES, TOURNAMENT, pack
 from dino_envs.arena.result import Result
 from dino_envs.arena.shards import DEFAULT_TIMEOUT, Logistics, played_in_shards
-from dino_envs.arena.standings import anchor_of, summarise
-from dino_envs.common.errors import UserError, flag, keywords, whole_number
+from dino_envs.arena.standings import anchor_of, distinct_names, summarise
+from dino_envs.common.errors import UserError, brief, flag, keywords, suggestion, whole_number
 from dino_envs.common.files import PathLike, check_writable
 from dino_envs.common.formats import Format
 from dino_envs.common.limits import check_memory
@@ -27,7 +27,8 @@ def rated_game(env_id: str, options: Mapping[str, Any] | None, **more_options: A
     given = keywords("options", options)
     for key in given.keys() & more_options.keys():
         raise UserError(f"the option {key!r} is given twice. Keep one.")
-    return Game(env_id, **{**find_spec(env_id).tournament_options, **given, **more_options})
+    game = Game(env_id, **{**find_spec(env_id).tournament_options, **given, **more_options})
+    return game.with_fixed_players("a tournament")
 
 
 def check_size(seeds: Sequence[int], players: int, episodes: int) -> None:
@@ -59,6 +60,7 @@ def tournament(
     journal: PathLike | None = None,
     progress: bool = False,
     allow_imports: bool = False,
+    anchor: str | None = None,
     **more_options: Any,
 ) -> Result:
     """Rank `agents` on the game `env_id`: names, live agents or `Method`s, in a list or a dict by label.
@@ -67,6 +69,8 @@ def tournament(
     deals, dice and agents' keys. The game's options go in `options` or as keywords. `jobs` and `ray` share
     out the work. An agent forfeits if one call takes over `timeout` seconds. `out` is a JSON file to write.
     With a `journal` folder, the same call resumes. `allow_imports` lets a policy's file import its network.
+    `anchor` names the entry that is rated 1,000. A sweep's folder enters as a method for each point of its
+    grid. An unknown agent, a bad option or too large a tournament is a `UserError`, before any play.
     """
     game = rated_game(env_id, options, **more_options)
     logistics = Logistics(Workers(jobs, ray), timeout, journal, progress)
@@ -75,8 +79,11 @@ def tournament(
         check_writable(out)
     if len(labelled(agents)) < 2:
         raise UserError("a tournament needs at least two agents")
-    check_size([len(seeds) for _, seeds in labelled(agents)], game.players, episodes)
+    check_size([len(seeds) for _, seeds, _ in labelled(agents)], game.players, episodes)
     entrants, entries = enter_all(agents, game, flag("allow_imports", allow_imports))
+    names = distinct_names([label for label, _ in entries])
+    if anchor is not None and anchor not in names:
+        raise UserError(f"the anchor {brief(anchor)} is not in the tournament. {suggestion(anchor, names)}")
     # Tables are seated in the order of the labels, so the order of entry changes no episode.
     tables = seating.tables([members for _, members in sorted(entries)], game.players)
     fixtures = [
@@ -87,6 +94,7 @@ def tournament(
         result = build_result(
             TOURNAMENT, game, seed, entrants, entries, played, episodes_per_table=len(fixtures[0])
         )
+        result = result if anchor is None else result.anchored(anchor)
         if out is not None:
             result.save(out)
     return result

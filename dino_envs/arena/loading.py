@@ -1,0 +1,70 @@
+"""Read a stored result back."""
+
+from typing import Any
+
+from dino_envs.arena.episodes import Episode
+from dino_envs.arena.packing import EVALUATION, TOURNAMENT, unpack
+from dino_envs.arena.result import Result
+from dino_envs.arena.standings import Row
+from dino_envs.common.errors import UserError
+from dino_envs.common.files import PathLike
+from dino_envs.common.formats import read_json
+from dino_envs.common.schema import Flag, Number, Schema, Whole, parse
+
+
+class _Open(Schema):
+    model_config = {"extra": "ignore"}
+
+
+class _Agent(_Open):
+    label: str
+
+
+class _Standing(_Open):
+    name: str
+    seeds: Whole
+    episodes: Whole
+    rating: Number
+    low: Number
+    high: Number
+    score: Number
+    score_low: Number
+    score_high: Number
+
+
+class _Comparison(_Open):
+    first: str
+    second: str
+    difference: Number
+    low: Number
+    high: Number
+    told_apart: Flag
+
+
+class _Stored(_Open):
+    env: str
+    options: dict[str, Any]
+    seed: Whole
+    episodes: Whole
+    agents: list[_Agent]
+    standings: list[_Standing]
+    head_to_head: list[list[Number | None]]
+    comparisons: list[_Comparison]
+    forfeits: list[dict[str, Any]]
+
+
+def load_result(path: PathLike) -> Result:
+    """The `Result` in a tournament's or an evaluation's JSON file. A damaged one is a `UserError`.
+
+    Its records have each episode's deal, lineup, shares and actions.
+    """
+    data = read_json(path, TOURNAMENT, EVALUATION)
+    stored, columns = parse(_Stored, data, f"{path} is damaged"), unpack(data.get("records"), path)
+    if {len(stored.head_to_head), *map(len, stored.head_to_head)} != {len(stored.standings)}:
+        raise UserError(f"{path} is damaged: head_to_head does not fit its standings")
+    if max(max(lineup, default=0) for lineup in columns.lineups) >= len(stored.agents):
+        raise UserError(f"{path} is damaged: its records name agents that it does not list")
+    data |= {key: list(map(Row, data[key])) for key in ("standings", "comparisons", "forfeits")}
+    records = zip(columns.deals, columns.lineups, columns.shares, columns.actions)
+    episodes = [Episode(number, *record, trace=0) for number, record in enumerate(records)]
+    return Result(data, episodes, [agent.label for agent in stored.agents])
