@@ -4,13 +4,13 @@ import contextlib
 import importlib.metadata
 import itertools
 import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from dino_envs.arena import seating
 from dino_envs.arena.entrants import enter
 from dino_envs.arena.episodes import Fixtures
 from dino_envs.arena.packing import EVALUATION, Columns, unpack
@@ -23,10 +23,11 @@ from dino_envs.common.formats import read_json
 from dino_envs.common.schema import Flag, Number, Schema, Whole, parse
 from dino_envs.common.workers import Workers
 from dino_envs.engine.game import Game
-from dino_envs.leaderboard.tracks import Track, find_track
+from dino_envs.leaderboard.budget import Budget, budget_of
+from dino_envs.leaderboard.tracks import ENTRANT, Track, find_track
+from dino_envs.policies.sweeps import sweep_points
 
 RESULTS = Path("results")
-ENTRANT = 0  # in the lineups; the track's opponents follow in order
 
 
 def default_file(track: str, label: str) -> Path:
@@ -40,9 +41,36 @@ def default_file(track: str, label: str) -> Path:
     return path
 
 
-def track_fixtures(track: Track, episodes: int) -> list[Fixtures]:
-    players = track.options["players"]
-    return [seating.against(ENTRANT, index + 1, players, episodes) for index in range(len(track.opponents))]
+def submissions(
+    agent: str, track: str, name: str | None, method: str | None, out: Path | None
+) -> Iterator[tuple[str, str | None, str | None, Path]]:
+    """The agent, name, method and file of each result. A sweep's folder gives one for each of its runs."""
+    points = sweep_points(agent)
+    if not points:
+        yield agent, name, method, out or default_file(track, name or agent)
+    elif name or out or (method and len(points) > 1):
+        raise UserError("a sweep's runs are named after its grid: leave out --name, --method and --out")
+    for point, runs in points.items():
+        for run in runs:
+            label = f"{method or point} {run.name}"
+            yield str(run), label, method or point, default_file(track, label)
+
+
+def unstated(result: Result) -> list[str]:
+    """The keys that its budget should have, and lacks."""
+    is_transfer = find_track(result.track).training_options is not None
+    return [
+        key for key, value in result.budget.items() if value is None and (key != "held_out" or is_transfer)
+    ]
+
+
+def _scores(track: Track, lineups: Any, shares: Any) -> dict[str, Any]:
+    """The entrant's mean share, and the same over the episodes in which it met each opponent."""
+    lineups = np.array(lineups)
+    own = np.array(shares)[lineups == ENTRANT]
+    met = {name: (lineups == index).any(axis=1) for index, name in enumerate(track.opponents, start=1)}
+    by_opponent = {name: round(float(own[rows].mean()), 6) for name, rows in met.items() if rows.any()}
+    return {"score": round(float(own.mean()), 6), "scores": by_opponent}
 
 
 def evaluate(
@@ -59,12 +87,15 @@ def evaluate(
     journal: PathLike | None = None,
     progress: bool = False,
     allow_imports: bool = False,
+    budget: Mapping[str, Any] | None = None,
 ) -> Result:
     """Play `agent`, a name or a live one, on a `track`. `name` is what the leaderboard shows.
 
     Results with the same `method` are training seeds of one entry on the leaderboard. A slow agent
     may play only the first `episodes` against each opponent, and is then marked as partial.
-    The other arguments are those of `tournament`.
+    `budget` declares what a run folder would have said: `steps`, `cpu_minutes`, `parameters`, `features`,
+    `simulations`, and on a transfer track `held_out`. The other arguments are those of `tournament`.
+    An unknown track, or an agent that does not fit one of its boards, is a `UserError`.
     """
     chosen = find_track(track)
     game = chosen.game()
@@ -72,23 +103,25 @@ def evaluate(
     count = chosen.episodes if episodes is None else whole_number("episodes", episodes, 1, chosen.episodes)
     if out is not None:
         check_writable(out)
-    entrants = [
-        enter(agent, game, name, flag("allow_imports", allow_imports)),
-        *(enter(opponent, game) for opponent in chosen.opponents),
-    ]
-    entries = [(entrant.label, [index]) for index, entrant in enumerate(entrants)]
-    fixtures = track_fixtures(chosen, count)
+    entrant = enter(agent, game, name, flag("allow_imports", allow_imports), any_board=bool(chosen.boards))
+    for board in chosen.boards:
+        entrant.build(game.with_options(board), 0)
+    spent = budget_of(entrant, chosen, budget)
+    entrants = [entrant, *(enter(opponent, game) for opponent in chosen.opponents)]
+    entries = [(each.label, [index]) for index, each in enumerate(entrants)]
+    fixtures = chosen.fixtures(count)
     with played_in_shards(game, entrants, fixtures, chosen.seed, logistics) as played:
-        scores = np.reshape([e.shares[e.lineup.index(ENTRANT)] for e in played.episodes], (len(fixtures), -1))
+        lineups, shares = zip(*((episode.lineup, episode.shares) for episode in played.episodes))
         result = build_result(
             EVALUATION, game, chosen.seed, entrants, entries, played,
             track=chosen.id,
             agent=entrants[ENTRANT].label,
             method=None if method is None else str(method),
             valid=all(episode.forfeit_seat is None for episode in played.episodes),
-            episodes_per_table=len(fixtures[0]),
-            score=round(float(scores.mean()), 6),
-            scores=dict(zip(chosen.opponents, scores.mean(axis=1).round(6).tolist())),
+            episodes_per_table=len(lineups) // chosen.tables,
+            **_scores(chosen, lineups, shares),
+            boards=list(chosen.boards),
+            budget=spent.model_dump(),
             versions={library: importlib.metadata.version(library) for library in ("numpy", "numba")},
         )  # fmt: skip
         if out is not None:
@@ -115,6 +148,8 @@ class Claims(Schema):
     score: Number
     scores: dict[str, Number]
     agents: list[_Agent]
+    boards: list[dict[str, Any]]
+    budget: Budget | None
     versions: dict[str, str] = {}
 
 
@@ -146,9 +181,12 @@ def read_evaluation(path: PathLike) -> Stored:
         options = Game(track.env, **claims.options).options
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
-    records = unpack(content.pop("records", None), path, track.episodes * len(track.opponents))
+    records = unpack(content.pop("records", None), path, track.episodes * track.tables)
     same_game = (claims.env, options, claims.seed) == (track.env, game.options, track.seed)
-    require(same_game, f"its environment, options or seed are not those of {track.id}")
+    require(
+        same_game and claims.boards == list(track.boards),
+        f"its environment, options or seed are not those of {track.id}",
+    )
     require(
         [(agent.label, agent.identity) for agent in claims.agents[1:]]
         == [(name, name) for name in track.opponents],
@@ -157,9 +195,10 @@ def read_evaluation(path: PathLike) -> Stored:
     require(claims.agent == claims.agents[ENTRANT].label, "it gives its agent two names")
     count = claims.episodes_per_table
     require(
-        0 < count <= track.episodes and count % game.players == 0, "its number of episodes is not the track's"
+        0 < count <= track.episodes and count % track.episodes_a_round == 0,
+        "its number of episodes is not the track's",
     )
-    fixtures = track_fixtures(track, count)
+    fixtures = track.fixtures(count)
     lineups = np.concatenate([table.lineups for table in fixtures])
     deals = np.concatenate([table.deals for table in fixtures])
     require(
@@ -170,11 +209,11 @@ def read_evaluation(path: PathLike) -> Stored:
         all(len(shares) == game.players and abs(sum(shares) - 1) < 1e-6 for shares in records.shares),
         "an episode's shares do not add up to one",
     )
-    scores = np.array(records.shares)[lineups == ENTRANT].reshape(len(fixtures), -1).mean(axis=1)
-    claimed = [claims.score, *(claims.scores.get(opponent, -1) for opponent in track.opponents)]
+    found = _scores(track, lineups, records.shares)
+    gaps = [claims.score - found["score"]]
+    gaps += [claims.scores.get(name, -1) - score for name, score in found["scores"].items()]
     require(
-        len(claims.scores) == len(scores)
-        and np.allclose(claimed, [scores.mean(), *scores], rtol=0, atol=2e-6),
+        len(claims.scores) == len(found["scores"]) and np.abs(gaps).max() <= 2e-6,
         "its scores do not follow from its episodes",
     )
     return Stored(path, track, claims, content, records, fixtures)

@@ -1,30 +1,54 @@
 """The leaderboard as Markdown and as one static HTML page."""
 
-import math
-import re
+import json
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
 from dino_envs.common.files import PathLike, as_path, write_file
+from dino_envs.common.tables import markdown_text
 from dino_envs.common.terminal import printable
-from dino_envs.leaderboard.ranking import Board, Leaderboard
+from dino_envs.leaderboard.charts import budget_chart, rating_axis
+from dino_envs.leaderboard.ranking import Leaderboard
+from dino_envs.leaderboard.tracks import Track
+
+BUDGET_HEADINGS = ["Steps", "CPU minutes", "Parameters", "Features", "Simulations"]
 
 
-def markdown_text(text: object) -> str:
-    """Numeric entities, which every Markdown dialect reads as text, even inside a table."""
-    return re.sub(
-        r"[\\`*_\[\]<>|&~$@#!]|:(?!\d)|(?<=www)\.", lambda found: f"&#{ord(found[0])};", printable(text)
-    )
+def _amount(number: float | None) -> str:
+    if number is None:
+        return "?"
+    unit, suffix = next((each for each in ((1e9, "G"), (1e6, "M"), (1e3, "k")) if number >= each[0]), (1, ""))
+    return f"{float(f'{number / unit:.3g}'):g}{suffix}"
 
 
-def _axis(board: Board) -> dict[str, Any]:
-    """The range of the interval plot, and its ticks."""
-    low, high = min(row.low for row in board.rows), max(row.high for row in board.rows)
-    step = next((step for step in (10, 20, 50, 100, 200, 500) if high - low <= 5 * step), 1000)
-    first, last = math.floor(low / step) * step, math.floor(high / step + 1) * step
-    return {"first": first, "span": last - first, "ticks": range(first, last + 1, step)}
+def _budget_cells(row: Any) -> list[str]:
+    budget = row.budget
+    if not row.episodes:
+        return [""] * len(BUDGET_HEADINGS)
+    features = "script" if budget.parameters == 0 else {True: "yes", False: "no", None: "?"}[budget.features]
+    minutes = budget.cpu_minutes and float(f"{budget.cpu_minutes:.2g}")
+    return [*map(_amount, (budget.steps, minutes, budget.parameters)), features, _amount(budget.simulations)]
+
+
+def _assignments(options: Any) -> str:
+    def shown(value: Any) -> str:
+        return (
+            f"any of {shown(value['any'])}"
+            if isinstance(value, dict) and "any" in value
+            else json.dumps(value).strip('"')
+        )
+
+    return ", ".join(f"{key}={shown(value)}" for key, value in options.items())
+
+
+def _terms(track: Track) -> str:
+    boards = f", in turn on {'; '.join(map(_assignments, track.boards))}" if track.boards else ""
+    against = "at tables that mix the opponents" if track.mixed else "against each opponent"
+    training = f" Train only on {_assignments(track.training_options)}." if track.training_options else ""
+    game = f"{track.env} with {_assignments(track.options)}{boards}"
+    return f"{game}; {track.episodes:,} episodes {against}.{training}"
 
 
 def _heat(score: float, even: float) -> str:
@@ -41,10 +65,21 @@ def write_pages(leaderboard: Leaderboard, folder: PathLike) -> list[Path]:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"markdown": markdown_text, "printable": printable, "axis": _axis, "heat": _heat}
+    environment.filters |= {"markdown": markdown_text, "printable": printable, "heat": _heat, "terms": _terms}
+    environment.filters |= {
+        "axis": rating_axis,
+        "chart": budget_chart,
+        "budget": _budget_cells,
+        "amount": _amount,
+    }
     pages = {
         as_path(folder) / name: environment.get_template(name) for name in ("leaderboard.md", "index.html")
     }
     for path, template in pages.items():
-        write_file(path, template.render(boards=leaderboard.boards, left_out=leaderboard.left_out))
+        write_file(
+            path,
+            template.render(
+                boards=leaderboard.boards, left_out=leaderboard.left_out, budget_headings=BUDGET_HEADINGS
+            ),
+        )
     return list(pages)

@@ -1,14 +1,20 @@
-"""The leaderboard's tracks. A released track never changes: a change is a new version."""
+"""What a track is, and how one is found."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from dino_envs.agents.names import parse_name
+from dino_envs.arena import seating
+from dino_envs.arena.episodes import Fixtures
 from dino_envs.arena.packing import MAX_EPISODES
-from dino_envs.common.errors import UserError, brief, keywords, whole_number
+from dino_envs.arena.standings import ANCHOR
+from dino_envs.common.errors import UserError, brief, flag, keywords, whole_number
 from dino_envs.common.registry import TRACKS, versioned
 from dino_envs.engine.game import Game
+from dino_envs.engine.variants import written_out
+
+ENTRANT = 0  # in the lineups; the track's opponents follow in order
 
 
 @dataclass(frozen=True)
@@ -21,32 +27,44 @@ class Track:
     opponents: Sequence[str]  # registered names; each in turn fills all the other seats
     episodes: int
     seed: int
+    mixed: bool = False  # there is one table of `episodes` instead, whose other seats go round all mixes
+    boards: Sequence[Mapping[str, Any]] = ()  # changes to `options`, which share each table's episodes
+    training_options: Mapping[str, Any] | None = None  # a transfer track: all that an entry may train on
+    beside: str | None = None  # another track, whose scores the leaderboard shows beside this one's
+    anchor: str = ANCHOR  # the opponent that is rated 1,000
+    asks: str = ""  # what it tests
+    saturated: str = ""  # why a better method would not show on it
 
     def game(self) -> Game:
-        return Game(self.env, **keywords("a track's options", self.options))
+        """On its first board."""
+        return Game(self.env, **{**keywords("a track's options", self.options), **self.each_board[0]})
 
+    @property
+    def each_board(self) -> Sequence[Mapping[str, Any]]:
+        return self.boards or [{}]
 
-def _dominance(players: int) -> Track:
-    opponents = ("random-v0", "greedy-v0", "expert-v0", "mcts-v0:1000")
-    options = {"players": players, "opening": 3}
-    return Track(f"dominance-{players}p-v0", "dominance-v0", options, opponents, 600, 100 + players)
+    @property
+    def tables(self) -> int:
+        return 1 if self.mixed else len(self.opponents)
 
+    @property
+    def episodes_a_round(self) -> int:
+        """In which every board has one deal, with the seats rotated."""
+        return self.game().players * len(self.each_board)
 
-def _gigantosaurus(players: int) -> Track:
-    name, opponents = f"gigantosaurus-{players}p-v0", ("greedy-v0", "expert-v0")
-    return Track(name, "gigantosaurus-v0", {"players": players}, opponents, 2400, 200 + players)
-
-
-DOMINANCE_2P, DOMINANCE_3P, DOMINANCE_4P = map(_dominance, (2, 3, 4))
-GIGANTOSAURUS_2P, GIGANTOSAURUS_3P, GIGANTOSAURUS_4P = map(_gigantosaurus, (2, 3, 4))
-GIGANTOSAURUS_MEMORY = Track(
-    "gigantosaurus-memory-v0",
-    "gigantosaurus-v0",
-    {"players": 2, "advanced": True, "recall": False},
-    ("expert-v0",),
-    4800,
-    300,
-)
+    def fixtures(self, episodes: int) -> list[Fixtures]:
+        """The first `episodes` of each table, on each board. The entrant is agent 0, and then come these."""
+        players, opponents = self.game().players, range(1, len(self.opponents) + 1)
+        episodes += -episodes % self.episodes_a_round
+        if self.mixed:
+            tables = [seating.duplicate(seating.mixes(ENTRANT, opponents, players), episodes)]
+        else:
+            tables = [seating.against(ENTRANT, opponent, players, episodes) for opponent in opponents]
+        return [
+            replace(table[table.deals % len(self.each_board) == number], board=board)
+            for table in tables
+            for number, board in enumerate(self.each_board)
+        ]
 
 
 def register_track(track: Track) -> None:
@@ -58,12 +76,22 @@ def register_track(track: Track) -> None:
 
 def _spelt_out(track: Track) -> Track:
     """With versions in its names, its players, and whole rotations of the seats."""
-    game = track.game()
+    if not isinstance(track.boards, list | tuple):
+        raise UserError(f"its boards should be a list of dicts of options, not {brief(track.boards)}")
+    boards = tuple(keywords("a board", board) for board in track.boards)
+    game = track.game().with_fixed_players("a track")
+    if any(game.with_options(board).fewest_players != game.players for board in boards):
+        raise UserError("its boards should all have the same players")
+    if track.training_options is not None:
+        written_out(game.spec, keywords("training_options", track.training_options), "training_options")
     if not isinstance(track.opponents, list | tuple) or not track.opponents:
         raise UserError(f"its opponents should be a list of names, not {brief(track.opponents)}")
     names = [parse_name(opponent, game) for opponent in track.opponents]
     if any(name.kind != "registered" for name in names) or len(set(map(str, names))) < len(names):
         raise UserError("its opponents should be different registered agents, which anyone can play again")
+    anchor = str(parse_name(track.anchor, game))
+    if anchor not in (ANCHOR, *map(str, names)):
+        raise UserError(f"its anchor {anchor} should be one of its opponents")
     episodes = whole_number("episodes", track.episodes, 1, MAX_EPISODES // len(names))
     return replace(
         track,
@@ -71,7 +99,11 @@ def _spelt_out(track: Track) -> Track:
         env=game.id,
         options={"players": game.players, **(track.options or {})},
         opponents=tuple(map(str, names)),
-        episodes=episodes + -episodes % game.players,
+        episodes=episodes + -episodes % track.episodes_a_round,
+        mixed=flag("mixed", track.mixed),
+        boards=boards,
+        beside=track.beside and TRACKS.canonical(track.beside),
+        anchor=anchor,
         seed=whole_number("seed", track.seed, 0),
     )
 

@@ -19,7 +19,9 @@ from dino_envs.common.files import PathLike
 from dino_envs.common.terminal import progress_bar
 from dino_envs.engine.game import Game
 from dino_envs.envs.batch import Batch
-from dino_envs.leaderboard.evaluation import ENTRANT, Stored, read_evaluation
+from dino_envs.leaderboard.budget import known_budget
+from dino_envs.leaderboard.evaluation import Stored, read_evaluation
+from dino_envs.leaderboard.tracks import ENTRANT
 
 # Between processors the last bits of a logit differ, which now and then decides between two moves.
 NETWORK_SLACK = 0.002
@@ -28,6 +30,7 @@ INTERVAL_SLACK = 0.25
 _INTERVALS = {"low": ("low", "high"), "score_low": ("score_low", "score_high")}
 _INTERVALS |= {high: (low, high) for low, high in _INTERVALS.values()}
 _ROUNDING = {"rating": 0.11, "difference": 0.11, "low": 0.11, "high": 0.11}
+_UNSEEN = {"random_moves", "moves"}  # a TextAgent's, which no replay can tell
 
 
 def verify(path: PathLike, progress: bool = False) -> dict[str, Any]:
@@ -42,11 +45,15 @@ def verify(path: PathLike, progress: bool = False) -> dict[str, Any]:
     if not claims.valid:
         raise UserError(f"{path} is invalid: its agent forfeited episodes")
     entrants = _who_played(stored, game)
+    if (entrant := entrants[ENTRANT]) and claims.budget:
+        for key, value in known_budget(entrant, track):
+            if value is not None and (getattr(claims.budget, key) or 0) < value:
+                raise UserError(f"{path} does not hold: its budget should have {key}={value}")
     shards = [shard for table in stored.fixtures for shard in in_shards(table)]
     replays, done = [], 0
     with progress_bar("Verifying", len(stored.records.deals), show=flag("progress", progress)) as update:
         for shard in shards:
-            replays.append(_replay_shard(stored, game, entrants, shard, done))
+            replays.append(_replay_shard(stored, game.with_options(shard.board), entrants, shard, done))
             update(done := done + len(shard))
     _check_figures(stored, game, merged(replays))
     return {
@@ -123,7 +130,7 @@ def _replay_shard(
 
 def _differences(claimed: Any, found: Any, where: str, interval_slack: float, slack: float) -> Iterator[str]:
     """The places at which `claimed` is not `found`."""
-    if isinstance(found, dict) and isinstance(claimed, dict) and claimed.keys() == found.keys():
+    if isinstance(found, dict) and isinstance(claimed, dict) and claimed.keys() - _UNSEEN == found.keys():
         for key, value in found.items():
             own_slack = _ROUNDING.get(key, 2e-6)
             if key in _INTERVALS:

@@ -1,0 +1,100 @@
+"""Our tracks. A released one never changes: a change is a new version."""
+
+from dataclasses import replace
+
+from dino_envs.leaderboard.tracks import Track
+
+DOMINANCE, GIGANTOSAURUS = "dominance-v0", "gigantosaurus-v0"
+CERATOPS_WIN = "Between good players the ceratops win nearly every game on 7×7, so most matches are tied."
+LUCK_DECIDES = "Luck decides most races, so all good agents lie within about 100 points."
+
+
+def _dominance(players: int, asks: str, saturated: str = "") -> Track:
+    name, opponents = f"dominance-{players}p-v0", ("random-v0", "greedy-v0", "expert-v0", "mcts-v0:1000")
+    options = {"players": players, "opening": 3}
+    return Track(name, DOMINANCE, options, opponents, 600, 100 + players, asks=asks, saturated=saturated)
+
+
+def _gigantosaurus(players: int) -> Track:
+    name, opponents = f"gigantosaurus-{players}p-v0", ("greedy-v0", "expert-v0")
+    asks = "Learning under dice and hidden tokens."
+    options = {"players": players}
+    return Track(
+        name, GIGANTOSAURUS, options, opponents, 2400, 200 + players, asks=asks, saturated=LUCK_DECIDES
+    )
+
+
+def _mixed_tables(players: int, episodes: int) -> Track:
+    return Track(
+        f"dominance-{players}p-v1",
+        DOMINANCE,
+        {"players": players, "size": 12, "opening": 3},
+        ("greedy-v0", "expert-v0", "mcts-v0:100", "mcts-v0:1000"),
+        episodes,
+        110 + players,
+        mixed=True,
+        asks="Play at a table of unequal strangers.",
+    )
+
+
+def _on_its_training_options(track: Track, **changes: object) -> Track:
+    asks = f"The control for {track.id}: the options that it lets an entry train on."
+    plain = replace(track, id=str(track.beside), training_options=None, beside=None, asks=asks)
+    return replace(plain, **changes)  # type: ignore[arg-type]
+
+
+DOMINANCE_2P = _dominance(2, "Quick self-play on a small board.")
+DOMINANCE_3P, DOMINANCE_4P = (
+    _dominance(players, "Play against a table of one kind.", CERATOPS_WIN) for players in (3, 4)
+)
+GIGANTOSAURUS_2P, GIGANTOSAURUS_3P, GIGANTOSAURUS_4P = map(_gigantosaurus, (2, 3, 4))
+GIGANTOSAURUS_MEMORY = Track(
+    "gigantosaurus-memory-v0",
+    GIGANTOSAURUS,
+    {"players": 2, "advanced": True, "recall": False},
+    ("expert-v0",),
+    4800,
+    300,
+    asks="Memory: the opponent hides items, and the observation forgets them.",
+)
+DOMINANCE_10X10 = Track(
+    "dominance-10x10-v0",
+    DOMINANCE,
+    {"players": 2, "size": 10, "opening": 3},
+    ("greedy-v0", "expert-v0", "mcts-v0:1000", "champion-v1:32"),
+    300,
+    110,
+    asks="Depth: two players, up to the champion with search.",
+)
+DOMINANCE_3P_V1, DOMINANCE_4P_V1 = _mixed_tables(3, 1008), _mixed_tables(4, 1024)
+DOMINANCE_TRANSFER = Track(
+    "dominance-transfer-v0",
+    DOMINANCE,
+    {"players": 2, "opening": 3},
+    ("expert-v0", "mcts-v0:1000", "champion-v1"),
+    320,
+    120,
+    boards=[{"size": size} for size in range(9, 13)],
+    training_options={"size": {"any": "5..8"}},
+    beside="dominance-transfer-training-v0",
+    anchor="expert-v0",
+    asks="Transfer to boards larger than any in training.",
+)
+DOMINANCE_TRANSFER_TRAINING = _on_its_training_options(
+    DOMINANCE_TRANSFER, boards=[{"size": size} for size in range(6, 9)], episodes=300, seed=121
+)
+_TRAINING_PART = {"die": {"any": "without-3"}, "bullies": {"any": [0, 4]}, "lair": {"any": "1..8"}}
+GIGANTOSAURUS_TRANSFER = Track(
+    "gigantosaurus-transfer-v0",
+    GIGANTOSAURUS,
+    {"players": 2, "die": {"any": "with-3"}, "bullies": {"any": [8, 12]}, "lair": {"any": "9..15"}},
+    ("greedy-v0", "expert-v0"),
+    4800,
+    220,
+    training_options=_TRAINING_PART,
+    beside="gigantosaurus-transfer-training-v0",
+    asks="Transfer to dice, bullies and lairs that training never showed.",
+)
+GIGANTOSAURUS_TRANSFER_TRAINING = _on_its_training_options(
+    GIGANTOSAURUS_TRANSFER, options={"players": 2, **_TRAINING_PART}, seed=221
+)
