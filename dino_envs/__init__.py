@@ -11,15 +11,18 @@ from dino_envs.registration import game_ids
 from dino_envs.version import __version__
 
 if TYPE_CHECKING:
-    from dino_envs.agents.base import Agent, Context, Contexts, Memory
+    from dino_envs.agents.base import Agent, Analysis, Context, Contexts, Memory
     from dino_envs.agents.names import register_agent
     from dino_envs.agents.policy import PolicyAgent
+    from dino_envs.agents.text import TextAgent
     from dino_envs.algorithms.alphazero import AlphaZero as AlphaZero
     from dino_envs.algorithms.base import Algorithm as Algorithm
     from dino_envs.algorithms.base import register_algorithm as register_algorithm
     from dino_envs.algorithms.ppo import PPO as PPO
     from dino_envs.arena.dataset import export_games
     from dino_envs.arena.entrants import Method
+    from dino_envs.arena.loading import load_result
+    from dino_envs.arena.result import Result
     from dino_envs.arena.tournament import tournament
     from dino_envs.engine.chance import below
     from dino_envs.engine.contract import (
@@ -29,8 +32,10 @@ if TYPE_CHECKING:
         FeatureSet,
         GameSpec,
         Layout,
+        Notation,
         Options,
         Symmetries,
+        Words,
         state_dtype,
     )
     from dino_envs.engine.features import features_of
@@ -46,22 +51,26 @@ if TYPE_CHECKING:
     from dino_envs.render.canvas import Canvas as Canvas
     from dino_envs.runs.callbacks import Callback, RunView
     from dino_envs.runs.launch import train
+    from dino_envs.runs.report import report
 
 # Imported on first use, so that the command line's help does not wait for Numba.
 _LAZY = {
-    "agents.base": ("Agent", "Context", "Contexts", "Memory"),
+    "agents.base": ("Agent", "Analysis", "Context", "Contexts", "Memory"),
     "agents.names": ("register_agent",),
     "agents.policy": ("PolicyAgent",),
+    "agents.text": ("TextAgent",),
     "algorithms.alphazero": ("AlphaZero",),
     "algorithms.base": ("Algorithm", "register_algorithm"),
     "algorithms.ppo": ("PPO",),
     "arena.dataset": ("export_games",),
     "arena.entrants": ("Method",),
+    "arena.loading": ("load_result",),
+    "arena.result": ("Result",),
     "arena.tournament": ("tournament",),
     "engine.chance": ("below",),
     "engine.contract": (
-        "RUNNING", "TERMINATED", "TRUNCATED", "FeatureSet", "GameSpec", "Layout", "Options", "Symmetries",
-        "state_dtype",
+        "RUNNING", "TERMINATED", "TRUNCATED", "FeatureSet", "GameSpec", "Layout", "Notation", "Options",
+        "Symmetries", "Words", "state_dtype",
     ),
     "engine.features": ("features_of",),
     "engine.jit.compiling": ("inline_rule", "rule"),
@@ -76,16 +85,18 @@ _LAZY = {
     "render.canvas": ("Canvas",),
     "runs.callbacks": ("Callback", "RunView"),
     "runs.launch": ("train",),
+    "runs.report": ("report",),
 }  # fmt: skip
 _NEEDS = {"algorithms": ("torch", "safetensors"), "policies": ("torch", "safetensors"), "render": ("PIL",)}
 
 # Names that need an extra are left out, so that `import *` works without it.
 __all__ = [
-    "RUNNING", "TERMINATED", "TRUNCATED", "Agent", "Callback", "Context", "Contexts", "FeatureSet",
-    "GameSpec", "Layout", "Memory", "Method", "Options", "PolicyAgent", "RunView", "Symmetries", "Track",
-    "UserError", "__version__", "below", "evaluate", "export_games", "features_of", "game", "game_ids",
-    "inline_rule", "make", "make_agent", "make_batch", "make_vec_env", "register_agent", "register_game",
-    "register_track", "rule", "seat_advantages", "state_dtype", "tournament", "train", "verify",
+    "RUNNING", "TERMINATED", "TRUNCATED", "Agent", "Analysis", "Callback", "Context", "Contexts",
+    "FeatureSet", "GameSpec", "Layout", "Memory", "Method", "Notation", "Options", "PolicyAgent", "Result",
+    "RunView", "Symmetries", "TextAgent", "Track", "UserError", "Words", "__version__", "below", "evaluate",
+    "export_games", "features_of", "game", "game_ids", "inline_rule", "load_result", "make", "make_agent",
+    "make_batch", "make_vec_env", "register_agent", "register_game", "register_track", "report", "rule",
+    "seat_advantages", "state_dtype", "tournament", "train", "verify",
 ]  # fmt: skip
 
 

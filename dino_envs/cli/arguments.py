@@ -33,6 +33,11 @@ Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A config key, such as ppo.epochs=4.")
 ]
 Seed = Annotated[int, count_option("The seed of the deals, dice and agents.", "S")]
+Methods = Annotated[
+    list[str] | None,
+    typer.Option("--method", metavar="NAME=AGENT,AGENT", help="Training seeds to report as one entry."),
+]
+Anchor = Annotated[str | None, typer.Option(metavar="NAME", help="Who is rated 1,000. By default greedy.")]
 Jobs = Annotated[int, count_option("Processes to use.", "J")]
 Ray = Annotated[
     str | None, typer.Option(metavar="[ADDRESS]", help="Run on a Ray cluster, by default a local one.")

@@ -5,7 +5,20 @@ from typing import Annotated
 
 import typer
 
-from dino_envs.cli.arguments import Jobs, Options, Ray, Resume, RunOut, Settings, count_option, game_options
+from dino_envs.cli.arguments import (
+    Anchor,
+    Jobs,
+    Methods,
+    Options,
+    Ray,
+    Resume,
+    RunOut,
+    Seed,
+    Settings,
+    agent_names,
+    count_option,
+    game_options,
+)
 from dino_envs.common.errors import require
 from dino_envs.common.terminal import printable, say
 
@@ -98,3 +111,33 @@ def export_policy(
 
     Policy.load(policy, env, options=game_options(option), allow_imports=allow_imports).export(out)
     say(printable(f"Wrote {out}, which works as an agent's name."))
+
+
+def report(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the figures and tables go.")],
+    runs: Annotated[
+        list[str] | None, typer.Argument(metavar="RUN_OR_SWEEP...", help="Run folders and sweeps' folders.")
+    ] = None,
+    method: Methods = None,
+    opponent: Annotated[
+        list[str] | None, typer.Option(metavar="AGENT", help="By default, those of the runs' evaluations.")
+    ] = None,
+    anchor: Anchor = None,
+    episodes: Annotated[int, count_option("Episodes for each table of agents.")] = 1000,
+    seed: Seed = 0,
+    option: Options = None,
+    jobs: Jobs = 1,
+    allow_imports: bool = False,
+) -> None:
+    """Turn runs and sweeps into a paper's learning curves, final table, and ratings over time."""
+    from dino_envs.arena.entrants import parse_method
+    from dino_envs.arena.report import print_standings
+    from dino_envs.runs.report import report as write
+
+    result = write(
+        [*agent_names(runs), *map(parse_method, method or ())], out, opponents=opponent or None,
+        anchor=anchor, episodes=episodes, seed=seed, options=game_options(option), jobs=jobs, progress=True,
+        allow_imports=allow_imports,
+    )  # fmt: skip
+    print_standings(result)
+    say(printable(f"In {out}: table.tex, .md and .csv; curves and ratings as .pdf, .png and .csv."))

@@ -47,7 +47,11 @@ def list_everything() -> None:
         return _assignments(found.options) + (f"; its own agents: {scripts}" if scripts else "")
 
     def track(name: str) -> str:
-        return f"{find_track(name).episodes:,} against each of {' '.join(find_track(name).opponents)}"
+        found = find_track(name)
+        tables = "at mixed tables of" if found.mixed else "against each of"
+        return f"{found.episodes:,} {tables} {' '.join(found.opponents)}" + " (saturated)" * bool(
+            found.saturated
+        )
 
     configs = [
         (name, path.read_text("utf-8").partition("\n")[0].lstrip("# "))

@@ -6,8 +6,10 @@ from typing import Annotated
 import typer
 
 from dino_envs.cli.arguments import (
+    Anchor,
     Env,
     Jobs,
+    Methods,
     Options,
     Ray,
     Seed,
@@ -36,10 +38,8 @@ def tournament(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE.json", help="Write the result, with every episode.")
     ] = None,
-    method: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME=AGENT,AGENT", help="Training seeds to report as one entry."),
-    ] = None,
+    method: Methods = None,
+    anchor: Anchor = None,
     ray: Ray = None,
     timeout: Timeout = 60,
     details: Details = True,
@@ -53,7 +53,7 @@ def tournament(
     entries = [*agent_names(agents), *map(entrants.parse_method, method or ())]
     result = run(
         env, entries, episodes, seed, options=game_options(option), jobs=jobs, ray=ray, timeout=timeout,
-        out=out, journal=journal_for(out), progress=True, allow_imports=allow_imports,
+        out=out, journal=journal_for(out), progress=True, allow_imports=allow_imports, anchor=anchor,
     )  # fmt: skip
     report.print_standings(result, details)
     if result.episodes_per_table != episodes:
@@ -62,7 +62,7 @@ def tournament(
 
 def evaluate(
     agent: Annotated[
-        str | None, typer.Argument(metavar="AGENT", help="A name, run folder or policy.")
+        str | None, typer.Argument(metavar="AGENT", help="A name, policy, run folder or sweep's folder.")
     ] = None,
     track: Annotated[str | None, typer.Option(metavar="T", help="A track: see dino-envs list.")] = None,
     out: Annotated[
@@ -71,6 +71,13 @@ def evaluate(
     name: Annotated[str | None, typer.Option(help="The name to show on the leaderboard.")] = None,
     method: Annotated[str | None, typer.Option(help="Results that share it are seeds of one entry.")] = None,
     episodes: Annotated[int | None, count_option("Play only this many against each opponent.")] = None,
+    budget: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="KEY=VALUE",
+            help="Declare steps, cpu_minutes, parameters, features, simulations or held_out.",
+        ),
+    ] = None,
     verify: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Check a result file by replay instead.")
     ] = None,
@@ -82,10 +89,18 @@ def evaluate(
 ) -> None:
     """Play an agent on a leaderboard track, or verify a result."""
     from dino_envs.arena import report
+    from dino_envs.common.yaml_input import parse_assignments
     from dino_envs.leaderboard import evaluation, verification
 
     if verify is not None and agent is None and track is None:
-        given = {"out": out, "name": name, "method": method, "episodes": episodes, "ray": ray}
+        given = {
+            "out": out,
+            "name": name,
+            "method": method,
+            "episodes": episodes,
+            "ray": ray,
+            "budget": budget or None,
+        }
         unused = [flag for flag, value in given.items() if value is not None] + ["jobs"] * (jobs != 1)
         for flag in unused:
             say(
@@ -105,17 +120,22 @@ def evaluate(
         raise UserError(
             "give an agent and --track, or else only --verify FILE. dino-envs list shows the tracks."
         )
-    out = out or evaluation.default_file(track, name or agent)
-    result = evaluation.evaluate(
-        agent, track, name=name, method=method, episodes=episodes, jobs=jobs, ray=ray, timeout=timeout,
-        out=out, journal=journal_for(out), progress=True, allow_imports=allow_imports,
-    )  # fmt: skip
-    report.print_standings(result, details)
-    say(printable(f"{result.agent} scores {result.score:.3f} on {result.track}. The result is in {out}."))
-    if not result.valid:
-        raise UserError(
-            "this result is invalid, because episodes were forfeited. Mend the agent, and evaluate again."
+    for each, label, of_method, file in evaluation.submissions(agent, track, name, method, out):
+        result = evaluation.evaluate(
+            each, track, name=label, method=of_method, episodes=episodes, jobs=jobs, ray=ray, timeout=timeout,
+            out=file, journal=journal_for(file), progress=True, allow_imports=allow_imports,
+            budget=parse_assignments(budget, "--budget"),
+        )  # fmt: skip
+        report.print_standings(result, details)
+        say(
+            printable(f"{result.agent} scores {result.score:.3f} on {result.track}. The result is in {file}.")
         )
+        if unstated := evaluation.unstated(result):
+            say(f"Its budget lacks {', '.join(unstated)}: declare each with --budget KEY=VALUE.", stderr=True)
+        if not result.valid:
+            raise UserError(
+                "this result is invalid, because episodes were forfeited. Mend the agent, and evaluate again."
+            )
 
 
 def leaderboard(
@@ -126,13 +146,16 @@ def leaderboard(
     out: Annotated[Path, typer.Option(metavar="DIR", help="For leaderboard.md and index.html.")] = Path(
         "leaderboard"
     ),
+    references: Annotated[
+        bool, typer.Option("--references/--no-references", help="Add our own entries on the same tracks.")
+    ] = True,
 ) -> None:
     """Build the leaderboard, as Markdown and HTML, from result files."""
     from dino_envs.leaderboard.evaluation import RESULTS
     from dino_envs.leaderboard.pages import write_pages
     from dino_envs.leaderboard.ranking import build_leaderboard
 
-    built = build_leaderboard(results or [RESULTS])
+    built = build_leaderboard(results or [RESULTS] * (RESULTS.exists() or not references), references)
     for reason in built.left_out:
         say(printable(f"Left out {reason}."), stderr=True)
     for page in write_pages(built, out):

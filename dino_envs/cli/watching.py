@@ -6,7 +6,13 @@ from typing import Annotated
 import typer
 
 from dino_envs.cli.arguments import Env, InWindow, Options, count_option, game_options
+from dino_envs.common.errors import is_installed, require, whole_number
 from dino_envs.common.terminal import printable, say
+
+Record = Annotated[
+    Path, typer.Argument(metavar="FILE", help="A replay, or a tournament's or evaluation's JSON.")
+]
+WhichEpisode = Annotated[int | None, count_option("Which episode of a result file, from 0.")]
 
 
 def play(
@@ -22,6 +28,7 @@ def play(
     option: Options = None,
     save: Annotated[Path | None, typer.Option(metavar="FILE.json", help="Keep a replay.")] = None,
     window: InWindow = None,
+    position: Annotated[str | None, typer.Option(metavar="LINE", help="Start from this position.")] = None,
     allow_imports: bool = False,
 ) -> None:
     """Play against agents, with the mouse or in the terminal."""
@@ -30,15 +37,20 @@ def play(
 
     seats = {"players": len(against) + 1} if against and len(against) > 1 else {}
     sit_down(
-        Game(env, **seats | game_options(option)), against or [], seat, seed, window, save, allow_imports
+        Game(env, **seats | game_options(option)),
+        against or [],
+        seat,
+        seed,
+        window,
+        save,
+        allow_imports,
+        position,
     )
 
 
 def replay(
-    file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="A replay, or a tournament's or evaluation's JSON.")
-    ],
-    episode: Annotated[int | None, count_option("Which episode of a result file, from 0.")] = None,
+    file: Record,
+    episode: WhichEpisode = None,
     gif: Annotated[Path | None, typer.Option(metavar="FILE.gif", help="Write an animation.")] = None,
     save: Annotated[
         Path | None, typer.Option(metavar="FILE.json", help="Write the episode as a replay.")
@@ -58,3 +70,40 @@ def replay(
     if save is not None:
         record.save(save)
         say(printable(f"Wrote {save}"))
+
+
+def analyse(
+    file: Record,
+    episode: WhichEpisode = None,
+    agent: Annotated[
+        str | None,
+        typer.Option("--agent", metavar="AGENT", help="One that searches. By default champion-v1:200."),
+    ] = None,
+    top: Annotated[int, count_option("How many moves to list.")] = 5,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.png", help="The figure, or a .pdf. By default named after FILE."),
+    ] = None,
+    allow_imports: bool = False,
+) -> None:
+    """List the moves of a recorded episode that cost most, and draw the winning chances and the policy."""
+    from dino_envs.arena.replay import load_replay
+    from dino_envs.render.figures import check_figure_path
+    from dino_envs.watch.analysis import print_review, review
+    from dino_envs.watch.analysis_figure import draw_review
+
+    record, top = load_replay(file, episode), whole_number("--top", top, 1)
+    figure = out or Path(f"{file.stem}{'' if episode is None else f'-{episode}'}-analysis.png")
+    if out is not None:
+        require("Drawing a figure", "matplotlib")
+    check_figure_path(figure)
+    found = review(record, agent, allow_imports, progress=True)
+    print_review(found, top)
+    if is_installed("matplotlib"):
+        draw_review(found, top, figure)
+        say(printable(f"Wrote {figure}"))
+    else:
+        say(
+            "There is no figure, since matplotlib is not installed: it comes with the render extra.",
+            stderr=True,
+        )

@@ -10,6 +10,7 @@ from dino_envs.common.errors import UserError
 from dino_envs.common.formats import Content, Format
 from dino_envs.common.schema import Schema, Weight, Whole, parse
 from dino_envs.engine.game import Game
+from dino_envs.policies.effort import NO_EFFORT, Effort
 from dino_envs.policies.tensor_files import Tensors, digest_of, read_tensors, write_tensors
 from dino_envs.runs.metrics import Row
 from dino_envs.runs.plan import Plan
@@ -34,6 +35,7 @@ class _Header(Schema):
     cpu_seconds: Weight
     values: Literal["return", "shares"] | None
     history: list[dict[str, int | float]]
+    before: Effort | None = None
 
 
 @dataclass
@@ -41,6 +43,7 @@ class Progress:
     seconds: float = 0.0
     cpu_seconds: float = 0.0
     history: list[Row] = field(default_factory=list)
+    before: Effort = NO_EFFORT  # of the policy that the run started from
 
 
 def save_checkpoint(plan: Plan, algorithm: Algorithm, progress: Progress) -> None:
@@ -52,7 +55,7 @@ def save_checkpoint(plan: Plan, algorithm: Algorithm, progress: Progress) -> Non
         sha256=digest_of(tensors, algorithm.steps),
         steps=algorithm.steps,
         values=algorithm.policy.value.kind,
-        **vars(progress),
+        **vars(progress) | {"before": progress.before.model_dump()},
     )
     write_tensors(plan.folder.checkpoint, tensors, header)
 
@@ -109,4 +112,5 @@ def restore_checkpoint(plan: Plan, algorithm: Algorithm) -> Progress:
         ) from None
     if header.values:
         algorithm.policy.value = algorithm.policy.value.model_copy(update={"kind": header.values})
-    return Progress(header.seconds, header.cpu_seconds, header.history)
+    before = header.before or (Effort() if plan.config["start_from"] else NO_EFFORT)
+    return Progress(header.seconds, header.cpu_seconds, header.history, before)

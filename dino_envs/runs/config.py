@@ -20,6 +20,7 @@ from dino_envs.common.schema import (
     parse,
 )
 from dino_envs.engine.registry import canonical_id, find_spec
+from dino_envs.engine.variants import written_out
 
 MAX_KEPT = 1000
 DEFAULT_ALGORITHM = "ppo"
@@ -39,6 +40,13 @@ def _known_device(name: str) -> str:
 def _with_options_key(variant: Any) -> Any:
     is_bare = isinstance(variant, dict) and not variant.keys() & {"options", "name"}
     return {"options": variant} if is_bare else variant
+
+
+def _grid_values(values: Any) -> Any:
+    is_named = isinstance(values, dict) and all(name.strip() for name in values)
+    if not values or not (is_named or isinstance(values, list)):
+        raise ValueError(f"should be a list of values, or values by name, not {brief(values)}")
+    return values
 
 
 class VariantConfig(Schema):
@@ -82,7 +90,7 @@ class Config(Schema):
     threads: Annotated[Whole, Field(ge=1, le=256)] | None = None
     checkpoint_seconds: Weight = 60.0
     seeds: list[Seed] = []
-    grid: Annotated[dict[str, Annotated[list[Any], Field(min_length=1)]], Section] = {}
+    grid: Annotated[dict[str, Annotated[Any, AfterValidator(_grid_values)]], Section] = {}
 
     @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:
@@ -90,8 +98,6 @@ class Config(Schema):
             raise ValueError("'learning_rate' should be greater than 0")
         if len(set(self.seeds)) < len(self.seeds):
             raise ValueError("'seeds' lists a seed twice")
-        if len(self.variants) > self.num_envs:
-            raise ValueError("'num_envs' should be at least the number of variants")
         if self.keep_every and self.steps // self.keep_every > MAX_KEPT:
             raise ValueError(f"'keep_every' would keep more than the limit of {MAX_KEPT:,} policies")
         return self
@@ -126,8 +132,8 @@ def _with_checked_options(config: Config, source: str) -> Config:
     """Each set of options is checked beside those that it adds to, and its values are written one way."""
 
     def checked(options: dict[str, Any], key: str, base: dict[str, Any]) -> dict[str, Any]:
-        parsed = parse(find_spec(config.env).options, base | options, source, f"{key}.", typed=True)
-        return {name: parsed.model_dump(mode="json")[name] for name in options}
+        written = written_out(find_spec(config.env), base | options, source, f"{key}.", typed=True)
+        return {name: written[name] for name in options}
 
     def each_checked(variants: list[Any], key: str, base: dict[str, Any]) -> list[Any]:
         return [

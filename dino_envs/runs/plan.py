@@ -14,11 +14,13 @@ from dino_envs.common.errors import UserError, require
 from dino_envs.common.imports import check_allowed
 from dino_envs.common.threads import available_cores
 from dino_envs.engine.game import Game
+from dino_envs.engine.registry import find_spec
+from dino_envs.engine.variants import split_by_table, written_out
 from dino_envs.policies.architecture import Architecture
 from dino_envs.policies.devices import find_device, has_native_bfloat16
 from dino_envs.policies.onnx_policy import OnnxPolicy
 from dino_envs.policies.policy import Policy
-from dino_envs.runs.config import Config, parse_config
+from dino_envs.runs.config import Config, VariantConfig, parse_config
 from dino_envs.runs.config_files import CONFIG_FILE, find_config, overridden, read_config, shipped_configs
 from dino_envs.runs.folder import RunFolder
 
@@ -169,17 +171,43 @@ def _starting_policy(name: str, game: Game, allow_imports: bool) -> Policy:
     return policy
 
 
+def _tables(env_id: str, options: dict[str, Any]) -> list[dict[str, Any]]:
+    """The options, once for each board, number of players and reward that they draw."""
+    spec = find_spec(env_id)
+    parts = split_by_table(spec, written_out(spec, options, f"options of {env_id}"))
+    return [{key: part[key] for key in options} for part in parts]
+
+
+def _variants(config: Config) -> tuple[Variant, ...]:
+    variants = []
+    for each in config.variants or [VariantConfig()]:
+        tables = _tables(config.env, config.options | each.options)
+        weight = each.weight / len(tables)
+        variants += [Variant(Game(config.env, **options), weight, each.opponents) for options in tables]
+    if len(variants) > config.num_envs:
+        raise UserError(f"'num_envs' should be at least the number of variants, {len(variants)}")
+    return tuple(variants)
+
+
+def _as_label(options: dict[str, Any]) -> str:
+    return " ".join(f"{key}={json.dumps(value)}" for key, value in options.items())
+
+
 def _evaluation(config: Config) -> Evaluation:
-    section = config.evaluation
-    game = rated_game(config.env, config.options | section.options)
-    variants = {}
-    for variant in config.variants if section.variants is None else section.variants:
-        other, name = rated_game(config.env, game.options | variant.options), getattr(variant, "name", None)
-        label = " ".join(f"{key}={json.dumps(value)}" for key, value in variant.options.items())
-        if name in variants:
-            raise UserError(f"two variants are named {name!r}")
-        if section.variants is not None or other.options != game.options:
-            variants[name or label or "the same options"] = other
+    section, variants = config.evaluation, {}
+    shared = config.options | section.options
+    game = rated_game(config.env, _tables(config.env, shared)[0])
+    listed = (config.variants or [VariantConfig()]) if section.variants is None else section.variants
+    for variant in listed:
+        name, given = getattr(variant, "name", None), shared | variant.options
+        for options in _tables(config.env, given):
+            drawn = {key: value for key, value in options.items() if value != given[key]}
+            label = f"{name} {_as_label(drawn)}".strip() if name else _as_label(variant.options | drawn)
+            if name and label in variants:
+                raise UserError(f"two variants are named {name!r}")
+            other = rated_game(config.env, options)
+            if section.variants is not None or other.options != game.options:
+                variants[label or "the same options"] = other
     scripts = [name for name in ("greedy", "expert") if getattr(game.spec, name)]
     opponents = ["random", *scripts] if section.opponents is None else section.opponents
     every = section.every or max(config.steps // EVALUATIONS, 1)
@@ -189,13 +217,12 @@ def _evaluation(config: Config) -> Evaluation:
 def _check(plan: Plan, source: str) -> None:
     setup, evaluation, allow_imports = plan.setup, plan.evaluation, plan.setup.allow_imports
     with _blaming(source):
-        if any(variant.game.observation_shape != setup.game.observation_shape for variant in setup.variants):
-            raise UserError(
-                "'variants' must all have observations of one shape, so that one network plays them"
-            )
         plan.algorithm.check(plan.settings, setup)
     with _blaming(source, "network"):
         untrained = Policy(setup.game, setup.architecture, setup.architecture.build(setup.game, 0))
+    for board in setup.by_board():
+        with _blaming(source, "variants"):
+            untrained.for_game(board.game, "a network whose weights depend on the board, unlike lines,")
     with _blaming(source, f"{plan.algorithm.section}.opponents"):
         for variant, mix in zip(setup.variants, plan.algorithm.opponents(plan.settings, setup)):
             for name in (name for name in mix if not is_own(name)):
@@ -232,7 +259,9 @@ def resolve(
     """`data` already holds the `overrides`. A run that is not `here` has its device checked where it runs."""
     config, algorithm, settings = parse_config(data, source, allow_imports)
     require(f"algorithm: {config.algorithm}", *algorithm.needs)
-    game = Game(config.env, **config.options)
+    game = Game(config.env, **_tables(config.env, config.options)[0])
+    with _blaming(source):
+        variants = _variants(config)
     if here:
         with _blaming(source, "device"):
             _check_hardware(config)
@@ -254,13 +283,9 @@ def resolve(
             inherited = start.architecture
     architecture = _architecture(config, algorithm.own_network(settings), inherited, source, allow_imports)
 
-    variants = [
-        Variant(Game(config.env, **config.options | each.options), each.weight, each.opponents)
-        for each in config.variants
-    ]
     setup = Setup(
         game=game,
-        variants=tuple(variants or [Variant(game)]),
+        variants=variants,
         architecture=architecture,
         steps=config.steps,
         seed=config.seed,

@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -18,11 +19,11 @@ from dino_envs.common import stopping
 from dino_envs.common.errors import UserError, brief
 from dino_envs.common.terminal import progress_bar
 from dino_envs.policies.devices import find_device, torch_threads
+from dino_envs.policies.effort import NO_EFFORT, Effort, effort_of, note_time
 from dino_envs.policies.locating import kept_file, kept_steps
-from dino_envs.policies.policy import Policy
 from dino_envs.runs.callbacks import Callback, RunView
 from dino_envs.runs.checkpoints import Progress, restore_checkpoint, save_checkpoint
-from dino_envs.runs.metrics import MetricsLog, Row
+from dino_envs.runs.metrics import MetricsLog, Row, dispensable
 from dino_envs.runs.plan import Plan, check_same_run
 
 VALIDATION_SEED = 2**31 - 1  # for evaluation during a run; no track or default tournament uses it
@@ -37,7 +38,10 @@ class Run:
         torch.manual_seed(plan.setup.seed)
         self.algorithm = plan.algorithm(plan.settings, plan.setup)
         self.is_resumed = plan.folder.checkpoint.exists()
-        self.progress = restore_checkpoint(plan, self.algorithm) if self.is_resumed else Progress()
+        before = NO_EFFORT if plan.setup.start is None else effort_of(plan.setup.start.facts)
+        self.progress = (
+            restore_checkpoint(plan, self.algorithm) if self.is_resumed else Progress(before=before)
+        )
         self.saved_steps = self.algorithm.steps
         self.view = RunView(plan.folder.path, plan.config, self.algorithm)
 
@@ -67,6 +71,8 @@ class Run:
         self._drop_later_policies()
         if algorithm.steps == 0:
             self._keep_policy(since=-1)
+            if not self.progress.history and (scores := self._evaluate()):
+                log.add(self._clocks() | scores)
         with progress_bar("Training", plan.setup.steps, algorithm.steps, show_progress) as update:
             while not self.is_finished and not stopping.requested.is_set():
                 before, metrics = algorithm.steps, self._iterate()
@@ -77,11 +83,7 @@ class Run:
                     names = [name for name in plan.evaluation.opponents if f"eval/{name}" in scores]
                     note = "  ".join(f"{name} {scores[f'eval/{name}']:.2f}" for name in names)
                 if scores or algorithm.steps // log_every > before // log_every or self.is_finished:
-                    clocks = {
-                        "time/seconds": self.progress.seconds,
-                        "time/cpu_seconds": self.progress.cpu_seconds,
-                    }
-                    row = {"steps": algorithm.steps, **clocks, **scores, **metrics}
+                    row = self._clocks() | scores | metrics
                     log.add(row)
                     for callback in self.callbacks:
                         callback.on_log(self.view, dict(row))
@@ -91,6 +93,10 @@ class Run:
                     last_save = time.monotonic()
                 update(algorithm.steps, note)
             self._save()
+
+    def _clocks(self) -> Row:
+        times = {"time/seconds": self.progress.seconds, "time/cpu_seconds": self.progress.cpu_seconds}
+        return {"steps": self.algorithm.steps, **times}
 
     def _iterate(self) -> Row:
         algorithm, before = self.algorithm, self.algorithm.steps
@@ -130,15 +136,19 @@ class Run:
         self.progress.seconds += time.monotonic() - started
         return scores
 
-    def _policy(self) -> Policy:
+    def _save_policy(self, file: Path) -> None:
         """With the facts of its training so far."""
-        policy, config = self.algorithm.policy, self.plan.config
-        policy.facts = {
-            "algorithm": config["algorithm"],
-            "steps": self.algorithm.steps,
-            "seed": config["seed"],
-        }
-        return policy
+        policy, config, steps = self.algorithm.policy, self.plan.config, self.algorithm.steps
+        options = [variant.game.options for variant in self.plan.setup.variants]
+        own = Effort(total_steps=steps, cpu_seconds=self.progress.cpu_seconds, trained_on=options)
+        facts = {"algorithm": config["algorithm"], "steps": steps, "seed": config["seed"]}
+        facts |= (self.progress.before + own).model_dump()
+        policy.facts = {name: value for name, value in facts.items() if name != "cpu_seconds"}
+        policy.save(file)
+        policy.facts = facts
+        if facts["cpu_seconds"] is not None:
+            with dispensable():
+                note_time(self.plan.folder.path, policy.digest(), facts["cpu_seconds"])
 
     def _keep_policy(self, since: int) -> None:
         """Under each multiple of `keep_every` that the run has passed since that step."""
@@ -146,7 +156,7 @@ class Run:
             for step in range(
                 (since // every + 1) * every, min(self.algorithm.steps, self.plan.setup.steps) + 1, every
             ):
-                self._policy().save(kept_file(self.plan.folder.path, step))
+                self._save_policy(kept_file(self.plan.folder.path, step))
 
     def _drop_later_policies(self) -> None:
         """A kill can leave some that were kept after the last checkpoint."""
@@ -157,7 +167,7 @@ class Run:
     def _save(self) -> None:
         save_checkpoint(self.plan, self.algorithm, self.progress)
         self.saved_steps = self.algorithm.steps
-        self._policy().save(self.plan.folder.policy)
+        self._save_policy(self.plan.folder.policy)
         for callback in self.callbacks:
             callback.on_save(self.view)
 

@@ -1,7 +1,5 @@
 """A config's seeds and grid: every run, then one table and one plot."""
 
-import csv
-import io
 import itertools
 import json
 import re
@@ -19,6 +17,7 @@ from dino_envs.common.errors import UserError, is_installed
 from dino_envs.common.files import write_file
 from dino_envs.common.terminal import printable, say
 from dino_envs.common.workers import Workers
+from dino_envs.policies.sweeps import write_points
 from dino_envs.runs.callbacks import Callback
 from dino_envs.runs.config import parse_config
 from dino_envs.runs.config_files import overridden, read_config
@@ -83,6 +82,15 @@ def _write_files(folder: Path, files: Files) -> None:
             write_file(folder / name, files[name])
 
 
+def _named_values(axis: tuple[str, Any]) -> list[tuple[str, Any]]:
+    key, values = axis
+    return (
+        list(values.items())
+        if isinstance(values, dict)
+        else [(f"{key}={json.dumps(each)}", each) for each in values]
+    )
+
+
 def _tasks(
     data: dict[str, Any],
     source: str,
@@ -103,17 +111,15 @@ def _tasks(
             if json.dumps(getattr(stored, key)) != json.dumps(getattr(config, key))
         ):
             raise UserError(f"cannot resume {root.path}: {key!r} differs from its config.yaml")
-    points = list(itertools.islice(itertools.product(*config.grid.values()), MAX_RUNS + 1))
+    points = list(itertools.islice(itertools.product(*map(_named_values, config.grid.items())), MAX_RUNS + 1))
     if len(points) * len(seeds) > MAX_RUNS:
         raise UserError(f"{source}: 'seeds' and 'grid' make more than {MAX_RUNS} runs")
     # One thread each, so that a result does not depend on how many runs share a machine.
     base = data | {"seeds": [], "grid": {}, "threads": config.threads or 1}
     tasks: list[_Task] = []
     for number, values in enumerate(points):
-        point = dict(zip(config.grid, values))
-        label = (
-            " ".join(f"{key}={json.dumps(value)}" for key, value in point.items()) or root.path.resolve().name
-        )
+        point = {key: value for key, (_, value) in zip(config.grid, values)}
+        label = " ".join(name for name, _ in values) or root.path.resolve().name
         if any(task.label == label for task in tasks):
             raise UserError(f"{source}: 'grid' lists the point {label} twice")
         stem = f"{number}-{re.sub(r'[^A-Za-z0-9_.=-]+', '_', label)[:80]}/" if point else ""
@@ -194,16 +200,17 @@ def run_sweep(
         folder.describe(
             {"seed": 0} | data | {"env": first.setup.game.id}, first.setup.game.options, overrides
         )
+        points: dict[str, list[Path]] = {}
+        for task in tasks:
+            points.setdefault(task.label, []).append(task.plan.folder.path)
+        write_points(folder.path, points)
         if not quiet:
             say(printable(f"Training {len(tasks)} runs in {folder.path}"))
         curves: dict[str, list[list[Row]]] = {}
         for task, history in zip(tasks, _train_all(tasks, workers, callbacks, quiet)):
             curves.setdefault(task.label, []).append(history)
         draw_curves(curves, folder)
-        methods = [
-            Method(label, [each.plan.folder.path for each in tasks if each.label == label])
-            for label in curves
-        ]
+        methods = [Method(*point) for point in points.items()]
         if evaluation.final_episodes and len(methods) + len(evaluation.opponents) > 1:
             result = tournament(
                 evaluation.game.id,
@@ -217,7 +224,7 @@ def run_sweep(
                 allow_imports=allow_imports,
             )
             with dispensable():
-                write_file(folder.path / "summary.csv", _summary(result.standings))
+                write_file(folder.path / "summary.csv", result.table("csv"))
             if not quiet:
                 print_standings(result)
     if not quiet:
@@ -232,15 +239,3 @@ def draw_curves(methods: Mapping[str, Sequence[list[Row]]], folder: RunFolder) -
 
     with dispensable():
         plot_curves(methods, folder.path / "curves.png")
-
-
-def _summary(standings: list[Any]) -> str:
-    columns = ["seeds", "episodes", "rating", "low", "high", "score", "score_low", "score_high"]
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["agent", *columns])
-    for row in standings:
-        # A spreadsheet would run a name that starts like a formula.
-        name = f"'{row.agent}" if row.agent.lstrip()[:1] in "=+-@" else row.agent
-        writer.writerow([name, *(row[column] for column in columns)])
-    return text.getvalue()
