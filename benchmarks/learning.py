@@ -13,18 +13,18 @@ from strength import SEED
 import dino_envs
 from dino_envs.arena.report import with_interval
 from dino_envs.common.allocator import keep_freed_memory
+from dino_envs.runs.config_files import find_config, read_config
+from dino_envs.runs.metrics import read_metrics
 
 EPISODES = 1000
-BASELINE_CPU_SECONDS = 20 * 60
+BASELINE_SAMPLE = 20_000  # steps
 
 
-def measure(config: str, seed: int, opponents: list[str], cpu_seconds: float = float("inf")) -> None:
+def measure(config: str, seed: int, opponents: list[str]) -> None:
     last: dict[str, float] = {}
 
     def watch(run: dino_envs.RunView, metrics: dict[str, float]) -> None:
         last.update(metrics)
-        if metrics["time/cpu_seconds"] >= cpu_seconds:
-            run.stop()
 
     with tempfile.TemporaryDirectory() as scratch:
         unrated: dict[str, Any] = {"evaluation.opponents": []}
@@ -50,8 +50,21 @@ def alphazero() -> None:
 
 
 def baseline() -> None:
-    """The champion's own first stage, stopped early."""
-    measure("dominance-alphazero", 0, ["champion"], BASELINE_CPU_SECONDS)
+    """A lower bound on the CPU time of `dominance-alphazero`, at whose end champion-v0 is an even match.
+
+    A sample of its steps is timed at their cheapest: without guidance, and with the fewest simulations.
+    """
+    config = read_config(find_config("dominance-alphazero"))
+    cheapest = {"alphazero.guidance": 0, "alphazero.simulations": min(config["alphazero"]["simulations"])}
+    with tempfile.TemporaryDirectory() as scratch:
+        overrides = cheapest | {"evaluation.opponents": []}
+        run = dino_envs.train(
+            config, Path(scratch, "run"), steps=BASELINE_SAMPLE, overrides=overrides, quiet=True
+        )
+        first, *_, last = read_metrics(run / "metrics.csv")  # the first has the compiling in it
+    a_step = (last["time/cpu_seconds"] - first["time/cpu_seconds"]) / (last["steps"] - first["steps"])
+    steps = config["steps"]
+    print(f"| `dominance-alphazero` | 0 | {steps:,.0f} | | at least {a_step * steps:.0f} | |")
 
 
 PARTS = {part.__name__: part for part in (quickstart, alphazero, baseline)}

@@ -14,18 +14,26 @@ from dino_envs.arena.report import with_interval
 DOMINANCE, GIGANTOSAURUS = "dominance-v0", "gigantosaurus-v0"
 SEED = 7001
 EPISODES = {DOMINANCE: 1000, GIGANTOSAURUS: 10_000}
+ANY_OPTIONS = dict.fromkeys(("die", "bullies", "lair", "advanced", "recall"), "any")
 
 
 def against(
-    env_id: str, agent: Any, opponent: str, jobs: int, players: int = 2, episodes: int | None = None
+    env_id: str,
+    agent: Any,
+    opponent: str,
+    jobs: int,
+    players: int = 2,
+    episodes: int | None = None,
+    **options: Any,
 ) -> None:
     agents = [agent, *[opponent] * (players - 1)]
     result = dino_envs.tournament(
-        env_id, agents, episodes or EPISODES[env_id], SEED, players=players, jobs=jobs
+        env_id, agents, episodes or EPISODES[env_id], SEED, players=players, jobs=jobs, **options
     )
     row = next(row for row in result.standings if row.agent == agent)
     score = with_interval(row.score, row.score_low, row.score_high, 3)
-    print(f"| {env_id} | {players} | `{agent}` | `{opponent}` | {score} | {row.episodes:,} |", flush=True)
+    setting = " ".join([env_id, *(f"{key}={value}" for key, value in options.items())])
+    print(f"| {setting} | {players} | `{agent}` | `{opponent}` | {score} | {row.episodes:,} |", flush=True)
 
 
 def ladder(jobs: int) -> None:
@@ -39,6 +47,28 @@ def champions(jobs: int) -> None:
     for env_id in EPISODES:
         for players in (2, 3, 4):
             against(env_id, "champion", "expert", jobs, players)
+
+
+def dominance_v1(jobs: int) -> None:
+    for size in range(7, 13):
+        against(DOMINANCE, "champion-v1", "expert", jobs, size=size)
+    against(DOMINANCE, "champion-v1", "champion", jobs, size=7)
+
+
+def dominance_v1_deep(jobs: int) -> None:
+    for size in (7, 10):
+        against(DOMINANCE, "champion-v1", "mcts:10000", jobs, size=size)
+
+
+def gigantosaurus_v1(jobs: int) -> None:
+    against(GIGANTOSAURUS, "champion-v1", "champion", jobs)
+    against(GIGANTOSAURUS, "champion-v1", "expert", jobs)
+    against(GIGANTOSAURUS, "champion-v1", "expert", jobs, **ANY_OPTIONS)
+    settings = dino_envs.game(GIGANTOSAURUS, **ANY_OPTIONS).variants
+    for index in np.random.default_rng(SEED).choice(len(settings), 20, replace=False):
+        against(
+            GIGANTOSAURUS, "champion-v1", "expert", jobs, **{key: settings[index][key] for key in ANY_OPTIONS}
+        )
 
 
 def search(jobs: int) -> None:
@@ -73,7 +103,19 @@ def duplicate(jobs: int) -> None:
         print(f"| {env_id} | `{first}` and `{second}` | {gain:.2f}× |", flush=True)
 
 
-PARTS = {part.__name__: part for part in (ladder, champions, search, factions, duplicate)}
+PARTS = {
+    part.__name__: part
+    for part in (
+        ladder,
+        champions,
+        dominance_v1,
+        dominance_v1_deep,
+        gigantosaurus_v1,
+        search,
+        factions,
+        duplicate,
+    )
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

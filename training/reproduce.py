@@ -10,47 +10,73 @@ from pathlib import Path
 import dino_envs
 from dino_envs.common.files import write_file
 from dino_envs.common.registry import TRACKS
+from dino_envs.leaderboard.entries import Entry, write_references
+from dino_envs.leaderboard.evaluation import read_evaluation
 from dino_envs.leaderboard.pages import write_pages
-from dino_envs.leaderboard.ranking import build_leaderboard
+from dino_envs.leaderboard.ranking import build_leaderboard, result_files
 from dino_envs.runs.curves import plot_curves
 from dino_envs.runs.exploit import exploit
 from dino_envs.runs.metrics import read_metrics
 
-GAMES = {"dominance": "dominance-v0", "gigantosaurus": "gigantosaurus-v0"}
-MEMORY_RUNS = ["gigantosaurus-memory", "gigantosaurus-no-memory", "gigantosaurus-recall"]
-CONFIGS = [
-    *(f"{game}-champion" for game in GAMES),
-    "dominance-selfplay",
-    "gigantosaurus-quickstart",
-    *MEMORY_RUNS,
-]
 RESULTS, FIGURES = Path("results"), Path("docs/figures")
+CHAMPIONS = [
+    f"{game}-champion{version}" for version in ("", "-v1") for game in ("dominance", "gigantosaurus")
+]
+SLOW = {"mcts:10000": 60, "champion:200": 60}  # they play only that many of a track's episodes
+
+# The built-in agents on each track.
+FIRST_TRACKS = ["random", "greedy", "expert", "mcts:100", "mcts:10000", "champion", "champion-v1"]
+LADDER = ["expert", "mcts:100", "mcts:1000", "champion-v1"]
+BUILT_IN = {
+    "dominance-2p-v0": [*FIRST_TRACKS, "champion:200"],
+    **dict.fromkeys(
+        ["dominance-10x10-v0", "dominance-3p-v1", "dominance-4p-v1", "dominance-transfer-v0"], LADDER
+    ),
+    "dominance-transfer-training-v0": ["champion-v1"],
+    "gigantosaurus-transfer-v0": ["greedy", "expert", "champion", "champion-v1"],
+    "gigantosaurus-transfer-training-v0": ["greedy", "expert", "champion", "champion-v1"],
+}
+# Each config's name on the leaderboard, and its tracks.
+TRAINED = {
+    "dominance-selfplay": ("ppo-selfplay", ["dominance-2p-v0"]),
+    "dominance-raw": ("ppo-raw", ["dominance-2p-v0"]),
+    "dominance-raw-10x10": ("ppo-raw", ["dominance-10x10-v0"]),
+    "dominance-transfer": ("ppo-transfer", ["dominance-transfer-v0", "dominance-transfer-training-v0"]),
+    "gigantosaurus-quickstart": ("ppo-quickstart", ["gigantosaurus-2p-v0"]),
+    "gigantosaurus-transfer": (
+        "ppo-transfer",
+        ["gigantosaurus-transfer-v0", "gigantosaurus-transfer-training-v0"],
+    ),
+    "gigantosaurus-memory": ("ppo-memory", ["gigantosaurus-memory-v0"]),
+    "gigantosaurus-no-memory": ("ppo-no-memory", ["gigantosaurus-memory-v0"]),
+    "gigantosaurus-ring-memory": ("ring-memory", ["gigantosaurus-memory-v0"]),
+    "gigantosaurus-ring-no-memory": ("ring-no-memory", ["gigantosaurus-memory-v0"]),
+}
+CURVES = {
+    "dominance-champion-v1": ["dominance-champion-v1"],
+    "gigantosaurus-champion-v1": ["gigantosaurus-champion-v1"],
+    "memory": ["gigantosaurus-ring-memory", "gigantosaurus-ring-no-memory"],
+}
+
+
+def seeds_of(run: Path) -> list[Path]:
+    return sorted(run.glob("seed-*")) or [run]
 
 
 def train(runs: Path, jobs: int) -> None:
-    for config in CONFIGS:
-        dino_envs.train(
-            config, runs / config, resume=True, jobs=jobs if config == "dominance-selfplay" else 1
-        )
+    for config in [*CHAMPIONS, *TRAINED]:
+        dino_envs.train(config, runs / config, resume=True)
 
 
 def entries(track: str, runs: Path) -> list[dict]:
-    """The arguments of each evaluation on a track. The slowest agents play only its first episodes."""
-    found: list[dict] = [{"agent": name} for name in ("random", "greedy", "expert", "mcts:100")]
-    found += [{"agent": "mcts:10000", "episodes": 60}, {"agent": "champion"}]
-    if track == "dominance-2p-v0":
-        found += [{"agent": "champion:200", "episodes": 60}]
-        seeds = sorted((runs / "dominance-selfplay").glob("seed-*"))
-        found += [
-            {"agent": seed, "name": f"ppo-selfplay-{seed.name}", "method": "ppo-selfplay"} for seed in seeds
-        ]
-    if track == "gigantosaurus-2p-v0":
-        found += [{"agent": runs / "gigantosaurus-quickstart", "name": "ppo-quickstart"}]
-    if track == "gigantosaurus-memory-v0":
-        found += [
-            {"agent": runs / f"gigantosaurus-{kind}", "name": f"ppo-{kind}"}
-            for kind in ("memory", "no-memory")
-        ]
+    """The arguments of each evaluation on a track."""
+    found = [{"agent": name, "episodes": SLOW.get(name)} for name in BUILT_IN.get(track, FIRST_TRACKS)]
+    for config, (name, tracks) in TRAINED.items():
+        seeds = seeds_of(runs / config) if track in tracks else []
+        if len(seeds) == 1:
+            found.append({"agent": seeds[0], "name": name})
+        else:
+            found += [{"agent": seed, "name": f"{name}-{seed.name}", "method": name} for seed in seeds]
     return found
 
 
@@ -62,38 +88,30 @@ def rank(runs: Path, jobs: int) -> None:
             if not fresh.exists():
                 print(file, dino_envs.evaluate(track=track, out=fresh, jobs=jobs, **entry).score, flush=True)
             write_file(RESULTS / file, fresh.read_bytes())
+
+
+def publish(runs: Path, jobs: int) -> None:
+    """The leaderboard's pages, and the entries that ship in the package."""
+    write_references(Entry.of(read_evaluation(file)) for file in result_files([RESULTS]))
     write_pages(build_leaderboard([RESULTS]), "leaderboard")
 
 
 def plot(runs: Path, jobs: int) -> None:
-    figures = {f"{game}-champion": {f"{game}-champion": f"{game}-champion"} for game in GAMES}
-    figures["dominance-alphazero"] = {"dominance-alphazero": "dominance-champion/first-stage"}
-    figures["dominance-selfplay"] = {"dominance-selfplay": "dominance-selfplay/seed-*"}
-    figures["memory"] = {name: name for name in MEMORY_RUNS}
-    for figure, lines in figures.items():
+    for figure, configs in CURVES.items():
         curves = {
-            label: [read_metrics(run / "metrics.csv") for run in sorted(runs.glob(where))]
-            for label, where in lines.items()
+            name: [read_metrics(run / "metrics.csv") for run in seeds_of(runs / name)] for name in configs
         }
         plot_curves(curves, FIGURES / f"{figure}.png")
 
 
 def best_responses(runs: Path, jobs: int) -> None:
-    for game, env_id in GAMES.items():
-        episodes = 2000 if game == "dominance" else 10_000
-        print(
-            exploit(
-                "champion",
-                env_id,
-                out=runs / f"{game}-exploit",
-                episodes=episodes,
-                resume=True,
-                progress=True,
-            )
-        )
+    for champion in ("champion-v0", "champion-v1"):
+        for env_id, episodes in (("dominance-v0", 2000), ("gigantosaurus-v0", 10_000)):
+            out = runs / f"exploit-{env_id}-{champion}"
+            print(exploit(champion, env_id, out=out, episodes=episodes, resume=True, progress=True))
 
 
-STAGES = {"train": train, "rank": rank, "plot": plot, "exploit": best_responses}
+STAGES = {"train": train, "rank": rank, "publish": publish, "plot": plot, "exploit": best_responses}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
