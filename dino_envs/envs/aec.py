@@ -57,7 +57,10 @@ class DinoEnv(AECEnv):
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
-        """Start episode 0 of `seed`, or without one the next episode of the last seed."""
+        """Start episode 0 of `seed`, or without one the next episode of the last seed.
+
+        `options` may hold a "setup", such as {"position": line}. One that could not occur is a `UserError`.
+        """
         if seed is None and self._started:
             key, episode = self.live.seed, self.live.luck[:, EPISODE] + 1
         else:
@@ -85,6 +88,7 @@ class DinoEnv(AECEnv):
             yield self.agent_selection
 
     def observe(self, agent: str) -> dict[str, np.ndarray]:
+        """The int8 `observation` and `action_mask` (A,) of the seat `agent`. An unknown one is a `UserError`."""
         if self._started and isinstance(agent, str) and agent == self._mover:
             return {"observation": self._observation.copy(), "action_mask": self._mask.copy()}
         self._require_reset()
@@ -96,6 +100,7 @@ class DinoEnv(AECEnv):
         return {"observation": observation[0], "action_mask": np.zeros(self.game.num_actions, np.int8)}
 
     def state(self) -> np.ndarray:
+        """The full truth, int8 of `state_space`'s shape, for central critics."""
         self._require_reset()
         return self.game.reveal(self.live.states)[0]
 
@@ -105,6 +110,10 @@ class DinoEnv(AECEnv):
         return self.game.position(self.live.states[0])
 
     def step(self, action: Any) -> None:
+        """Play `action` for `agent_selection`, or None once the episode is over.
+
+        An action outside the space is a `UserError`, and a masked-out one follows `on_illegal`.
+        """
         if not self._running:
             self._step_after_the_end(action)
             return
@@ -150,6 +159,7 @@ class DinoEnv(AECEnv):
             raise UserError("call reset() first")
 
     def render(self) -> Any:
+        """Text for the mode "ansi", uint8 (height, width, 3) for "rgb_array", and else None."""
         self._require_reset()
         return self._renderer.render(self.live.states[0])
 

@@ -110,7 +110,7 @@ class Batch:
         """Start episodes 0 to N - 1 of `seed`, or those numbered in `episodes`.
 
         Without a seed, a batch that has been reset before goes on to each row's next episode.
-        With `rows` (numbers or a Boolean mask), only those rows do.
+        With `rows` (numbers or a Boolean mask), only those rows do. `options` may hold a "setup".
         """
         if rows is not None:
             if seed is not None or options is not None or episodes is not None:
@@ -159,7 +159,11 @@ class Batch:
         )
 
     def step(self, actions: Any) -> Timestep:
-        """Play one action in every row. With `autoreset=False`, ended rows ignore theirs."""
+        """Play `actions`, integers (N,), and return the next `Timestep`. Ended rows ignore theirs.
+
+        An action outside the space is a `UserError`, as by default a masked-out one is. Then no row has
+        moved.
+        """
         return self.step_rows(self._all_rows, actions)
 
     def step_rows(self, rows: np.ndarray, actions: Any) -> Timestep:
@@ -174,14 +178,15 @@ class Batch:
         mask = np.empty((count, game.num_actions), np.int8)
         numbers, endings = np.empty((2, count), np.int64), np.empty((2, count), bool)
         rewards, finals = np.empty((count, self.players), np.float32), np.empty(count, live.states.dtype)
+        places = np.empty(count, np.int32)  # in `finals`
         with_helpers(
             env_kernels(game.spec).step, min(self.threads, count // ROWS_WORTH_A_THREAD) - 1,
             calls_begun, new_counters(), rows, live.states, live.luck, live.legal_bits, live.script,
             game.pay_points, game.draws.blanks, game.draws.thresholds, live.seed, self.autoreset,
-            actions, observation, mask, numbers, rewards, endings, finals,
+            actions, observation, mask, numbers, rewards, endings, finals, places,
         )  # fmt: skip
         terminated, truncated = endings[0], endings[1]
-        ended = finals.take((terminated | truncated).nonzero()[0])
+        ended = finals.take(places.take((terminated | truncated).nonzero()[0]))
         return Timestep(
             observation, mask, numbers[0], numbers[1], rewards, terminated, truncated, ended, game
         )
@@ -247,11 +252,11 @@ class Batch:
         return np.unique(numbers)
 
     def observe(self, seat: Any) -> np.ndarray:
-        """The observations of one seat, or of one for each row, whether or not it is to move."""
+        """The observations (N, ...) of one `seat`, or of one for each row, whether or not it is to move."""
         return self.game.observe(self.live.states, seat)
 
     def state(self) -> np.ndarray:
-        """The full truth of each game, for central critics."""
+        """The full truth of each game, int8 (N, ...), for central critics."""
         return self.game.reveal(self.live.states)
 
     def positions(self) -> list[str]:
@@ -263,7 +268,7 @@ class Batch:
         return replace(self.live.copy(), game=copy.copy(self.game), script=self.live.script.copy())
 
     def set_state(self, saved: BatchState) -> Timestep:
-        """Go back to what `get_state` returned, from a batch of the same game, options and size."""
+        """Go back to `saved`, from `get_state` of a like batch. Any other is a `UserError`."""
         if not isinstance(saved, BatchState):
             raise UserError(f"set_state takes what get_state returned, not {brief(saved)}")
         if not isinstance(saved.game, Game) or repr(saved.game) != repr(self.game):

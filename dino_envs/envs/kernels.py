@@ -8,10 +8,10 @@ import numpy as np
 
 from dino_envs.engine.chance import DEAL_STREAM, DICE_STREAM, VARIANT_STREAM, mix, scale
 from dino_envs.engine.contract import RUNNING, TERMINATED, TRUNCATED, GameSpec, State
-from dino_envs.engine.jit.arrays import BLOCK, clear, packed
+from dino_envs.engine.jit.arrays import BLOCK, clear, fetch_and_add, packed
 from dino_envs.engine.jit.bits import wide
 from dino_envs.engine.jit.compiling import inline_rule, kernel, rule
-from dino_envs.engine.jit.sharing import all_done, begin, chunk_done, next_chunk
+from dino_envs.engine.jit.sharing import WRITTEN, all_done, begin, chunk_done, next_chunk
 from dino_envs.engine.rules import rules_of
 
 # Columns of `luck`, the int64 row that lives beside each state, out of reach of any search.
@@ -218,9 +218,10 @@ def env_kernels(spec: GameSpec) -> EnvKernels:
         rewards: np.ndarray,
         endings: np.ndarray,
         finals: np.ndarray,
+        places: np.ndarray,
         helping: bool,
     ) -> bool:
-        """Step `rows`, and return whether all are done. Outputs are indexed as `rows` is."""
+        """Step `rows`, and return whether all are done. Outputs but `finals` are indexed as `rows` is."""
         this_call, chunks = begin(calls, helping), (len(rows) + CHUNK - 1) // CHUNK
         chunk = next_chunk(counters, chunks, helping)
         while chunk >= 0:
@@ -235,7 +236,9 @@ def env_kernels(spec: GameSpec) -> EnvKernels:
                 endings[0, index] = is_running and state.status == TERMINATED
                 endings[1, index] = is_running and state.status == TRUNCATED
                 if is_running and state.status != RUNNING:
-                    finals[index] = state
+                    # Packed, since a page that is touched has to be cleared, and few episodes end.
+                    places[index] = fetch_and_add(counters, WRITTEN, 1)
+                    finals[places[index]] = state
                     if autoreset:
                         next_episode(states, luck, row, script, blanks, thresholds, seed, rewards[index])
                 numbers[0, index], numbers[1, index] = state.player, luck[row, EPISODE]

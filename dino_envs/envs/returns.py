@@ -107,7 +107,8 @@ def seat_advantages(
     (N, players) estimates the positions after the last step, and `final_values` (T, N, players) those
     at which episodes were truncated. Without them, a seat's last action before such a cut only lends
     its value to earlier ones, and is not `valid`. Without `values`, returns are plain sums of rewards,
-    valid only in episodes that ended.
+    valid only in episodes that ended. `gamma` is the discount and `gae_lambda` GAE's. Returns `advantages`,
+    `returns` and `valid`, each (T, N). Arrays of other shapes are a `UserError`.
     """
     player, gamma = as_array("player", player), real_number("gamma", gamma, 0, 1)
     gae_lambda, rewards = real_number("gae_lambda", gae_lambda, 0, 1), _numbers("rewards", rewards)

@@ -39,7 +39,7 @@ def rule(function: F) -> F:
 
 
 def inline_rule(function: F) -> F:
-    """A `rule` that is always inlined, so that its constant arguments fold away."""
+    """As `rule`, but `function` is always inlined, so that its constant arguments fold away."""
     _known_to_numba.add(_plain_function(function))
     options = {"_nrt": False, "no_cfunc_wrapper": True, "error_model": "numpy", "forceinline": True}
     return register_jitable(**options)(function)

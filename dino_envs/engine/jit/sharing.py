@@ -10,6 +10,7 @@ from dino_envs.engine.jit.compiling import inline_rule
 
 _LINE = 16  # counters in two cache lines: one that a thread watches must not share its line with a busy one
 CLAIMED, FROM_THE_FRONT, FROM_THE_BACK, THREADS, FINISHED = 0, 1, 2, 3, _LINE
+WRITTEN = 2 * _LINE  # for a kernel that packs rare outputs
 PATIENCE = 8000  # looks at a counter: about 0.2 ms
 
 # How many calls have begun, in all kernels. Helpers that wait awake watch it.
@@ -17,7 +18,7 @@ calls_begun = np.zeros(2 * _LINE, np.int64)[_LINE:]
 
 
 def new_counters() -> np.ndarray:
-    return np.zeros(2 * _LINE, np.int64)
+    return np.zeros(3 * _LINE, np.int64)
 
 
 @inline_rule
