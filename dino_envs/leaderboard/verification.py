@@ -39,6 +39,7 @@ def verify(path: PathLike, progress: bool = False) -> dict[str, Any]:
     It holds if every move is legal, every move of an opponent or a built-in entrant is what that agent plays
     there, and every figure but the timings follows. That cannot show what chose another entrant's moves.
     Returns `track`, `agent`, `identity`, `episodes`, `score`, and whether `identity_checked`.
+    `progress` shows a bar.
     """
     stored = read_evaluation(path)
     claims, track, game = stored.claims, stored.track, stored.track.game()

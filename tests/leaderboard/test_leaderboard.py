@@ -7,6 +7,7 @@ import sys
 import zlib
 from pathlib import Path
 
+import numpy as np
 import pytest
 import sample_agents
 from markdown_it import MarkdownIt
@@ -14,6 +15,8 @@ from support import ROOT, cli
 
 import dino_envs
 from dino_envs.common.registry import TRACKS
+from dino_envs.leaderboard.entries import Entry, references
+from dino_envs.leaderboard.evaluation import read_evaluation
 
 TRACK = "gigantosaurus-2p-v0"
 NASTY = "<b>x</b>|[red]"
@@ -34,7 +37,8 @@ def edit(path, change):
 
 @pytest.mark.parametrize("track", list(filter(TRACKS.is_built_in, TRACKS)))
 def test_a_result_verifies_on_every_track(track):
-    assert dino_envs.verify(evaluated(sample_agents.First(), track=track))["track"] == track
+    dino_envs.evaluate(sample_agents.First(), track, episodes=1, out="a.json")
+    assert dino_envs.verify("a.json")["track"] == track
 
 
 def _weaken_the_opponent(data, records):
@@ -127,7 +131,14 @@ def test_a_name_stays_text_everywhere():
 
 
 def test_the_committed_leaderboard_follows_from_the_committed_results():
-    assert cli("leaderboard", ROOT / "results").code == 0
+    """The page is built from the entries that ship, and those are checked against the files."""
+    shipped = {(entry.claims.track, entry.claims.agent): entry for entry in references()}
+    for file in (ROOT / "results").glob("*/*.json"):
+        entry = Entry.of(read_evaluation(file))
+        twin = shipped.pop((entry.claims.track, entry.claims.agent))
+        assert twin.claims == entry.claims and np.allclose(twin.shares, entry.shares)
+        assert None not in twin.claims.budget.model_dump(exclude={"held_out"}).values()
+    assert not shipped and cli("leaderboard").code == 0
     assert Path("leaderboard/leaderboard.md").read_text() == (ROOT / "leaderboard/leaderboard.md").read_text()
 
 
