@@ -1,5 +1,6 @@
 """Every example in the manual runs, and its tables agree with the code."""
 
+import inspect
 import re
 import shlex
 import subprocess
@@ -21,10 +22,12 @@ BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 # Commands run as typed, but with less to do and without a window. The last flag of a kind counts.
 BRIEF_TRAINING = "--steps 300 --set num_envs=16 --set evaluation.episodes=2 --set threads=1"
 SHORTENED = {
-    "train": f"{BRIEF_TRAINING} --set evaluation.final_episodes=4",
+    "train": f"{BRIEF_TRAINING} --set evaluation.final_episodes=4 --jobs 1",
     "exploit": f"{BRIEF_TRAINING} --episodes 4",
     "tournament": "--episodes 8 --jobs 1",
-    "evaluate": "--episodes 2",
+    "evaluate": "--episodes 2 --jobs 1",
+    "report": "--episodes 2 --jobs 1",
+    "analyse": "--agent champion-v1:4",
     "export": "--episodes 4",
     "play": "--terminal",
     "replay": "--terminal",
@@ -62,8 +65,12 @@ def test_the_examples_run(page, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
-        assert (page.parent / target).exists(), target
+    for file, heading in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if heading:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert heading in [each.replace(" ", "-") for each in headings], f"{file}#{heading}"
 
 
 @pytest.mark.parametrize("env_id", GAMES)
@@ -85,7 +92,11 @@ def test_the_config_reference_has_every_key():
     page = (ROOT / "docs/training.md").read_text()
     every_key = [
         *keys(Config),
-        *(key for name in ("mlp-v0", "conv-v0") for key in keys(NETWORKS[name].Settings, "network.")),
+        *(
+            key
+            for name in ("mlp-v0", "conv-v0", "ring-v0")
+            for key in keys(NETWORKS[name].Settings, "network.")
+        ),
     ]
     for algorithm in (ALGORITHMS[name] for name in ALGORITHMS if ALGORITHMS.is_built_in(name)):
         every_key += keys(algorithm.Settings, f"{algorithm.section}.")
@@ -94,7 +105,7 @@ def test_the_config_reference_has_every_key():
 
 
 def test_every_track_is_listed():
-    page, listing = (ROOT / "docs/evaluation.md").read_text(), cli("list").out
+    page, listing = (ROOT / "docs/tracks.md").read_text(), cli("list").out
     assert (
         all(track in page and track in listing for track in filter(TRACKS.is_built_in, TRACKS))
         and DOMINANCE in listing
@@ -106,3 +117,16 @@ def test_the_training_script_is_the_command():
         [sys.executable, ROOT / "training/train.py", "missing"], capture_output=True, text=True
     )
     assert done.returncode == 2 and "no config file" in done.stderr
+
+
+def test_public_functions_name_their_arguments():
+    """In the docstring that an editor shows. A few are passed on, and named where they lead."""
+    unnamed = []
+    for name in dir(dino_envs):
+        if inspect.isfunction(function := getattr(dino_envs, name)):
+            text = inspect.getdoc(function) or ""
+            passed_on = inspect.getdoc(dino_envs.tournament) * ("those of `tournament`" in text)
+            parameters = inspect.signature(function).parameters.values()
+            named = (each.name for each in parameters if each.kind is not each.VAR_KEYWORD)
+            unnamed += [f"{name}({each})" for each in named if not re.search(rf"`{each}\b", text + passed_on)]
+    assert unnamed == []
