@@ -36,7 +36,8 @@ def make_batch(
     """`num_envs` games of `env_id` that step together, with the game's `options`.
 
     With `autoreset` an ended game restarts within the step. `on_illegal` is "raise" or "forfeit".
-    `threads` is an upper limit, by default the number of cores.
+    `threads` is an upper limit, by default the number of cores. With `variants`, a list of dicts of options,
+    each episode draws one. An unknown id or option, or too large a batch, is a `UserError`.
     """
     return Batch(
         Game(env_id, **options), num_envs, autoreset=autoreset, on_illegal=on_illegal, threads=threads
@@ -44,7 +45,7 @@ def make_batch(
 
 
 def game(env_id: str, **options: Any) -> Game:
-    """The rules of `env_id` with its `options`, alone, for a search of your own."""
+    """The rules of `env_id` with its `options`, for a search of your own. A bad option is a `UserError`."""
     return Game(env_id, **options)
 
 

@@ -31,6 +31,8 @@ class Analysis(NamedTuple):
 
 
 class Agent(Protocol):
+    """From `observation` (N, ...) and `action_mask` (N, A) to N actions. `act` need not take a context."""
+
     def act(self, observation: Any, action_mask: Any, context: Context | None = None, /) -> Any: ...
 
 
@@ -170,7 +172,11 @@ class BuiltInAgent:
         self._decisions = 0
 
     def act(self, observation: Any, action_mask: Any, context: Context | None = None) -> np.ndarray:
-        """One action for each row of `observation` (N, ...) and `action_mask` (N, A)."""
+        """One action for each row of `observation` (N, ...) and `action_mask` (N, A): int64 (N,).
+
+        With a `context` it remembers, and its draws do not depend on the other rows. Arrays of another shape,
+        or observations that were scaled, are a `UserError`.
+        """
         checked = self._checked(observation, action_mask, context)
         self._decisions += len(checked[0]) * (context is None)
         return self.choose(*checked)

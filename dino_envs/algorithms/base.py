@@ -198,9 +198,11 @@ class Algorithm:
         return self._latest[1]
 
     def value_meaning(self) -> ValueMeaning:
+        """What the network's values are trained to mean, which its policy file keeps."""
         return ValueMeaning()
 
     def make_optimizers(self) -> list[torch.optim.Optimizer]:
+        """The optimisers that `descend` steps, and whose learning rate follows the config's."""
         return []
 
     def _start_from(self, source: Policy) -> None:
@@ -227,6 +229,7 @@ class Algorithm:
         return float(np.interp(self.progress, np.linspace(0, 1, len(schedule)), schedule))
 
     def set_learning_rate(self) -> float:
+        """Give every optimiser the schedule's rate now, and return it."""
         learning_rate = self.scheduled(self.setup.learning_rate)
         for optimizer in self.optimizers:
             for group in optimizer.param_groups:
@@ -346,5 +349,8 @@ def checked_algorithm(found: Any, name: object) -> type[Algorithm]:
 
 
 def register_algorithm(name: str, algorithm: type[Algorithm]) -> None:
-    """Make `algorithm: name` train with this subclass of `PPO`, `AlphaZero` or `Algorithm`."""
+    """Let a config train with `algorithm`, a subclass of `PPO`, `AlphaZero` or `Algorithm`, by `name`.
+
+    Any other class, or a name that is built in, is a `UserError`.
+    """
     ALGORITHMS.register(name, checked_algorithm(algorithm, "an algorithm"))

@@ -71,6 +71,7 @@ def tournament(
     With a `journal` folder, the same call resumes. `allow_imports` lets a policy's file import its network.
     `anchor` names the entry that is rated 1,000. A sweep's folder enters as a method for each point of its
     grid. An unknown agent, a bad option or too large a tournament is a `UserError`, before any play.
+    `progress` shows a bar.
     """
     game = rated_game(env_id, options, **more_options)
     logistics = Logistics(Workers(jobs, ray), timeout, journal, progress)

@@ -46,7 +46,7 @@ def scale(key: int, n: int) -> int:
 
 @inline_rule
 def below(generator: np.ndarray, n: int) -> int:
-    """Draw a number from 0 to `n - 1`."""
+    """Draw a number from 0 to `n - 1`, and move the `generator`, int64 (1,), on."""
     generator[0] += 1
     return scale(mix(0, generator[0]), n)
 

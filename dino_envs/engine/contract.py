@@ -41,7 +41,10 @@ _COMMON_FIELDS = [
 
 
 def state_dtype(*fields: tuple[Any, ...]) -> np.dtype:
-    """The record of a game: the fields that all games have, then its own, as (name, dtype[, shape])."""
+    """The record of a game: the fields that all games have, then its own `fields`.
+
+    Each is (name, dtype) or (name, dtype, shape). A name that is taken is a `UserError`.
+    """
     try:
         aligned = np.dtype([*_COMMON_FIELDS, *fields], align=True)
     except (TypeError, ValueError) as error:

@@ -67,7 +67,8 @@ class Features:
         compiled, claimed = _features_kernel(spec, write), np.zeros(1, np.int64)
 
         def write_rows(helping: bool) -> bool:
-            game.check_possible(compiled(claimed, game.blank, game.blank.copy(), observations, out))
+            spare = np.empty(1, spec.dtype)  # a record's copy() takes longer than its features do
+            game.check_possible(compiled(claimed, game.blank, spare, observations, out))
             return False
 
         with_helpers(write_rows, min(threads, len(out) // (4 * CHUNK)) - 1)
@@ -79,7 +80,11 @@ def feature_versions(game: Game) -> list[str]:
 
 
 def features_of(game: Game, version: str = FIRST) -> Features:
-    """The features of `game` in that version. A network that sets them as its `feature_set` is given them."""
+    """The features of `game` in a `version` such as "v1". An unknown one is a `UserError`.
+
+    Called on observations (N, ...), they give int8 (N, *shape). A network that sets them as its `feature_set`
+    is given them.
+    """
     if not isinstance(game, Game):
         raise UserError(f"features_of takes a game, as dino_envs.game gives it, not {brief(game)}")
     if not isinstance(version, str) or version not in feature_versions(game):

@@ -63,7 +63,11 @@ def win_shares(states: np.ndarray, players: int) -> np.ndarray:
 
 
 class Game:
-    """States are NumPy record arrays of shape (N,). No method changes the states that it is given."""
+    """The rules of a game under given options. No method changes the states that it is given.
+
+    States are NumPy record arrays of shape (N,). Those of other options, or edited out of range, are a
+    `UserError`, as are arrays of the wrong shape.
+    """
 
     def __init__(self, env_id: str, /, **options: Any) -> None:
         self.spec: GameSpec = find_spec(env_id)
@@ -138,7 +142,7 @@ class Game:
         return mix_arrays(seed_key(seed), np.arange(whole_number("count", count, 0, MAX_GAMES)))
 
     def initial(self, count: int = 1, seed: int | None = None) -> np.ndarray:
-        """Fresh deals, each ready for its first action."""
+        """`count` fresh deals, drawn by `seed`, each ready for its first action."""
         states = np.zeros(whole_number("count", count, 1, MAX_GAMES, WHY_MAX_GAMES), self.spec.dtype)
         generators = self.generators(count, seed)
         drawn = self.draws.of_keys(mix_arrays(generators, VARIANT_STREAM)) if self.has_variants else [0]
@@ -147,7 +151,10 @@ class Game:
         return states
 
     def sample(self, observations: Any, seed: int | None = None, seat: Any = 0) -> np.ndarray:
-        """For each observation a state that could lie behind it, with the observer in `seat`."""
+        """For each of `observations` (N, ...) a state that could lie behind it, with the observer in `seat`.
+
+        `seed` draws what is hidden. An observation that could not occur is a `UserError`.
+        """
         observations = self.checked_observations(observations)
         states = np.zeros(len(observations), self.spec.dtype)
         seats = self.checked_seats(seat, len(states))
@@ -157,14 +164,17 @@ class Game:
         return states
 
     def legal_actions(self, states: np.ndarray) -> np.ndarray:
-        """Masks, which are all zero where the episode is over or waits for chance."""
+        """Masks (N, A) for `states`, which are all zero where the episode is over or waits for chance."""
         states = self.checked_states(states)
         masks = np.empty((len(states), self.num_actions), np.int8)
         self.compiled.legal_actions(states, masks)
         return masks
 
     def step(self, states: np.ndarray, actions: Any) -> tuple[np.ndarray, np.ndarray]:
-        """New states, which may wait for chance, and rewards by seat. Ended states stay as they are."""
+        """The `states` after `actions` (N,), which may wait for chance, and rewards (N, players).
+
+        Ended states stay as they are. An illegal action, or a state that waits for chance, is a `UserError`.
+        """
         after = self.checked_states(states).copy()
         actions = integers("actions", actions, len(after))
         running = after["status"] == RUNNING
@@ -179,12 +189,12 @@ class Game:
         return after, rewards
 
     def chance_outcomes(self, states: np.ndarray) -> np.ndarray:
-        """The probability of each outcome, (N, outcomes). Rows that wait for none are all zero."""
+        """The probability of each outcome, (N, outcomes). `states` that wait for none have all zeros."""
         counts = np.where(self.done(states), 0, states["chance"])[:, None]
         return (np.arange(counts.max(initial=0)) < counts) / np.maximum(counts, 1)
 
     def resolve(self, states: np.ndarray, outcomes: Any) -> tuple[np.ndarray, np.ndarray]:
-        """As `step`, for the chosen outcome in each state that waits for chance."""
+        """As `step`, for the chosen `outcomes` (N,) in each of `states` that waits for chance."""
         after = self.checked_states(states).copy()
         outcomes = integers("outcomes", outcomes, len(after))
         for row in np.flatnonzero((after["chance"] > 0) & ((outcomes < 0) | (outcomes >= after["chance"])))[
@@ -196,14 +206,14 @@ class Game:
         return after, rewards
 
     def roll(self, states: np.ndarray, seed: int | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """As `resolve`, with random outcomes."""
+        """As `resolve` on `states`, with outcomes drawn by `seed`."""
         after = self.checked_states(states).copy()
         rewards = self._no_rewards(after)
         self.compiled.roll(after, self.generators(len(after), seed), self.pay_points, rewards)
         return after, rewards
 
     def observe(self, states: np.ndarray, seat: Any = None) -> np.ndarray:
-        """What `seat` sees: one seat, one for each row, or by default the seat to move."""
+        """What `seat` sees of `states`, int8 (N, ...): one seat, one for each row, or by default the mover."""
         states = self.checked_states(states)
         seats = states["player"].astype(np.int64) if seat is None else self.checked_seats(seat, len(states))
         for row in np.flatnonzero(seats >= states["players"])[:1]:
@@ -213,47 +223,47 @@ class Game:
         return observations
 
     def reveal(self, states: np.ndarray) -> np.ndarray:
-        """The full truth as tensors, as the environments' `state()` gives it."""
+        """The full truth of `states`, int8 (N, ...), as the environments' `state()` gives it."""
         states = self.checked_states(states)
         out = np.empty((len(states), *self.state_high.shape), np.int8)
         self.compiled.reveal(states, out)
         return out
 
     def key(self, states: np.ndarray) -> np.ndarray:
-        """A hash of each position, for transposition tables."""
+        """A hash of each of `states`, int64 (N,), for transposition tables."""
         states = self.checked_states(states)
         keys = np.empty(len(states), np.int64)
         self.compiled.key(states, keys)
         return keys
 
     def public_key(self, states: np.ndarray) -> np.ndarray:
-        """A hash that leaves out what the seat to move cannot see."""
+        """A hash of each of `states`, int64 (N,), that leaves out what the seat to move cannot see."""
         states = self.checked_states(states)
         keys = np.empty(len(states), np.int64)
         self.compiled.public_key(states, np.empty(self.observation_shape, np.int8), keys)
         return keys
 
     def player(self, states: np.ndarray) -> np.ndarray:
-        """The seat to move in each state."""
+        """The seat to move in each of `states`, (N,)."""
         return self.checked_states(states)["player"].astype(np.int64)
 
     def done(self, states: np.ndarray) -> np.ndarray:
-        """Whether each episode is over, terminated or truncated."""
+        """Whether each of `states` is over, terminated or truncated, (N,)."""
         return self.checked_states(states)["status"] != RUNNING
 
     def shares(self, states: np.ndarray) -> np.ndarray:
-        """Each seat's share of the win, (N, players). It is even where nobody has won."""
+        """Each seat's share of the win in `states`, (N, players). It is even where nobody has won."""
         return win_shares(self.checked_states(states), self.players)
 
     def describe(self, state: Any) -> str:
-        """One state as text."""
+        """One `state`, such as states[0], as text for a player."""
         state = self.checked_state(state)
         if self.spec.describe:
             return self.spec.describe(state)
         return f"player_{state.player} sees:\n{self.observe(np.array([state], self.spec.dtype))[0]}"
 
     def action_name(self, state: Any, action: int) -> str:
-        """What an action is called in one state."""
+        """What the `action` is called in one `state`."""
         state, action = self.checked_state(state), whole_number("action", action, 0, self.num_actions - 1)
         return self.spec.action_name(state, action) if self.spec.action_name else f"action {action}"
 

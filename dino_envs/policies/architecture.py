@@ -24,7 +24,10 @@ _PROBE_ROWS = 3
 
 
 def register_network(name: str, network: type[nn.Module]) -> None:
-    """Make `kind: name` build `network(game, **the section's other keys)`, with no --allow-imports."""
+    """Let `kind: NAME` build `network(game, **the section's other keys)`, with no --allow-imports.
+
+    A `name` that is built in, or a `network` that is no subclass of torch.nn.Module, is a `UserError`.
+    """
     NETWORKS.register(name, _checked_class(network, name))
 
 

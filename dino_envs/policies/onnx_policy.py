@@ -23,8 +23,8 @@ MAX_BYTES = 2**31
 ROWS_AT_ONCE = 64  # more would leave the processor's cache
 
 
-@functools.lru_cache(maxsize=16)
-def _session(content: bytes, board: tuple[int, ...] = ()) -> Any:
+@functools.lru_cache(maxsize=32)
+def _session(content: bytes, sizes: tuple[tuple[str, int], ...] = ()) -> Any:
     """From bytes, so that a model can name no other file. On one thread, so that its logits never vary."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
@@ -33,8 +33,8 @@ def _session(content: bytes, board: tuple[int, ...] = ()) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 4  # its errors reach us as exceptions
-    for name, cells in zip(("height", "width"), board):  # so that what follows from them is worked out once
-        options.add_free_dimension_override_by_name(name, cells)
+    for name, size in sizes:  # so that what follows from them is worked out once
+        options.add_free_dimension_override_by_name(name, size)
     return onnxruntime.InferenceSession(
         content, options, providers=["CPUExecutionProvider"], enable_fallback=False
     )
@@ -71,8 +71,12 @@ class OnnxPolicy(Model):
         header = self._header
         shape = game.observation_shape if self._reads_any_board else header.observation_shape
         check_fits(source, header.env, header.options, shape, game)
-        self.game, self._board = game, shape[:2] if self._reads_any_board else ()
+        self.game, self._board = game, tuple(zip(("height", "width"), shape)) * self._reads_any_board
         self.feature_set = features_of(game, header.features) if header.features else None
+        self._sessions: dict[bool, Any] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_sessions": {}}
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -96,7 +100,10 @@ class OnnxPolicy(Model):
             inputs["features"] = self.feature_set(observations)
         if memory is not None:
             inputs["memory"] = memory
-        return _session(self._content, self._board).run(None, inputs)
+        is_single = len(observations) == 1  # as in a search of one position, where every call counts
+        if is_single not in self._sessions:
+            self._sessions[is_single] = _session(self._content, self._board + (("rows", 1),) * is_single)
+        return self._sessions[is_single].run(None, inputs)
 
     def predict(self, observations: np.ndarray, memory: np.ndarray | None = None) -> Prediction:
         if len(observations) <= ROWS_AT_ONCE:

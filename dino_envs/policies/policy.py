@@ -209,13 +209,19 @@ class Policy(Model):
         return other
 
     def save(self, path: PathLike) -> None:
-        """Write a safetensors file, whose path then works as an agent's name and as `start_from`."""
+        """Write a safetensors file to `path`, which then works as an agent's name and as `start_from`.
+
+        Weights that are not finite, or a path that cannot be written, are a `UserError`.
+        """
         if as_path(path).suffix.lower() in (".zip", ".onnx"):
             raise UserError(f"{path} would be taken for another kind of file: name it .safetensors")
         write_tensors(path, self.network.state_dict(), self._header())
 
     def export(self, path: PathLike) -> None:
-        """Write an .onnx file, which plays as an agent without torch or the code of the network."""
+        """Write an .onnx file to `path`, which plays as an agent without torch or the code of the network.
+
+        A network that torch cannot export is a `UserError`.
+        """
         export_onnx(self.network, self.game, self._header(), path)
 
     def _header(self) -> dict[str, Any]:
@@ -252,6 +258,7 @@ class Policy(Model):
         return digest_of(self.network.state_dict(), self.architecture.section)
 
     def tensor(self, array: Any) -> Tensor:
+        """The `array` as a tensor on the policy's device."""
         return torch.as_tensor(array, device=self.device)
 
     def __call__(self, observation: Any) -> tuple[Tensor, Tensor]:
@@ -319,6 +326,11 @@ class Policy(Model):
 
     @torch.no_grad()
     def predict(self, observations: np.ndarray, memory: np.ndarray | None = None) -> Prediction:
+        """Arrays without gradients for int8 `observations` (N, ...): logits (N, A) and values (N, 4).
+
+        A policy with memory takes its `memory` (N, memory_size), and gives the next third. A NaN is a
+        `UserError`.
+        """
         rows = len(observations)
         if memory is None and rows % ROW_MULTIPLE:
             filler = observations[:1].repeat(-rows % ROW_MULTIPLE, axis=0)

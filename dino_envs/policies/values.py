@@ -31,6 +31,9 @@ def _seated(players: np.ndarray) -> np.ndarray:
     return np.arange(MAX_PLAYERS) < players[:, None]
 
 
+_ABSENT = np.where(_seated(np.arange(MAX_PLAYERS + 1)), 0, -np.inf).astype(np.float32)  # by the players
+
+
 def _rest_split_evenly(own: np.ndarray, players: np.ndarray) -> np.ndarray:
     shares = ((1 - own) / (players - 1))[:, None] * _seated(players)
     shares[:, 0] = own
@@ -38,9 +41,9 @@ def _rest_split_evenly(own: np.ndarray, players: np.ndarray) -> np.ndarray:
 
 
 def softmax_shares(values: np.ndarray, players: np.ndarray) -> np.ndarray:
-    logits = np.where(_seated(players), values, -np.inf)
-    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return (odds / odds.sum(axis=1, keepdims=True)).astype(np.float32, copy=False)
+    logits = values + _ABSENT[players]
+    odds = np.exp(logits - np.maximum.reduce(logits, axis=1, keepdims=True))
+    return (odds / np.add.reduce(odds, axis=1, keepdims=True)).astype(np.float32, copy=False)
 
 
 def outcome_shares(values: np.ndarray, players: np.ndarray) -> np.ndarray:

@@ -47,6 +47,8 @@ def oval(x: float, y: float, across: float, down: float) -> list[Point]:
 
 
 class Canvas:
+    """A picture of `width` by `height` pixels. Places are (x, y) from the top left, and colours "#rrggbb"."""
+
     def __init__(self, width: int, height: int) -> None:
         self._image = Image.new("RGB", (width * _OVERSAMPLING, height * _OVERSAMPLING), PAPER)
         self._pen = ImageDraw.Draw(self._image)
@@ -98,4 +100,5 @@ class Canvas:
         )
 
     def pixels(self) -> np.ndarray:
+        """The picture, uint8 (height, width, 3)."""
         return np.array(self._image.reduce(_OVERSAMPLING))

@@ -35,7 +35,7 @@ def train(
     default a new one in runs/. `steps`, `seed` and the dotted keys of `overrides` replace the config's; in
     those and in a dict, a class may stand for a network's kind or the algorithm. `resume` continues from the
     last checkpoint. `jobs` and `ray` share out a sweep. Code that is named as module:Name is imported only
-    with `allow_imports`. `callbacks` are `Callback`s, or functions of (run, metrics).
+    with `allow_imports`. `callbacks` are `Callback`s, or functions of (run, metrics). `quiet` prints nothing.
     Bad input raises `UserError` before any work. Ctrl-C and SIGTERM save, then raise KeyboardInterrupt.
     """
     resume, allow_imports, quiet = (

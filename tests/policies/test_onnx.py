@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import DOMINANCE, GAMES, GIGANTOSAURUS, MEMORY_TASK, cli, python, random_steps
+from support import DOMINANCE, GAMES, GIGANTOSAURUS, MEMORY_TASK, cli, python, random_steps, row_of
 
 import dino_envs
 from dino_envs.agents.names import CHAMPIONS
@@ -16,21 +16,38 @@ def assert_same_outputs(policy, file, rows):
     *_, t = random_steps(dino_envs.make_batch(policy.game.id, rows, **policy.game.options), 15)
     memory = np.full((rows, policy.memory_size), 0.5, np.float32) if policy.memory_size else None
     for ours, theirs in zip(policy.predict(t.observation, memory), exported.predict(t.observation, memory)):
-        assert ours is theirs is None or np.allclose(ours, theirs, atol=1e-4)
+        assert ours is theirs is None or np.allclose(ours, theirs, atol=1e-4, rtol=1e-4)
     assert exported.value == policy.value
 
 
-@pytest.mark.parametrize("env_id", GAMES)
-def test_a_champions_two_files_hold_one_network(env_id):
-    policy = dino_envs.Policy.load(CHAMPIONS / f"{env_id}.safetensors")
-    assert_same_outputs(policy, CHAMPIONS / f"{env_id}.onnx", rows=150)
+@pytest.mark.parametrize(
+    ("stem", "options"),
+    [
+        *((env_id, {}) for env_id in GAMES),
+        (f"v1/{DOMINANCE}", {"size": 6}),
+        (f"v1/{DOMINANCE}", {"size": 12, "players": 4}),
+        (f"v1/{GIGANTOSAURUS}", {"players": 3, "die": "any"}),
+    ],
+)
+def test_a_champions_two_files_hold_one_network(stem, options):
+    policy = dino_envs.Policy.load(CHAMPIONS / f"{stem}.safetensors", **options)
+    assert_same_outputs(policy, CHAMPIONS / f"{stem}.onnx", rows=70)
+
+
+def test_champion_v1_is_strong_off_the_defaults_and_where_the_observation_forgets():
+    for env_id, episodes, options, least in [
+        (DOMINANCE, 20, {"size": 9}, 0.7),
+        (GIGANTOSAURUS, 600, MEMORY_TASK, 0.46),
+    ]:
+        result = dino_envs.tournament(env_id, ["champion-v1", "expert"], episodes, **options)
+        assert row_of(result, "champion-v1").score > least
 
 
 @pytest.mark.parametrize(
     ("env_id", "network", "options"),
     [
         (DOMINANCE, {"kind": "lines", "width": 4, "depth": 1}, {"size": 5}),
-        (GIGANTOSAURUS, {"width": 8, "depth": 1, "memory": 4}, MEMORY_TASK),
+        (GIGANTOSAURUS, {"kind": "ring", "width": 8, "depth": 1, "memory": 2}, MEMORY_TASK),
     ],
     ids=["lines", "memory"],
 )

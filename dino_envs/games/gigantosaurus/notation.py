@@ -1,4 +1,4 @@
-"""A position of Gigantosaurus as one line. docs/positions.md has the notation."""
+"""A position of Gigantosaurus as one line. docs/analysis.md has the notation."""
 
 import re
 

@@ -18,8 +18,8 @@ CELLS_IN_A_UNIT = 12  # by which sums over the board are divided
 
 def _offsets(rows: int, columns: int) -> Tensor:
     """For each pair of cells, a number for their offset that no turn or mirror of the board changes."""
-    cell = torch.arange(rows * columns)
-    row, column = cell // columns, cell % columns
+    row = torch.arange(rows)[:, None].expand(rows, columns).flatten()
+    column = torch.arange(columns).expand(rows, columns).flatten()
     down, across = (row[:, None] - row).abs(), (column[:, None] - column).abs()
     far, near = torch.maximum(down, across), torch.minimum(down, across)
     return torch.where(far <= REACH, far * (REACH + 1) + near, OFFSETS - 1)
