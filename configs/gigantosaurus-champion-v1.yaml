@@ -1,28 +1,29 @@
-# Gigantosaurus's champion-v1: one network for any options.
+# Gigantosaurus's champion-v1: gigantosaurus-any-options, then small steps on large batches against `expert`.
 env: gigantosaurus-v0
 algorithm: ppo
+start_from: gigantosaurus-any-options
 variants:
-  - {options: {players: 2}, weight: 3}
-  - {options: {players: 2, die: any, bullies: any, lair: any, advanced: any}, weight: 11}
-  - {options: {players: {any: [3, 4]}, die: any, bullies: any, lair: any, advanced: any}, weight: 2}
-steps: 8e7
-num_envs: 2048
+  - {options: {players: 2}, weight: 2, opponents: {self: 1, expert: 1}}
+  - {options: {players: 2, die: any, bullies: any, lair: any, advanced: any}, weight: 17}
+  - {options: {players: {any: [3, 4]}, die: any, bullies: any, lair: any, advanced: any}, weight: 1}
+steps: 1.2e7
+num_envs: 4096
 threads: 1
-learning_rate: [2.5e-3, 1e-3, 4e-4, 0]
-network: {kind: ring, width: 128, depth: 3}
+learning_rate: [4e-4, 0]
 ppo:
-  opponents: {self: 1, expert: 1}
+  opponents: expert
   optimizer: muon
-  rollout_steps: 32
-  batch_size: 4096
+  rollout_steps: 48
+  batch_size: 8192
   epochs: 1
-  gamma: 0.998
-  gae_lambda: 0.3
-  entropy: [0.1, 0.06, 0.04, 0.02]
-  shaping: [0.2, 0.05, 0, 0]
+  gamma: 0.997
+  gae_lambda: 0.4
+  entropy: [0.015, 0.005]
 evaluation:
   opponents: expert
-  variants: [{name: any options, options: {die: any, bullies: any, lair: any, advanced: any}}]
-  episodes: 6000
+  variants: []
+  options: {die: any, bullies: any, lair: any, advanced: any}
+  every: 1.2e7
+  episodes: 2000
   final_episodes: 0
 checkpoint_seconds: 120

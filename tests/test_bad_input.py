@@ -106,6 +106,10 @@ def _functions():
         "tournament": {"env_id": DOMINANCE, "agents": ["random", "random"], "episodes": 2},
         "evaluate": {"agent": "random", "track": "fuzz"},
         "verify": {"path": "result.json"},
+        "load_result": {"path": "result.json"},
+        # It gets as far as finding that it cannot write there.
+        "report": {"runs": ROOT / "tests/data/format-1/alphazero-run", "out": "result.json", "episodes": 2},
+        "TextAgent": {"reply": str, "game": DOMINANCE},
         "export_games": {"env_id": DOMINANCE, "agents": ["random"], "episodes": 1},
         "train": {"config": TINY, "quiet": True},
         "seat_advantages": {

@@ -187,7 +187,7 @@ def labelled(agents: Any) -> list[tuple[str | None, list[Any], bool]]:
         raise UserError(f"agents must be a list, or a dict of them by label, not {brief(agents)}")
     entries: list[tuple[str | None, list[Any], bool]] = []
     for label, agent in pairs:
-        if is_name(agent) and (points := sweep_points(os.fspath(agent))):
+        if is_name(agent) and (points := sweep_points(agent)):
             entries += [
                 (_within(label, name, len(points)), list(runs), True) for name, runs in points.items()
             ]

@@ -54,7 +54,7 @@ class _Stored(_Open):
 
 
 def load_result(path: PathLike) -> Result:
-    """The `Result` in a tournament's or an evaluation's JSON file. A damaged one is a `UserError`.
+    """The `Result` in a tournament's or an evaluation's JSON at `path`. A damaged one is a `UserError`.
 
     Its records have each episode's deal, lineup, shares and actions.
     """

@@ -10,7 +10,7 @@ from dino_envs.arena.packing import MAX_EPISODES, TOURNAMENT, pack
 from dino_envs.arena.result import Result
 from dino_envs.arena.shards import DEFAULT_TIMEOUT, Logistics, played_in_shards
 from dino_envs.arena.standings import anchor_of, distinct_names, summarise
-from dino_envs.common.errors import UserError, brief, flag, keywords, suggestion, whole_number
+from dino_envs.common.errors import UserError, brief, flag, keywords, suggestion, text, whole_number
 from dino_envs.common.files import PathLike, check_writable
 from dino_envs.common.formats import Format
 from dino_envs.common.limits import check_memory
@@ -83,7 +83,7 @@ def tournament(
     check_size([len(seeds) for _, seeds, _ in labelled(agents)], game.players, episodes)
     entrants, entries = enter_all(agents, game, flag("allow_imports", allow_imports))
     names = distinct_names([label for label, _ in entries])
-    if anchor is not None and anchor not in names:
+    if anchor is not None and text("anchor", anchor) not in names:
         raise UserError(f"the anchor {brief(anchor)} is not in the tournament. {suggestion(anchor, names)}")
     # Tables are seated in the order of the labels, so the order of entry changes no episode.
     tables = seating.tables([members for _, members in sorted(entries)], game.players)

@@ -213,7 +213,7 @@ class Game:
         return after, rewards
 
     def observe(self, states: np.ndarray, seat: Any = None) -> np.ndarray:
-        """What `seat` sees of `states`, int8 (N, ...): one seat, one for each row, or by default the mover."""
+        """What `seat` sees of `states`, int8 (N, ...): one seat, one a row, or by default the mover."""
         states = self.checked_states(states)
         seats = states["player"].astype(np.int64) if seat is None else self.checked_seats(seat, len(states))
         for row in np.flatnonzero(seats >= states["players"])[:1]:

@@ -88,7 +88,7 @@ class DinoEnv(AECEnv):
             yield self.agent_selection
 
     def observe(self, agent: str) -> dict[str, np.ndarray]:
-        """The int8 `observation` and `action_mask` (A,) of the seat `agent`. An unknown one is a `UserError`."""
+        """The int8 `observation` and `action_mask` (A,) of `agent`. An unknown one is a `UserError`."""
         if self._started and isinstance(agent, str) and agent == self._mover:
             return {"observation": self._observation.copy(), "action_mask": self._mask.copy()}
         self._require_reset()

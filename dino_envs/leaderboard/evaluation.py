@@ -69,7 +69,7 @@ def _scores(track: Track, lineups: Any, shares: Any) -> dict[str, Any]:
     lineups = np.array(lineups)
     own = np.array(shares)[lineups == ENTRANT]
     met = {name: (lineups == index).any(axis=1) for index, name in enumerate(track.opponents, start=1)}
-    by_opponent = {name: round(float(own[rows].mean()), 6) for name, rows in met.items() if rows.any()}
+    by_opponent = {name: round(float(own[rows].mean()), 6) for name, rows in met.items()}
     return {"score": round(float(own.mean()), 6), "scores": by_opponent}
 
 

@@ -94,12 +94,17 @@ def _set_beside(board: Board, boards: dict[str, Board]) -> None:
         del boards[other.track.id]
 
 
+def _is_opponent(entry: Entry) -> bool:
+    entrant, *opponents = (agent.identity for agent in entry.claims.agents)
+    return entrant in opponents and not entry.claims.method
+
+
 def _label(entry: Entry) -> str:
     """A built-in agent goes by its versioned name, unless it was given another. No other agent does."""
     label, identity = entry.claims.agent, entry.claims.agents[ENTRANT].identity
     if entry.claims.method:
         return entry.claims.method
-    if label.lower().replace("-v0", "") == identity.replace("-v0", ""):
+    if _is_opponent(entry) or label.lower().replace("-v0", "") == identity.replace("-v0", ""):
         return identity
     is_misleading = (
         names_a_built_in(label) and versioned(label.partition(":")[0]) != identity.partition(":")[0]
@@ -115,8 +120,7 @@ def _rank(track: Track, results: list[Entry]) -> Board:
     results = sorted(results, key=lambda entry: (entry.claims.method or "", entry.claims.agent))
     for entry in results:
         claims = entry.claims
-        is_opponent = claims.agents[ENTRANT].identity in track.opponents and claims.method is None
-        label = claims.agents[ENTRANT].identity if is_opponent else _label(entry)
+        is_opponent, label = _is_opponent(entry), _label(entry)
         earlier = members.get(label, [])
         is_new_seed = all(
             claims.method and e.claims.method and e.claims.agent != claims.agent for e in earlier
@@ -168,15 +172,12 @@ def _scores(track: Track, results: list[Entry]) -> dict[str, Any]:
     if not results:
         return {"score": None, "scores": [None] * len(track.opponents), "episodes": 0, "partial": False}
     count, (low, high) = min(entry.claims.episodes_per_table for entry in results), _score_interval(results)
-    by_opponent = (
-        [entry.claims.scores[name] for entry in results if name in entry.claims.scores]
-        for name in track.opponents
-    )
+    by_opponent = [[entry.claims.scores[name] for name in track.opponents] for entry in results]
     return {
         "score": float(np.mean([entry.claims.score for entry in results])),
         "score_low": low,
         "score_high": high,
-        "scores": [float(np.mean(scores)) if scores else None for scores in by_opponent],
+        "scores": np.mean(by_opponent, axis=0).tolist(),
         "episodes": count * track.tables,
         "partial": count < track.episodes,
     }

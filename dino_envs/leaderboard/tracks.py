@@ -49,8 +49,8 @@ class Track:
 
     @property
     def episodes_a_round(self) -> int:
-        """In which every board has one deal, with the seats rotated."""
-        return self.game().players * len(self.each_board)
+        """In which every board has a deal for every opponent of a table, with the seats rotated."""
+        return self.game().players * len(self.each_board) * (len(self.opponents) if self.mixed else 1)
 
     def fixtures(self, episodes: int) -> list[Fixtures]:
         """The first `episodes` of each table, on each board. The entrant is agent 0, and then come these."""

@@ -46,10 +46,6 @@ def verify(path: PathLike, progress: bool = False) -> dict[str, Any]:
     if not claims.valid:
         raise UserError(f"{path} is invalid: its agent forfeited episodes")
     entrants = _who_played(stored, game)
-    if (entrant := entrants[ENTRANT]) and claims.budget:
-        for key, value in known_budget(entrant, track):
-            if value is not None and (getattr(claims.budget, key) or 0) < value:
-                raise UserError(f"{path} does not hold: its budget should have {key}={value}")
     shards = [shard for table in stored.fixtures for shard in in_shards(table)]
     replays, done = [], 0
     with progress_bar("Verifying", len(stored.records.deals), show=flag("progress", progress)) as update:
@@ -57,6 +53,10 @@ def verify(path: PathLike, progress: bool = False) -> dict[str, Any]:
             replays.append(_replay_shard(stored, game.with_options(shard.board), entrants, shard, done))
             update(done := done + len(shard))
     _check_figures(stored, game, merged(replays))
+    if (entrant := entrants[ENTRANT]) and claims.budget:
+        for key, value in known_budget(entrant, track):
+            if value is not None and (getattr(claims.budget, key) or 0) < value:
+                raise UserError(f"{path} does not hold: its budget should have {key}={value}")
     return {
         "track": track.id,
         "agent": claims.agent,

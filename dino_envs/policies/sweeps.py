@@ -1,9 +1,12 @@
 """The runs in a sweep's folder, by the points of its grid."""
 
+import os
 from pathlib import Path
 
 from dino_envs.common.errors import UserError
+from dino_envs.common.files import PathLike
 from dino_envs.common.formats import Format, read_json, write_json
+from dino_envs.common.registry import AGENTS, versioned
 from dino_envs.common.schema import Schema, parse
 from dino_envs.policies.locating import POLICY_FILE, existing_path
 
@@ -31,9 +34,10 @@ def _by_layout(folder: Path) -> Points:
     return points
 
 
-def sweep_points(name: str) -> Points:
+def sweep_points(name: PathLike) -> Points:
     """Empty, unless `name` is a sweep's folder. One that is not finished is a `UserError`."""
-    folder = existing_path(name)
+    is_agent = isinstance(name, str) and versioned(name) in AGENTS  # which a folder never stands in for
+    folder = None if is_agent else existing_path(os.fspath(name))
     if folder is None or not folder.is_dir() or (folder / POLICY_FILE).exists():
         return {}
     file = folder / SWEEP_FILE

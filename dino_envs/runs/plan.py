@@ -164,6 +164,11 @@ def _starting_policy(name: str, game: Game, allow_imports: bool) -> Policy:
     policy = getattr(agent, "policy", None)
     if isinstance(policy, OnnxPolicy):  # a champion names the weights that it was exported from
         policy = Policy.load(agent.weight_files[0], game.id, options=game.options)
+        if agent.budget:  # champion-v0's file tells only of its last stage
+            policy.facts |= {
+                "total_steps": agent.budget["steps"],
+                "cpu_seconds": 60 * agent.budget["cpu_minutes"],
+            }
     if not isinstance(policy, Policy):
         raise UserError(f"{name} is not a config, a run folder, a saved policy or a champion")
     if getattr(agent, "simulations", 0) or getattr(agent, "temperature", 0):
@@ -221,8 +226,13 @@ def _check(plan: Plan, source: str) -> None:
     with _blaming(source, "network"):
         untrained = Policy(setup.game, setup.architecture, setup.architecture.build(setup.game, 0))
     for board in setup.by_board():
-        with _blaming(source, "variants"):
-            untrained.for_game(board.game, "a network whose weights depend on the board, unlike lines,")
+        try:
+            untrained.for_game(board.game)
+        except UserError:
+            raise UserError(
+                f"{source}: the network's weights depend on the board, so 'variants' must all have "
+                "observations of one shape. lines fits any board."
+            ) from None
     with _blaming(source, f"{plan.algorithm.section}.opponents"):
         for variant, mix in zip(setup.variants, plan.algorithm.opponents(plan.settings, setup)):
             for name in (name for name in mix if not is_own(name)):

@@ -8,9 +8,9 @@ from dino_envs.agents.names import is_name
 from dino_envs.arena.entrants import Method, labelled
 from dino_envs.arena.result import Result
 from dino_envs.arena.shards import Logistics
-from dino_envs.arena.standings import distinct_names
+from dino_envs.arena.standings import ANCHOR, distinct_names
 from dino_envs.arena.tournament import rated_game, tournament
-from dino_envs.common.errors import UserError, brief, flag, keywords, require, suggestion, whole_number
+from dino_envs.common.errors import UserError, brief, flag, keywords, require, suggestion, text, whole_number
 from dino_envs.common.files import PathLike, as_path, check_writable, write_file
 from dino_envs.common.registry import versioned
 from dino_envs.common.schema import Schema, listed, parse
@@ -114,11 +114,16 @@ def report(
     require("A report", "torch", "safetensors", "matplotlib")
     methods, folder, episodes = _methods(runs), as_path(out), whole_number("episodes", episodes, 1)
     game, their_opponents = _setting(methods, keywords("options", options))
-    names = their_opponents if opponents is None else list(dict.fromkeys(map(str, listed(opponents))))
+    names = (
+        their_opponents
+        if opponents is None
+        else list(dict.fromkeys(text("an opponent's name", each) for each in listed(opponents)))
+    )
     if not names or set(names) & methods.keys():
         raise UserError("a report needs opponents, whose names differ from those of its methods")
-    anchor = anchor or next((name for name in names if versioned(name) == "greedy-v0"), names[0])
-    if anchor not in names:
+    if anchor is None:
+        anchor = next((name for name in names if versioned(name) == ANCHOR), names[0])
+    if text("anchor", anchor) not in names:
         raise UserError(f"the anchor {brief(anchor)} is not among the opponents. {suggestion(anchor, names)}")
     if RunFolder(folder).facts.exists():
         raise UserError(f"{folder} is a run's or a sweep's own folder: give the report another")

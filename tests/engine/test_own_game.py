@@ -51,7 +51,7 @@ def test_it_reaches_worker_processes_even_from_a_bare_script():
         + f"""
 import dino_envs
 for jobs in (1, 2):
-    print(dino_envs.tournament({ENV!r}, ["mcts:50", "random"], 240, jobs=jobs))
+    print(repr(dino_envs.tournament({ENV!r}, ["mcts:50", "random"], 240, jobs=jobs)))
 """
     )
     one, two = python(script).stdout.splitlines()

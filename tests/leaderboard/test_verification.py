@@ -58,7 +58,7 @@ def test_no_figure_can_be_edited_unnoticed(monkeypatch):
         except dino_envs.UserError:
             pass
     # What no replay can show: timings, versions, and whose agent it was if it is not said to be ours.
-    assert unnoticed == {"seconds_per_move", "version", "versions", "method", "identity"}
+    assert unnoticed == {"seconds_per_move", "version", "versions", "method", "identity", "budget"}
 
 
 @pytest.mark.parametrize("claimed", ["expert-v0", "champion-v0", "mcts-v0:50", "policy-0123456789ab"])

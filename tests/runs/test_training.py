@@ -134,7 +134,7 @@ def test_a_run_killed_in_mid_checkpoint_resumes():
 
     assert cli("train", "tiny.yaml", "--out", "run", "--resume").code == 0
     after, history = checkpoint()[0], read_metrics(Path("run/metrics.csv"))
-    assert history[:2] == header["history"] and history[-1]["steps"] >= 3000
+    assert history[:3] == header["history"] and history[-1]["steps"] >= 3000
     assert (np.diff([row["steps"] for row in history]) > 0).all()
     assert history[2]["train/learning_rate"] == pytest.approx(1e-3 * (1 - header["steps"] / 3000), rel=1e-4)
     assert after["optimizer/0/0/step"] >= tensors["optimizer/0/0/step"] + len(history) - 2
