@@ -49,9 +49,8 @@ class Champion:
 
     folder: Path
     takes_notes: bool = False
-    unstated: Mapping[str, dict[str, Any]] = field(
-        default_factory=dict
-    )  # by game, a budget that its file lacks
+    # By game, a budget that its file lacks.
+    unstated: Mapping[str, dict[str, Any]] = field(default_factory=dict)
 
     def file(self, env_id: str) -> Path:
         return self.folder / f"{env_id}.safetensors"

@@ -38,8 +38,8 @@ class TextAgent(BuiltInAgent):
 
     A prompt has the rules, the position, what happened since the seat's last move, and the legal moves, all
     from observations alone. After `attempts` replies without a readable move it plays at random, and counts
-    that in `random_moves`. `name` labels it in results, and `seed` decides
-    its random moves when it has no context. A reply that is not text is a `UserError`.
+    that in `random_moves`. `name` labels it in results, and `seed` decides its random moves when it has no
+    context. A reply that is not text is a `UserError`.
     """
 
     def __init__(

@@ -28,9 +28,7 @@ class Budget(Schema):
     parameters: Amount | None = None
     features: Flag | None = None  # whether its network is given our hand-made ones
     simulations: Amount | None = None  # a move
-    held_out: Flag | None = (
-        None  # on a transfer track: whether it trained on options that the track holds out
-    )
+    held_out: Flag | None = None  # whether it trained on options that a transfer track holds out
 
 
 def _any_order(value: Any) -> Any:

@@ -158,9 +158,8 @@ def _score_interval(results: list[Entry]) -> tuple[float, float]:
     deals = min(int(entry.deals.max()) for entry in results) + 1
     by_deal = np.zeros((len(results), deals))
     for means, entry in zip(by_deal, results):
-        means[:] = (
-            np.bincount(entry.deals, entry.shares[entry.lineups == ENTRANT]) / np.bincount(entry.deals)
-        )[:deals]
+        won = np.bincount(entry.deals, entry.shares[entry.lineups == ENTRANT])
+        means[:] = (won / np.bincount(entry.deals))[:deals]
     generator, pooled = np.random.default_rng(0), by_deal.mean(axis=0)
     samples = np.array([generator.choice(pooled, deals).mean() for _ in range(REPLICATES)])
     if len(results) > 1:

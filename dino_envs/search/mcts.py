@@ -188,9 +188,8 @@ def _search_kernel(spec: GameSpec) -> Callable[..., bool]:
                     choices += 1
                     actions[row] = action
             for action in range(len(weights) if len(roots) and not choices else 0):
-                weights[action] = (
-                    masks[row, action] != 0 and tree.spare_mask[action] != 0
-                )  # all that the hints rule out
+                # The hints rule out every move that is allowed, so all count alike.
+                weights[action] = masks[row, action] != 0 and tree.spare_mask[action] != 0
             if not allowed or (choices < 2 and not len(roots)):
                 continue
             _open_edges(tree.edges[0], 1.0)  # at the root, try every action once

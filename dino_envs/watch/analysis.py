@@ -38,16 +38,14 @@ class Review:
     verdicts: list[Verdict]
 
     def costliest(self, count: int) -> list[Verdict]:
-        return sorted((each for each in self.verdicts if each.cost >= SLIGHT), key=lambda each: -each.cost)[
-            :count
-        ]
+        costly = (each for each in self.verdicts if each.cost >= SLIGHT)
+        return sorted(costly, key=lambda each: -each.cost)[:count]
 
     def names(self, verdict: Verdict) -> tuple[str, str]:
         """Of the move that was played, and of the best."""
         game, (before, after) = self.replay.game(), self.states[verdict.step - 1 : verdict.step + 1]
-        return words_of(game).narrate(before, verdict.played, after)[0], game.action_name(
-            before, verdict.best
-        )
+        played = words_of(game).narrate(before, verdict.played, after)[0]
+        return played, game.action_name(before, verdict.best)
 
 
 def _analyst(name: str | None, game: Game, allow_imports: bool) -> tuple[str, Any]:
