@@ -4,7 +4,7 @@ import contextlib
 import json
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from dino_envs.agents.names import build_agent, parse_name
@@ -29,6 +29,7 @@ HARDWARE = ("device", "precision", "threads", "checkpoint_seconds")
 MAY_CHANGE = {"steps", "learning_rate", "evaluation", "keep_every", "first_stage", *HARDWARE}
 # Overrides of these reach a first stage too, since the two have to agree on them.
 SHARED_WITH_FIRST_STAGE = {"env", "options", "network", *HARDWARE}
+MAX_STAGES = 5
 EVALUATIONS = 10  # in a run, unless the config says otherwise
 
 
@@ -57,6 +58,10 @@ class Plan:
     def task(self) -> dict[str, Any]:
         """The keys that a checkpoint belongs to."""
         return {key: value for key, value in self.config.items() if key not in MAY_CHANGE}
+
+    def moved_to(self, folder: RunFolder) -> "Plan":
+        stage = self.first_stage and self.first_stage.moved_to(folder.first_stage)
+        return replace(self, folder=folder, first_stage=stage)
 
 
 @contextlib.contextmanager
@@ -124,20 +129,22 @@ def _first_stage(
     name = str(config.start_from)
     file = folder.config if folder.config.exists() else find_config(shipped_configs().get(name, name))
     data = read_config(file)
-    if any(data.get(key) for key in ("start_from", "seeds", "grid")):
-        raise UserError(f"{file} cannot be a first stage, as it has start_from, seeds or a grid of its own")
+    if data.get("seeds") or data.get("grid"):
+        raise UserError(f"{file} cannot be a first stage, as it has seeds or a grid of its own")
+    if folder.path.parts[-MAX_STAGES:] == (folder.path.name,) * MAX_STAGES:
+        raise UserError(f"{file} makes more than {MAX_STAGES} stages. Does a config start from itself?")
     changes = {
         key: getattr(config, key)
         for key in HARDWARE
         if getattr(config, key) != Config.model_fields[key].default
     }
     shared = HARDWARE if folder.config.exists() else SHARED_WITH_FIRST_STAGE
-    changes |= {key: value for key, value in overrides.items() if key.partition(".")[0] in shared}
-    changes |= _dotted(config.first_stage)
+    handed_down = {key: value for key, value in overrides.items() if key.partition(".")[0] in shared}
+    changes |= handed_down | _dotted(config.first_stage)
     if not folder.config.exists() or "seed" in changes:
         own_seed = parse_config(overridden(data, changes, str(file)), str(file), allow_imports)[0].seed
         changes["seed"] = (own_seed + config.seed) % 2**32
-    stage = resolve(overridden(data, changes, str(file)), str(file), folder, {}, allow_imports, here)
+    stage = resolve(overridden(data, changes, str(file)), str(file), folder, handed_down, allow_imports, here)
     if stage.setup.game.id != config.env:
         raise UserError(f"{file} cannot be a first stage, as its env differs")
     return stage

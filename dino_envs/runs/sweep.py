@@ -61,8 +61,7 @@ class _Trainer:
         with tempfile.TemporaryDirectory() as scratch:
             folder = RunFolder(Path(scratch, plan.folder.path.name))
             _write_files(folder.path, files)
-            stage = plan.first_stage and replace(plan.first_stage, folder=folder.first_stage)
-            for run in training(replace(plan, folder=folder, first_stage=stage), self.callbacks, False):
+            for run in training(plan.moved_to(folder), self.callbacks, False):
                 before, files = files, _files_in(folder.path)
                 changed = {name: content for name, content in files.items() if before.get(name) != content}
                 yield changed, run.progress.history if run.is_finished and run.plan.folder == folder else None

@@ -213,6 +213,25 @@ def test_a_config_can_be_the_first_stage_of_another():
     assert header["values"] == "shares"
 
 
+def test_stages_follow_one_another_and_share_the_overrides_that_they_must():
+    base = read_yaml(tiny_config())
+    Path("first.yaml").write_text(dump_yaml(base))
+    Path("second.yaml").write_text(dump_yaml(base | {"start_from": "first.yaml", "learning_rate": 1e-9}))
+    train(overrides={"start_from": "second.yaml", "learning_rate": 1e-9, "network.width": 24})
+    folders = ["run/first-stage/first-stage", "run/first-stage", "run"]
+    first, _, last = (checkpoint(folder)[0]["network/value_head.weight"] for folder in folders)
+    assert first.shape[1] == 24 and torch.allclose(first, last, atol=1e-6)
+    facts = [dino_envs.Policy.load(folder).facts for folder in folders]
+    assert facts[-1]["total_steps"] == sum(each["steps"] for each in facts)
+
+
+def test_a_config_that_starts_from_itself_is_refused():
+    Path("loop.yaml").write_text(dump_yaml(read_yaml(tiny_config()) | {"start_from": "loop.yaml"}))
+    with pytest.raises(dino_envs.UserError, match="Does a config start from itself"):
+        dino_envs.train("loop.yaml", "run")
+    assert not Path("run").exists()
+
+
 def test_exploit_finds_the_weakness_of_a_predictable_agent():
     options = [
         "--option",
