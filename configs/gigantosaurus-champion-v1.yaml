@@ -6,10 +6,10 @@ variants:
   - {options: {players: 2}, weight: 2, opponents: {self: 1, expert: 1}}
   - {options: {players: 2, die: any, bullies: any, lair: any, advanced: any}, weight: 17}
   - {options: {players: {any: [3, 4]}, die: any, bullies: any, lair: any, advanced: any}, weight: 1}
-steps: 1.2e7
+steps: 4.4e7
 num_envs: 4096
 threads: 1
-learning_rate: [4e-4, 0]
+learning_rate: [7e-4, 0]
 ppo:
   opponents: expert
   optimizer: muon
@@ -18,12 +18,12 @@ ppo:
   epochs: 1
   gamma: 0.997
   gae_lambda: 0.4
-  entropy: [0.015, 0.005]
+  entropy: [0.02, 0.005]
 evaluation:
   opponents: expert
   variants: []
   options: {die: any, bullies: any, lair: any, advanced: any}
-  every: 1.2e7
+  every: 2.2e7
   episodes: 2000
   final_episodes: 0
 checkpoint_seconds: 120

@@ -14,7 +14,7 @@ ppo:
   batch_size: 2048
   epochs: 1
   gamma: 0.995
-  gae_lambda: 0.5
+  gae_lambda: 0.95  # bootstrapping misleads when the observation forgets: at 0.5 this scores only 0.2
   entropy: [0.1, 0.05, 0.02]
   shaping: [0.2, 0.1, 0.05]
 evaluation: {opponents: expert, episodes: 1000, final_episodes: 0}
