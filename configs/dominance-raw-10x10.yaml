@@ -1,19 +1,19 @@
-# PPO on 10x10 Dominance from raw observations, without our hand-made features.
+# AlphaZero on two-player Dominance on 10x10. The network sees raw observations, without our features.
+# In training, its search leans on the hints and playouts of mcts, less and less.
 env: dominance-v0
 options: {players: 2, opening: 3, size: 10}
-algorithm: ppo
-steps: 6e5
-num_envs: 256
+algorithm: alphazero
+steps: 150_000
+num_envs: 128
 threads: 1
-learning_rate: [2.5e-3, 1.5e-3, 0]
+learning_rate: [4e-3, 3e-3, 2e-4]
+symmetries: true
 network: {kind: conv, width: 32, depth: 2, features: false}
-ppo:
-  opponents: {self: 3, random: 1}
-  optimizer: muon
-  rollout_steps: 32
-  batch_size: 512
-  epochs: 1
-  gae_lambda: 0.8
-  entropy: [0.02, 0.01]
-  shaping: [0.2, 0.1]
-evaluation: {opponents: [random, greedy, expert], final_episodes: 0}
+alphazero:
+  simulations: 8
+  guidance_until: 1
+  candidates: 4
+  rollout_steps: 8
+  buffer_size: 30_000
+  reuse: 3
+evaluation: {opponents: [random, greedy, expert], every: 50_000, episodes: 100, final_episodes: 0}
