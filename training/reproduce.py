@@ -16,7 +16,7 @@ from dino_envs.leaderboard.pages import write_pages
 from dino_envs.leaderboard.ranking import build_leaderboard, result_files
 from dino_envs.runs.curves import plot_curves
 from dino_envs.runs.exploit import exploit
-from dino_envs.runs.metrics import read_metrics
+from dino_envs.runs.metrics import Row, read_metrics
 
 RESULTS, FIGURES = Path("results"), Path("docs/figures")
 CHAMPIONS = [
@@ -39,8 +39,8 @@ BUILT_IN = {
 # Each config's name on the leaderboard, and its tracks.
 TRAINED = {
     "dominance-selfplay": ("ppo-selfplay", ["dominance-2p-v0"]),
-    "dominance-raw": ("ppo-raw", ["dominance-2p-v0"]),
-    "dominance-raw-10x10": ("ppo-raw", ["dominance-10x10-v0"]),
+    "dominance-raw": ("alphazero-raw", ["dominance-2p-v0"]),
+    "dominance-raw-10x10": ("alphazero-raw", ["dominance-10x10-v0"]),
     "dominance-transfer": ("ppo-transfer", ["dominance-transfer-v0", "dominance-transfer-training-v0"]),
     "gigantosaurus-quickstart": ("ppo-quickstart", ["gigantosaurus-2p-v0"]),
     "gigantosaurus-transfer": (
@@ -54,7 +54,7 @@ TRAINED = {
 }
 CURVES = {
     "dominance-champion-v1": ["dominance-champion-v1"],
-    "gigantosaurus-champion-v1": ["gigantosaurus-champion-v1"],
+    "gigantosaurus-champion-v1": ["gigantosaurus-champion-v1/first-stage"],
     "memory": ["gigantosaurus-ring-memory", "gigantosaurus-ring-no-memory"],
 }
 
@@ -96,11 +96,16 @@ def publish(runs: Path, jobs: int) -> None:
     write_pages(build_leaderboard([RESULTS]), "leaderboard")
 
 
+def history(run: Path) -> list[Row]:
+    """Its metrics, after those of its earlier stages."""
+    earlier = history(run / "first-stage") if (run / "first-stage").exists() else []
+    start = earlier[-1]["steps"] if earlier else 0
+    return earlier + [row | {"steps": start + row["steps"]} for row in read_metrics(run / "metrics.csv")]
+
+
 def plot(runs: Path, jobs: int) -> None:
     for figure, configs in CURVES.items():
-        curves = {
-            name: [read_metrics(run / "metrics.csv") for run in seeds_of(runs / name)] for name in configs
-        }
+        curves = {name: [history(run) for run in seeds_of(runs / name)] for name in configs}
         plot_curves(curves, FIGURES / f"{figure}.png")
 
 
@@ -108,7 +113,12 @@ def best_responses(runs: Path, jobs: int) -> None:
     for champion in ("champion-v0", "champion-v1"):
         for env_id, episodes in (("dominance-v0", 2000), ("gigantosaurus-v0", 10_000)):
             out = runs / f"exploit-{env_id}-{champion}"
-            print(exploit(champion, env_id, out=out, episodes=episodes, resume=True, progress=True))
+            fewer = {"steps": 4_000_000} if (champion, env_id) == ("champion-v1", "gigantosaurus-v0") else {}
+            print(
+                exploit(
+                    champion, env_id, out=out, overrides=fewer, episodes=episodes, resume=True, progress=True
+                )
+            )
 
 
 STAGES = {"train": train, "rank": rank, "publish": publish, "plot": plot, "exploit": best_responses}
