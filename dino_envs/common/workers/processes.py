@@ -19,7 +19,7 @@ from dino_envs.common.workers.parcel import Finished, checked, pickled, run_parc
 
 _parcel = b""
 # loky replaces a worker whose memory has grown, as it does when a later task imports torch. Nothing is lost.
-warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
+warnings.filterwarnings("ignore", "A worker (stopped|was restarted) while some jobs were given")
 
 
 def _wait_until_closed(line: Connection) -> None:
