@@ -50,12 +50,11 @@ def test_it_reaches_worker_processes_even_from_a_bare_script():
         Path(egg_race.__file__).read_text()
         + f"""
 import dino_envs
-for jobs in (1, 2):
-    print(repr(dino_envs.tournament({ENV!r}, ["mcts:50", "random"], 240, jobs=jobs)))
+print(repr(dino_envs.tournament({ENV!r}, ["mcts:50", "random"], 240, jobs=2)))
 """
     )
-    one, two = python(script).stdout.splitlines()
-    assert one == two and "'mcts:50': score 0.9" in one
+    here = repr(dino_envs.tournament(ENV, ["mcts:50", "random"], 240))
+    assert python(script).stdout.strip() == here and "'mcts:50': score 0.9" in here
 
 
 def test_a_missing_baseline_is_explained():

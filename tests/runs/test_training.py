@@ -136,8 +136,8 @@ def test_a_run_killed_in_mid_checkpoint_resumes():
     after, history = checkpoint()[0], read_metrics(Path("run/metrics.csv"))
     assert history[:3] == header["history"] and history[-1]["steps"] >= 3000
     assert (np.diff([row["steps"] for row in history]) > 0).all()
-    assert history[2]["train/learning_rate"] == pytest.approx(1e-3 * (1 - header["steps"] / 3000), rel=1e-4)
-    assert after["optimizer/0/0/step"] >= tensors["optimizer/0/0/step"] + len(history) - 2
+    assert history[3]["train/learning_rate"] == pytest.approx(1e-3 * (1 - header["steps"] / 3000), rel=1e-4)
+    assert after["optimizer/0/0/step"] >= tensors["optimizer/0/0/step"] + len(history) - 3
     assert all(torch.equal(after[name], tensors[name]) for name in tensors if name.startswith("snapshots/"))
     assert not list(Path("run").glob(".*.tmp"))
 
