@@ -181,6 +181,7 @@ def summarise(
 
 
 def _warnings(distinct: int, episodes: int, deals: int) -> list[str]:
+    # Stored results hold these very words, and `verify` compares them.
     warnings = []
     if distinct < FEW_DISTINCT * episodes:
         warnings.append(
