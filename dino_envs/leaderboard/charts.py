@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from dino_envs.arena.ratings import ANCHOR_RATING
 from dino_envs.arena.standings import Row
 
 HOPELESS_GAP = 400  # in rating, below the next entry
@@ -24,13 +25,13 @@ class Axis:
 
 
 def rating_axis(rows: list[Row]) -> Axis:
-    """It leaves out entries so far behind that they would squash the others."""
+    """It leaves out entries so far behind that they would squash the others, but none as good as the anchor."""
     ratings = sorted((row.rating for row in rows), reverse=True)
     floor = next(
         (
             above
             for above, below in itertools.pairwise(ratings[1:])
-            if above - below > max(HOPELESS_GAP, 0.75 * (ratings[0] - above))
+            if below < ANCHOR_RATING and above - below > max(HOPELESS_GAP, 0.75 * (ratings[0] - above))
         ),
         ratings[-1],
     )

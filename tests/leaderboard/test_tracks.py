@@ -129,3 +129,9 @@ def test_a_hopeless_entry_does_not_squash_the_axis():
         [Row(rating=rating, low=rating - 10, high=rating + 10) for rating in (1080, 1050, 1000, 200)]
     )
     assert np.ptp([axis.place(1000), axis.place(1080)]) > 50 and axis.place(200) == 0
+
+
+def test_leaders_far_ahead_do_not_push_the_rest_off_the_axis():
+    ratings = (2130, 2090, 1660, 1340, 1000)
+    axis = rating_axis([Row(rating=rating, low=rating - 10, high=rating + 10) for rating in ratings])
+    assert axis.first < 1000 and axis.last > 2130
