@@ -25,7 +25,7 @@ class Axis:
 
 
 def rating_axis(rows: list[Row]) -> Axis:
-    """It leaves out entries so far behind that they would squash the others, but none as good as the anchor."""
+    """It leaves out entries that are below the anchor, and so far behind that they would squash the rest."""
     ratings = sorted((row.rating for row in rows), reverse=True)
     floor = next(
         (
