@@ -45,8 +45,7 @@ def ladder(jobs: int) -> None:
 
 def champions(jobs: int) -> None:
     for env_id in EPISODES:
-        for players in (2, 3, 4):
-            against(env_id, "champion", "expert", jobs, players)
+        against(env_id, "champion", "expert", jobs)
 
 
 def dominance_v1(jobs: int) -> None:
