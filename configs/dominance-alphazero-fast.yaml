@@ -1,8 +1,8 @@
-# Search-guided self-play on two-player Dominance, past champion-v0 in a few minutes of one core.
+# Search-guided self-play on two-player Dominance, past champion-v0 in a fraction of its time.
 env: dominance-v0
 options: {players: 2, opening: 3}
 algorithm: alphazero
-steps: 600_000
+steps: 900_000
 num_envs: 256
 threads: 1
 learning_rate: [4e-3, 3e-3, 2e-4]
@@ -16,4 +16,4 @@ alphazero:
   reuse: 2
 evaluation:
   opponents: [expert, champion]
-  every: 100_000
+  every: 150_000
