@@ -133,7 +133,8 @@ def _rank(track: Track, results: list[Entry]) -> Board:
             entries.setdefault(label, []).append(agents)
             agents += 1
         members.setdefault(label, []).append(entry)
-        lineups.append(np.array([entries[label][-1], *range(len(track.opponents))], np.int32)[entry.lineups])
+        seated = np.array([entries[label][-1], *range(len(track.opponents))], np.min_scalar_type(agents))
+        lineups.append(seated[entry.lineups])
 
     shares = np.concatenate([entry.shares for entry in results])
     deals = np.concatenate([entry.deals for entry in results])
