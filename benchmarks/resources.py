@@ -86,10 +86,15 @@ def memory(env_id: str, size: int, steps: int) -> dict[str, float]:
     return json.loads(_output_of(_MEMORY, env_id, str(size), str(steps)))
 
 
+def _can_enter_again(result: str) -> bool:
+    """A track's own opponent has one row, whatever its entries are named."""
+    entrant, *opponents = (agent["identity"] for agent in json.loads(result)["agents"])
+    return entrant not in opponents
+
+
 def leaderboard_peak(count: int) -> int:
     """The peak bytes of `dino-envs leaderboard` on that many renamed copies of the largest shipped result."""
-    largest = max(RESULTS.rglob("*.json"), key=lambda file: file.stat().st_size)
-    text = largest.read_text()
+    text = max(filter(_can_enter_again, (file.read_text() for file in RESULTS.rglob("*.json"))), key=len)
     name = json.dumps(json.loads(text)["agent"])
     with tempfile.TemporaryDirectory() as scratch:
         for number in range(count):
