@@ -60,6 +60,38 @@ def test_search_with_a_blank_network_credits_the_right_seat(picture, mover, tile
     assert (found.shares[0, 0] > 0.8) == (tiles == 2)
 
 
+@pytest.mark.parametrize("players", [2, 4])
+@pytest.mark.parametrize("env_id", GAMES)
+def test_a_lone_search_finds_what_it_would_in_a_batch_with_fewer_calls(env_id, players):
+    batch = dino_envs.make_batch(env_id, 6, players=players)
+    game, greedy, t = batch.game, dino_envs.make_agent("greedy", env_id, 0, players=players), batch.reset(0)
+    generator, sizes = np.random.default_rng(0), []
+    weights = generator.integers(-9, 10, (np.prod(game.observation_shape), game.num_actions + 4))
+
+    def exact_at_any_size(observations, seats):
+        sizes.append(len(seats))
+        outputs = (observations.reshape(len(seats), -1) @ weights % 101 / 50).astype(np.float32)
+        return outputs[:, 4:].copy(), softmax_shares(outputs[:, :4], seats)
+
+    calls_alone = leaves_together = 0
+    for _ in range(8):
+        noise = generator.gumbel(size=t.action_mask.shape)
+        roots = Roots(t.observation, t.action_mask, generator.integers(2**62, size=6), noise)
+        sizes.clear()
+        together = search(game, exact_at_any_size, roots, 64, 16, forced_too=True)
+        leaves_together += sum(sizes)
+        sizes.clear()
+        for row in range(6):
+            root = Roots(*(array[row : row + 1] for array in roots))
+            alone = search(game, exact_at_any_size, root, 64, 16, forced_too=True)
+            for found, expected in zip(alone, together):
+                np.testing.assert_array_equal(found[0], expected[row])
+        calls_alone += len(sizes)
+        for _ in range(5):
+            t = batch.step(greedy.act(t.observation, t.action_mask))
+    assert calls_alone < 0.75 * leaves_together
+
+
 def test_temperature_is_the_agents_own_setting():
     t = dino_envs.make_batch(DOMINANCE, 50).reset()
 
