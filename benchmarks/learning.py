@@ -1,6 +1,6 @@
 """Measure what training reaches, and in what time: python benchmarks/learning.py [--only PART...]
 
-Scores are on the seed of strength.py, which no training run or its evaluations use.
+Scores are on seeds that no track, training run or evaluation within a run uses.
 """
 
 import argparse
@@ -18,9 +18,11 @@ from dino_envs.runs.metrics import read_metrics
 
 EPISODES = 1000
 BASELINE_SAMPLE = 20_000  # steps
+# The length of `dominance-alphazero-fast` was set with training seed 0 and scores on SEED in view.
+ALPHAZERO_TRAINING_SEED, ALPHAZERO_SCORING_SEED = 1, 7002
 
 
-def measure(config: str, seed: int, opponents: list[str]) -> None:
+def measure(config: str, seed: int, opponents: list[str], scoring_seed: int = SEED) -> None:
     last: dict[str, float] = {}
 
     def watch(run: dino_envs.RunView, metrics: dict[str, float]) -> None:
@@ -33,7 +35,7 @@ def measure(config: str, seed: int, opponents: list[str]) -> None:
         )
         env_id, scores = dino_envs.Policy.load(run).game.id, []
         for opponent in opponents:
-            result = dino_envs.tournament(env_id, {"run": run, opponent: opponent}, EPISODES, SEED)
+            result = dino_envs.tournament(env_id, {"run": run, opponent: opponent}, EPISODES, scoring_seed)
             row = next(row for row in result.standings if row.agent == "run")
             scores.append(f"`{opponent}` {with_interval(row.score, row.score_low, row.score_high, 3)}")
     spent = f"{last['steps']:,} | {last['time/seconds']:.0f} | {last['time/cpu_seconds']:.0f}"
@@ -46,7 +48,7 @@ def quickstart() -> None:
 
 
 def alphazero() -> None:
-    measure("dominance-alphazero-fast", 0, ["champion"])
+    measure("dominance-alphazero-fast", ALPHAZERO_TRAINING_SEED, ["champion"], ALPHAZERO_SCORING_SEED)
 
 
 def baseline() -> None:
