@@ -18,8 +18,8 @@ from dino_envs.runs.metrics import read_metrics
 
 EPISODES = 1000
 BASELINE_SAMPLE = 20_000  # steps
-# The length of `dominance-alphazero-fast` was set with training seed 0 and scores on SEED in view.
-ALPHAZERO_TRAINING_SEED, ALPHAZERO_SCORING_SEED = 1, 7002
+# The length of `dominance-alphazero-fast` was set with other seeds' scores in view, SEED's among them.
+ALPHAZERO_TRAINING_SEED, ALPHAZERO_SCORING_SEED = 2, 7003
 
 
 def measure(config: str, seed: int, opponents: list[str], scoring_seed: int = SEED) -> None:

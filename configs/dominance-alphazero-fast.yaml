@@ -2,7 +2,7 @@
 env: dominance-v0
 options: {players: 2, opening: 3}
 algorithm: alphazero
-steps: 900_000
+steps: 720_000
 num_envs: 256
 threads: 1
 learning_rate: [4e-3, 3e-3, 2e-4]
@@ -16,4 +16,4 @@ alphazero:
   reuse: 2
 evaluation:
   opponents: [expert, champion]
-  every: 150_000
+  every: 120_000
