@@ -176,7 +176,7 @@ def _our_ppo(env_id: str, precision: str) -> Any:
         "network": {"width": 256, "depth": 2, "features": False},
         "ppo": {"opponents": "greedy", "rollout_steps": 128, "batch_size": 2048, "epochs": 2},
     }
-    plan = resolve(config, "the benchmark", RunFolder(Path("unused")), {}, allow_imports=False)
+    plan = resolve(config, "the benchmark", RunFolder(Path("unused")), {})
     return dino_envs.PPO(plan.settings, plan.setup)
 
 

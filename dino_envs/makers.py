@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from dino_envs.common.errors import flag, require
+from dino_envs.common.errors import require
+from dino_envs.common.trust import decides_trust
 from dino_envs.engine.game import Game
 from dino_envs.envs.aec import DinoEnv
 from dino_envs.envs.batch import Batch
@@ -49,6 +50,7 @@ def game(env_id: str, **options: Any) -> Game:
     return Game(env_id, **options)
 
 
+@decides_trust
 def make_agent(
     name: Any,
     env_id: str,
@@ -66,7 +68,7 @@ def make_agent(
     """
     from dino_envs.agents.names import build_agent
 
-    return build_agent(name, Game(env_id, **options), seed, settings, flag("allow_imports", allow_imports))
+    return build_agent(name, Game(env_id, **options), seed, settings)
 
 
 def make_vec_env(env_id: str, num_envs: int = 256, **arguments: Any) -> "SoloVecEnv":

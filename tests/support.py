@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 
 import dino_envs
 from dino_envs.cli import main
+from dino_envs.common.trust import imports_allowed
 
 ROOT = Path(__file__).parents[1]
 DOMINANCE, GIGANTOSAURUS = GAMES = ("dominance-v0", "gigantosaurus-v0")
@@ -147,7 +148,8 @@ def planned(config, folder="run", allow_imports=False):
     from dino_envs.runs.folder import RunFolder
     from dino_envs.runs.plan import resolve
 
-    return resolve(config, "the config", RunFolder(Path(folder)), {}, allow_imports)
+    with imports_allowed(allow_imports):
+        return resolve(config, "the config", RunFolder(Path(folder)), {})
 
 
 def train(out="run", overrides=None, **arguments):

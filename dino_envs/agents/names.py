@@ -44,7 +44,6 @@ class AgentName:
     target: str  # a versioned name, a policy's file, or module:factory
     simulations: int = 0
     settings: Mapping[str, Any] = field(default_factory=dict)
-    allow_imports: bool = False  # for the network that a policy's file names
 
     def __str__(self) -> str:
         settings = (f"{key}={_as_typed(value)}" for key, value in sorted(self.settings.items()))
@@ -81,7 +80,7 @@ def split_name(text: str) -> tuple[str, int, list[str]]:
     return stem.strip(), 0, assignments
 
 
-def parse_name(name: Any, game: Game, allow_imports: bool = False) -> AgentName:
+def parse_name(name: Any, game: Game) -> AgentName:
     """Work out what a name means, without importing or loading anything."""
     if not isinstance(name, str | os.PathLike) or not isinstance(os.fspath(name), str):
         raise UserError(f"an agent's name must be text or a path, not {brief(name)}")
@@ -92,7 +91,7 @@ def parse_name(name: Any, game: Game, allow_imports: bool = False) -> AgentName:
         stem, simulations, assignments = split_name(text)
     if found := _read(stem, game, is_text):
         settings = parse_assignments(assignments, f"the agent {brief(text)}")
-        return replace(found, simulations=simulations, settings=settings, allow_imports=allow_imports)
+        return replace(found, simulations=simulations, settings=settings)
     if ":" in stem and versioned(stem.partition(":")[0]) in _registered_names(game):
         raise UserError(
             f"in {brief(text)}, a colon is followed by a whole number of simulations, as in mcts:1000, "
@@ -116,7 +115,7 @@ def _policy_agent(
         if device != "cpu":
             raise UserError("a live policy plays on the device that its network is on: leave out device")
         return PolicyAgent(source.for_game(game), seed, simulations, temperature)
-    policy = saved_policy(Path(source.target), game, device, source.allow_imports)
+    policy = saved_policy(Path(source.target), game, device)
     agent = PolicyAgent(policy, seed, simulations, temperature)
     agent.weight_files = [Path(source.target)]
     return agent
@@ -137,13 +136,12 @@ def build_agent(
     game: Game,
     seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
-    allow_imports: bool = False,
 ) -> Any:
     """`name` is text, a path, an `AgentName` or a `Policy`."""
     settings = keywords("an agent's settings", settings)
     if isinstance(name, Model):
         return call_factory(functools.partial(_policy_agent, name), "a policy", game, seed, settings)
-    parsed = name if isinstance(name, AgentName) else parse_name(name, game, allow_imports)
+    parsed = name if isinstance(name, AgentName) else parse_name(name, game)
     for key in settings.keys() & parsed.settings.keys():
         raise UserError(f"{parsed} is given the setting {brief(key)} twice. Keep one.")
     parsed = replace(parsed, settings={**parsed.settings, **settings})
@@ -158,12 +156,10 @@ def is_name(agent: Any) -> bool:
     return isinstance(agent, str | os.PathLike)
 
 
-def as_agent(
-    agent: Any, game: Game, settings: Mapping[str, Any] | None = None, allow_imports: bool = False
-) -> Any:
+def as_agent(agent: Any, game: Game, settings: Mapping[str, Any] | None = None) -> Any:
     """A name or a `Policy` as an agent, and a live agent as it is, once it is known to fit."""
     if is_name(agent) or isinstance(agent, Model):
-        return build_agent(agent, game, 0, settings, allow_imports)
+        return build_agent(agent, game, 0, settings)
     act_function(agent)
     own = getattr(agent, "game", None)
     if isinstance(own, Game) and (own.id, own.observation_shape) != (game.id, game.observation_shape):

@@ -10,6 +10,7 @@ from dino_envs.agents.base import Analysis, BuiltInAgent, Context, Memory
 from dino_envs.agents.calibration import calibrated
 from dino_envs.common.errors import UserError, brief, real_number, require, whole_number
 from dino_envs.common.limits import check_memory
+from dino_envs.common.trust import may_import
 from dino_envs.engine.chance import gumbel_noise
 from dino_envs.engine.game import Game
 from dino_envs.policies.model import Model, Prediction
@@ -21,7 +22,7 @@ CANDIDATES = 16
 MAX_EDGES = 2**23  # at once: rows are searched in parts to stay within about 200 MB
 
 
-def saved_policy(path: Path, game: Game, device: str, allow_imports: bool = False) -> Model:
+def saved_policy(path: Path, game: Game, device: str) -> Model:
     if path.suffix.lower() == ".onnx":
         if device != "cpu":
             raise UserError(f"{path} plays on the CPU: leave out device, or name the policy's own file")
@@ -29,7 +30,7 @@ def saved_policy(path: Path, game: Game, device: str, allow_imports: bool = Fals
     require("A trained policy", "torch", "safetensors")
     from dino_envs.policies.policy import Policy
 
-    return Policy.load(path, game.id, options=game.options, device=device, allow_imports=allow_imports)
+    return Policy.load(path, game.id, options=game.options, device=device, allow_imports=may_import())
 
 
 class PolicyAgent(BuiltInAgent):

@@ -15,6 +15,7 @@ from dino_envs.common.errors import UserError, brief
 from dino_envs.common.limits import check_memory
 from dino_envs.common.registry import ALGORITHMS
 from dino_envs.common.schema import Schema, Weight, listed
+from dino_envs.common.trust import may_import
 from dino_envs.engine.game import Game
 from dino_envs.policies.architecture import Architecture
 from dino_envs.policies.devices import find_device, uses_bfloat16
@@ -78,8 +79,12 @@ class Setup:
     device: str
     precision: str
     threads: int
-    allow_imports: bool
     start: Policy | None = None  # whose weights the network starts with
+
+    @property
+    def allow_imports(self) -> bool:
+        """Whether this run may import what its files name. Pass it on when you load a policy."""
+        return may_import()
 
     def outline_attribute(self, name: str) -> Any:
         return getattr(

@@ -107,10 +107,7 @@ class Mixture:
             game, drawn = variant.game, [name for name in mix if mix[name]]
             names = [name.lower() if is_own(name) else name for name in drawn]
             own = {SELF: None, SNAPSHOTS: snapshot}
-            agents = [
-                own[name] if name in own else build_agent(name, game, setup.seed, None, setup.allow_imports)
-                for name in names
-            ]
+            agents = [own[name] if name in own else build_agent(name, game, setup.seed) for name in names]
             odds = np.cumsum([mix[name] for name in drawn])
             seated_as = np.array([CALLER if name == SELF else index for index, name in enumerate(names)])
             # The batch pays points, and the outcome is read off the final states, so both are at hand.

@@ -13,10 +13,11 @@ from dino_envs.arena.packing import MAX_EPISODES
 from dino_envs.arena.replay import replayed
 from dino_envs.arena.shards import Logistics, played_in_shards
 from dino_envs.arena.tournament import rated_game
-from dino_envs.common.errors import UserError, brief, flag, whole_number
+from dino_envs.common.errors import UserError, brief, whole_number
 from dino_envs.common.files import PathLike, atomic_file, check_writable
 from dino_envs.common.formats import Format
 from dino_envs.common.limits import check_memory
+from dino_envs.common.trust import decides_trust
 from dino_envs.common.workers import Workers
 from dino_envs.engine.game import Game
 from dino_envs.envs.batch import Batch
@@ -35,6 +36,7 @@ def _check_size(game: Game, steps: int) -> None:
     check_memory("the export", 2 * (size + steps * (game.num_actions + 64)), mend)
 
 
+@decides_trust
 def export_games(
     env_id: str,
     agents: Sequence[Any],
@@ -60,7 +62,7 @@ def export_games(
         raise UserError(f"give a list of 1 to {game.players} agents, to share the seats, not {brief(agents)}")
     if out is not None:
         check_writable(out)
-    entrants = [enter(agent, game, allow_imports=flag("allow_imports", allow_imports)) for agent in agents]
+    entrants = [enter(agent, game) for agent in agents]
 
     def records_of(count: int, logistics: Logistics) -> list[Episode]:
         fixtures = seating.duplicate(seating.orders(range(len(agents)), game.players), count)[:count]

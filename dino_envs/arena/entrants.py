@@ -142,15 +142,13 @@ def _plays_as_named(agent: BuiltInAgent, game: Game) -> bool:
     return agent.game.layout.memory == game.layout.memory  # a script reads the rest from its observation
 
 
-def enter(
-    agent: Any, game: Game, label: str | None = None, allow_imports: bool = False, any_board: bool = False
-) -> Entrant:
+def enter(agent: Any, game: Game, label: str | None = None, any_board: bool = False) -> Entrant:
     """Check a name, a `Policy` or a live agent against the game. With `any_board`, ours is made to fit."""
     label = None if label is None else text("an agent's label", label)
     if not is_name(agent):
         agent = _for_board(agent, game) if any_board else agent
         return _enter_live(as_agent(agent, game), game, label)
-    name = parse_name(agent, game, allow_imports)
+    name = parse_name(agent, game)
     entrant = Entrant(label or os.fspath(agent), str(name), name=name)
     if name.kind == "policy":  # read once, so that a run that is still training cannot swap it
         entrant.policy = read_bytes(name.target, MAX_POLICY_BYTES)
@@ -200,15 +198,13 @@ def labelled(agents: Any) -> list[tuple[str | None, list[Any], bool]]:
     return entries
 
 
-def enter_all(
-    agents: Any, game: Game, allow_imports: bool
-) -> tuple[list[Entrant], list[tuple[str, list[int]]]]:
+def enter_all(agents: Any, game: Game) -> tuple[list[Entrant], list[tuple[str, list[int]]]]:
     """The entrants, and the entries of the standings: each a label with the indices of its entrants."""
     entrants: list[Entrant] = []
     entries = []
     for label, seeds, is_method in labelled(agents):
         own_label = None if is_method else label
-        members = [enter(seed, game, own_label, allow_imports) for seed in seeds]
+        members = [enter(seed, game, own_label) for seed in seeds]
         entries.append((label or members[0].label, list(range(len(entrants), len(entrants) + len(members)))))
         entrants += members
     return entrants, entries

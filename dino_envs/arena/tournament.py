@@ -10,10 +10,11 @@ from dino_envs.arena.packing import MAX_EPISODES, TOURNAMENT, pack
 from dino_envs.arena.result import Result
 from dino_envs.arena.shards import DEFAULT_TIMEOUT, Logistics, played_in_shards
 from dino_envs.arena.standings import anchor_of, distinct_names, summarise
-from dino_envs.common.errors import UserError, brief, flag, keywords, suggestion, text, whole_number
+from dino_envs.common.errors import UserError, brief, keywords, suggestion, text, whole_number
 from dino_envs.common.files import PathLike, check_writable
 from dino_envs.common.formats import Format
 from dino_envs.common.limits import check_memory
+from dino_envs.common.trust import decides_trust
 from dino_envs.common.workers import Workers
 from dino_envs.engine.game import Game
 from dino_envs.engine.registry import find_spec
@@ -46,6 +47,7 @@ def check_size(seeds: Sequence[int], players: int, episodes: int) -> None:
     check_memory("the episodes' records", tables * episodes * BYTES_AN_EPISODE, "Play fewer episodes.")
 
 
+@decides_trust
 def tournament(
     env_id: str,
     agents: Sequence[Any] | Mapping[str, Any],
@@ -81,7 +83,7 @@ def tournament(
     if len(labelled(agents)) < 2:
         raise UserError("a tournament needs at least two agents")
     check_size([len(seeds) for _, seeds, _ in labelled(agents)], game.players, episodes)
-    entrants, entries = enter_all(agents, game, flag("allow_imports", allow_imports))
+    entrants, entries = enter_all(agents, game)
     names = distinct_names([label for label, _ in entries])
     if anchor is not None and text("anchor", anchor) not in names:
         raise UserError(f"the anchor {brief(anchor)} is not in the tournament. {suggestion(anchor, names)}")

@@ -15,6 +15,7 @@ from dino_envs.common.allocator import keep_freed_memory
 from dino_envs.common.errors import UserError
 from dino_envs.common.imports import import_parts
 from dino_envs.common.terminal import say
+from dino_envs.common.trust import imports_allowed
 from dino_envs.version import __version__
 
 app = typer.Typer(
@@ -44,7 +45,7 @@ def _top(
 def _as_command(command: Callable[..., None]) -> Callable[..., None]:
     """Every command takes --import and --allow-imports, and reports a user's error in one message."""
     signature = inspect.signature(command)
-    own = [each for each in signature.parameters.values() if each.name != "allow_imports"]
+    own = list(signature.parameters.values())
     shared = [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
         for name, default, annotation in (("imports", None, Imports), ("allow_imports", False, AllowImports))
@@ -55,8 +56,8 @@ def _as_command(command: Callable[..., None]) -> Callable[..., None]:
         try:
             for module in imports or ():
                 import_parts(module)
-            permission = {"allow_imports": allow_imports} if "allow_imports" in signature.parameters else {}
-            command(**arguments, **permission)
+            with imports_allowed(allow_imports):
+                command(**arguments)
         except UserError as error:
             say(f"Error: {error}", stderr=True)
             raise typer.Exit(2) from None

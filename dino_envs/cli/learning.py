@@ -21,6 +21,7 @@ from dino_envs.cli.arguments import (
 )
 from dino_envs.common.errors import require
 from dino_envs.common.terminal import printable, say
+from dino_envs.common.trust import may_import
 
 Steps = Annotated[int | None, count_option("Steps to train for.")]
 TrainingSeed = Annotated[int | None, count_option("The training seed.", "S")]
@@ -35,7 +36,6 @@ def train(
     resume: Resume = False,
     jobs: Jobs = 1,
     ray: Ray = None,
-    allow_imports: bool = False,
 ) -> None:
     """Train a policy from a config, then rank it against the baselines."""
     from dino_envs.common.yaml_input import parse_assignments
@@ -51,7 +51,7 @@ def train(
         resume=resume,
         jobs=jobs,
         ray=ray,
-        allow_imports=allow_imports,
+        allow_imports=may_import(),
     )
 
 
@@ -67,7 +67,6 @@ def exploit(
     settings: Settings = None,
     episodes: Annotated[int, count_option("Episodes to measure the best response on.")] = 4000,
     resume: Resume = False,
-    allow_imports: bool = False,
 ) -> None:
     """Train a best response to a frozen agent, and report its score."""
     from dino_envs.arena.report import print_standings, with_interval
@@ -85,7 +84,7 @@ def exploit(
         episodes=episodes,
         resume=resume,
         progress=True,
-        allow_imports=allow_imports,
+        allow_imports=may_import(),
     )
     print_standings(result)
     row = result.best_response
@@ -103,13 +102,12 @@ def export_policy(
     out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="Where to write it.")],
     env: Annotated[str | None, typer.Option(metavar="ID", help="The game of a MaskablePPO .zip.")] = None,
     option: Options = None,
-    allow_imports: bool = False,
 ) -> None:
     """Write a policy as ONNX, which plays without torch or the code of its network."""
     require("Exporting a policy", "torch", "safetensors")
     from dino_envs.policies.policy import Policy
 
-    Policy.load(policy, env, options=game_options(option), allow_imports=allow_imports).export(out)
+    Policy.load(policy, env, options=game_options(option), allow_imports=may_import()).export(out)
     say(printable(f"Wrote {out}, which works as an agent's name."))
 
 
@@ -127,7 +125,6 @@ def report(
     seed: Seed = 0,
     option: Options = None,
     jobs: Jobs = 1,
-    allow_imports: bool = False,
 ) -> None:
     """Turn runs and sweeps into a paper's learning curves, final table, and ratings over time."""
     from dino_envs.arena.entrants import parse_method
@@ -137,7 +134,7 @@ def report(
     result = write(
         [*agent_names(runs), *map(parse_method, method or ())], out, opponents=opponent or None,
         anchor=anchor, episodes=episodes, seed=seed, options=game_options(option), jobs=jobs, progress=True,
-        allow_imports=allow_imports,
+        allow_imports=may_import(),
     )  # fmt: skip
     print_standings(result)
     say(printable(f"In {out}: table.tex, .md and .csv; curves and ratings as .pdf, .png and .csv."))

@@ -21,6 +21,7 @@ from dino_envs.cli.arguments import (
 )
 from dino_envs.common.errors import UserError
 from dino_envs.common.terminal import printable, say
+from dino_envs.common.trust import may_import
 
 Agents = Annotated[
     list[str] | None, typer.Argument(metavar="AGENT...", help="Names, run folders or policies.")
@@ -44,7 +45,6 @@ def tournament(
     timeout: Timeout = 60,
     details: Details = True,
     resume: Annotated[bool, typer.Option("--resume", hidden=True)] = False,  # it always does
-    allow_imports: bool = False,
 ) -> None:
     """Rank agents in a round robin. If it is interrupted, the same command resumes it."""
     from dino_envs.arena import entrants, report
@@ -53,7 +53,7 @@ def tournament(
     entries = [*agent_names(agents), *map(entrants.parse_method, method or ())]
     result = run(
         env, entries, episodes, seed, options=game_options(option), jobs=jobs, ray=ray, timeout=timeout,
-        out=out, journal=journal_for(out), progress=True, allow_imports=allow_imports, anchor=anchor,
+        out=out, journal=journal_for(out), progress=True, allow_imports=may_import(), anchor=anchor,
     )  # fmt: skip
     report.print_standings(result, details)
     if result.episodes_per_table != episodes:
@@ -85,7 +85,6 @@ def evaluate(
     ray: Ray = None,
     timeout: Timeout = 60,
     details: Details = False,
-    allow_imports: bool = False,
 ) -> None:
     """Play an agent on a leaderboard track, or verify a result."""
     from dino_envs.arena import report
@@ -123,7 +122,7 @@ def evaluate(
     for each, label, of_method, file in evaluation.submissions(agent, track, name, method, out):
         result = evaluation.evaluate(
             each, track, name=label, method=of_method, episodes=episodes, jobs=jobs, ray=ray, timeout=timeout,
-            out=file, journal=journal_for(file), progress=True, allow_imports=allow_imports,
+            out=file, journal=journal_for(file), progress=True, allow_imports=may_import(),
             budget=parse_assignments(budget, "--budget"),
         )  # fmt: skip
         report.print_standings(result, details)
@@ -170,7 +169,6 @@ def export(
     seed: Seed = 0,
     jobs: Jobs = 1,
     option: Options = None,
-    allow_imports: bool = False,
 ) -> None:
     """Write games between agents as arrays, for imitation and offline learning."""
     from dino_envs.arena.dataset import export_games
@@ -184,6 +182,6 @@ def export(
         jobs=jobs,
         progress=True,
         options=game_options(option),
-        allow_imports=allow_imports,
+        allow_imports=may_import(),
     )
     say(printable(f"Wrote {len(arrays['action']):,} steps of {episodes:,} episodes to {out}."))

@@ -29,7 +29,6 @@ def play(
     save: Annotated[Path | None, typer.Option(metavar="FILE.json", help="Keep a replay.")] = None,
     window: InWindow = None,
     position: Annotated[str | None, typer.Option(metavar="LINE", help="Start from this position.")] = None,
-    allow_imports: bool = False,
 ) -> None:
     """Play against agents, with the mouse or in the terminal."""
     from dino_envs.engine.game import Game
@@ -43,7 +42,6 @@ def play(
         seed,
         window,
         save,
-        allow_imports,
         position,
     )
 
@@ -84,7 +82,6 @@ def analyse(
         Path | None,
         typer.Option(metavar="FILE.png", help="The figure, or a .pdf. By default named after FILE."),
     ] = None,
-    allow_imports: bool = False,
 ) -> None:
     """List the moves of a recorded episode that cost most, and draw the winning chances and the policy."""
     from dino_envs.arena.replay import load_replay
@@ -97,7 +94,7 @@ def analyse(
     if out is not None:
         require("Drawing a figure", "matplotlib")
     check_figure_path(figure)
-    found = review(record, agent, allow_imports, progress=True)
+    found = review(record, agent, progress=True)
     print_review(found, top)
     if is_installed("matplotlib"):
         draw_review(found, top, figure)

@@ -77,11 +77,3 @@ def trusting(references: list[str]) -> Iterator[None]:
     finally:
         for reference in added:
             at_hand.pop(reference, None)
-
-
-def check_allowed(reference: str, allow_imports: bool) -> None:
-    if not allow_imports and reference not in at_hand:
-        raise UserError(
-            f"{reference} would import code. If you trust it, pass --allow-imports, "
-            "or allow_imports=True in Python."
-        )

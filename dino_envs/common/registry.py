@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NoReturn
 
 from dino_envs.common.errors import UserError, brief, suggestion
-from dino_envs.common.imports import check_allowed, imported, is_reference, reference_to
+from dino_envs.common.imports import imported, is_reference, reference_to
+from dino_envs.common.trust import check_may_import
 
 Loader = Callable[[], Any]
 _NAME = re.compile(r"[a-z][a-z0-9_-]*")
@@ -98,11 +99,11 @@ class Registry(Mapping[str, Any]):
                 return self._shown(name)
         return reference_to(part)
 
-    def find(self, name: str, allow_imports: bool) -> Any:
+    def find(self, name: str) -> Any:
         """The part behind a registered name or module:Name."""
         if not is_reference(name):
             return self[self.canonical(name)]
-        check_allowed(name, allow_imports)
+        check_may_import(name)
         return imported(name)
 
 

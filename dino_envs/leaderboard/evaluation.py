@@ -17,10 +17,11 @@ from dino_envs.arena.packing import EVALUATION, Columns, unpack
 from dino_envs.arena.result import Result
 from dino_envs.arena.shards import DEFAULT_TIMEOUT, Logistics, played_in_shards
 from dino_envs.arena.tournament import build_result
-from dino_envs.common.errors import UserError, flag, whole_number
+from dino_envs.common.errors import UserError, whole_number
 from dino_envs.common.files import PathLike, check_writable
 from dino_envs.common.formats import read_json
 from dino_envs.common.schema import Flag, Number, Schema, Whole, parse
+from dino_envs.common.trust import decides_trust
 from dino_envs.common.workers import Workers
 from dino_envs.engine.game import Game
 from dino_envs.leaderboard.budget import Budget, budget_of
@@ -73,6 +74,7 @@ def _scores(track: Track, lineups: Any, shares: Any) -> dict[str, Any]:
     return {"score": round(float(own.mean()), 6), "scores": by_opponent}
 
 
+@decides_trust
 def evaluate(
     agent: Any,
     track: str,
@@ -103,7 +105,7 @@ def evaluate(
     count = chosen.episodes if episodes is None else whole_number("episodes", episodes, 1, chosen.episodes)
     if out is not None:
         check_writable(out)
-    entrant = enter(agent, game, name, flag("allow_imports", allow_imports), any_board=bool(chosen.boards))
+    entrant = enter(agent, game, name, any_board=bool(chosen.boards))
     for board in chosen.boards:
         entrant.build(game.with_options(board), 0)
     spent = budget_of(entrant, chosen, budget)

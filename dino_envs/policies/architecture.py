@@ -96,11 +96,11 @@ class Architecture:
     network: type[nn.Module] = field(compare=False)
 
     @classmethod
-    def of(cls, section: Any, source: str, allow_imports: bool) -> "Architecture":
+    def of(cls, section: Any, source: str) -> "Architecture":
         try:
             given = keywords("the section", {"kind": section} if isinstance(section, str | type) else section)
             kind = NETWORKS.name_of(given.pop("kind", DEFAULT_KIND))
-            network = _checked_class(NETWORKS.find(kind, allow_imports), kind)
+            network = _checked_class(NETWORKS.find(kind), kind)
         except UserError as error:
             raise UserError(f"{source}: 'network': {error}") from None
         schema = vars(network).get("Settings")  # not one that it inherits, since its arguments may differ

@@ -11,9 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dino_envs.common.errors import UserError, brief, flag, keywords, whole_number
+from dino_envs.common.errors import UserError, brief, keywords, whole_number
 from dino_envs.common.files import PathLike, as_path
 from dino_envs.common.schema import parse
+from dino_envs.common.trust import decides_trust
 from dino_envs.engine.contract import MAX_PLAYERS
 from dino_envs.engine.features import Features
 from dino_envs.engine.game import Game
@@ -91,6 +92,7 @@ class Policy(Model):
         return f"<policy for {self.game.id} with the network {self.architecture.section}>"
 
     @classmethod
+    @decides_trust
     def build(
         cls,
         env_id: str,
@@ -110,12 +112,13 @@ class Policy(Model):
         seat's share of the win in self-play: a search calibrates any others.
         """
         game = Game(env_id, **keywords("options", options) | more_options)
-        architecture = Architecture.of(network, "Policy.build", flag("allow_imports", allow_imports))
+        architecture = Architecture.of(network, "Policy.build")
         meaning = parse(ValueMeaning, {"kind": value}, "Policy.build", "value.")
         seed = None if seed is None else whole_number("seed", seed, 0, 2**64 - 1)
         return cls(game, architecture, architecture.build(game, seed).to(find_device(device)), meaning)
 
     @classmethod
+    @decides_trust
     def load(
         cls,
         path: PathLike,
@@ -141,7 +144,7 @@ class Policy(Model):
                 raise UserError(f"{file} does not say which game it plays: give the environment's id")
             game = Game(env_id, **options)
             section, weights = read_sb3_zip(file, game)
-            return cls._of_weights(file, game, Architecture.of(section, str(file), False), weights, device)
+            return cls._of_weights(file, game, Architecture.of(section, str(file)), weights, device)
         weights, content = read_tensors(file, POLICY)
         header = parse(Header, content, f"{file} is damaged")
         env_id = canonical_id(header.env if env_id is None else env_id)
@@ -149,7 +152,7 @@ class Policy(Model):
         trained_on = header.env, header.options, header.observation_shape
         if env_id != header.env:
             check_fits(file, *trained_on, game)
-        architecture = Architecture.of(header.network, str(file), flag("allow_imports", allow_imports))
+        architecture = Architecture.of(header.network, str(file))
         try:
             policy = cls._of_weights(file, game, architecture, weights, device)
         except UserError:

@@ -120,7 +120,7 @@ def _schema_for(algorithm: type[Algorithm]) -> type[Config]:
 def _without_unused_sections(data: dict[str, Any], algorithm: type[Algorithm], source: str) -> dict[str, Any]:
     unused = [name for name in BUILT_IN_SECTIONS if name != algorithm.section and name in data]
     for name in unused:
-        schema = ALGORITHMS.find(name, allow_imports=False).Settings
+        schema = ALGORITHMS.find(name).Settings
         if data[name] and parse(schema, data[name], source, f"{name}.", typed=True) != schema():
             raise UserError(
                 f"{source}: the section '{name}' has no effect with algorithm: {data['algorithm']}"
@@ -153,13 +153,11 @@ def _with_checked_options(config: Config, source: str) -> Config:
     )
 
 
-def parse_config(
-    data: dict[str, Any], source: str, allow_imports: bool
-) -> tuple[Config, type[Algorithm], Any]:
+def parse_config(data: dict[str, Any], source: str) -> tuple[Config, type[Algorithm], Any]:
     """The config, its algorithm, and that algorithm's settings."""
     try:
         name = ALGORITHMS.name_of(data.get("algorithm", DEFAULT_ALGORITHM))
-        algorithm = checked_algorithm(ALGORITHMS.find(name, allow_imports), name)
+        algorithm = checked_algorithm(ALGORITHMS.find(name), name)
     except UserError as error:
         raise UserError(f"{source}: 'algorithm': {error}") from None
     data = _without_unused_sections(data | {"algorithm": name}, algorithm, source)

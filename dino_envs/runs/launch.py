@@ -9,12 +9,14 @@ from dino_envs.arena.tournament import tournament
 from dino_envs.common.errors import UserError, flag, keywords, require
 from dino_envs.common.files import PathLike, as_path
 from dino_envs.common.terminal import printable, say
+from dino_envs.common.trust import decides_trust
 from dino_envs.common.workers import Workers
 from dino_envs.runs.callbacks import as_callbacks
 from dino_envs.runs.config_files import CONFIG_FILE, find_config, overridden, plain, read_config
 from dino_envs.runs.folder import RunFolder, default_folder
 
 
+@decides_trust
 def train(
     config: PathLike | Mapping[str, Any],
     out: PathLike | None = None,
@@ -38,11 +40,7 @@ def train(
     with `allow_imports`. `callbacks` are `Callback`s, or functions of (run, metrics). `quiet` prints nothing.
     Bad input raises `UserError` before any work. Ctrl-C and SIGTERM save, then raise KeyboardInterrupt.
     """
-    resume, allow_imports, quiet = (
-        flag("resume", resume),
-        flag("allow_imports", allow_imports),
-        flag("quiet", quiet),
-    )
+    resume, quiet = flag("resume", resume), flag("quiet", quiet)
     workers, callbacks = Workers(jobs, ray), as_callbacks(callbacks)
     data, source, folder = _config_and_folder(config, out, resume)
     changes = keywords("overrides", overrides)
@@ -60,11 +58,11 @@ def train(
     from dino_envs.runs.sweep import draw_curves, run_sweep
 
     if data.get("seeds") or data.get("grid"):
-        run_sweep(data, source, folder, changes, workers, allow_imports, callbacks, quiet)
+        run_sweep(data, source, folder, changes, workers, callbacks, quiet)
         return folder.path
     if workers != Workers():
         raise UserError("--jobs and --ray share out the runs of a config that lists seeds or a grid")
-    plan = resolve(data, source, folder, changes, allow_imports)
+    plan = resolve(data, source, folder, changes)
     if not quiet:
         what = f"{plan.config['algorithm']} on {plan.setup.game.id} for {plan.setup.steps:,} steps"
         say(printable(f"Training {what} in {folder.path}"))

@@ -11,8 +11,8 @@ from dino_envs.agents.names import build_agent, parse_name
 from dino_envs.algorithms.base import Algorithm, Setup, Variant, is_own
 from dino_envs.arena.tournament import check_size, rated_game
 from dino_envs.common.errors import UserError, require
-from dino_envs.common.imports import check_allowed
 from dino_envs.common.threads import available_cores
+from dino_envs.common.trust import check_may_import
 from dino_envs.engine.game import Game
 from dino_envs.engine.registry import find_spec
 from dino_envs.engine.variants import split_by_table, written_out
@@ -81,9 +81,7 @@ def _written_out(
     return written | {algorithm.section: settings.model_dump(mode="json", by_alias=True)}
 
 
-def _architecture(
-    config: Config, own: Any, inherited: Architecture | None, source: str, allow_imports: bool
-) -> Architecture:
+def _architecture(config: Config, own: Any, inherited: Architecture | None, source: str) -> Architecture:
     """What the algorithm needs, or else what the config says, or else what it starts from."""
     if own and config.network:
         raise UserError(
@@ -91,7 +89,7 @@ def _architecture(
         )
     if inherited and not own and not config.network:
         return inherited
-    architecture = Architecture.of(own or config.network, source, allow_imports)
+    architecture = Architecture.of(own or config.network, source)
     if inherited and architecture != inherited:
         raise UserError(
             f"{source}: 'start_from': its network differs from this config's. "
@@ -100,17 +98,17 @@ def _architecture(
     return architecture
 
 
-def _stored_config(folder: RunFolder, allow_imports: bool) -> dict[str, Any]:
+def _stored_config(folder: RunFolder) -> dict[str, Any]:
     source = str(folder.config)
-    config, algorithm, settings = parse_config(read_config(folder.config), source, allow_imports)
-    network = _architecture(config, algorithm.own_network(settings), None, source, allow_imports)
+    config, algorithm, settings = parse_config(read_config(folder.config), source)
+    network = _architecture(config, algorithm.own_network(settings), None, source)
     return _written_out(config, algorithm, settings, network)
 
 
 def check_same_run(plan: Plan) -> None:
     if not plan.folder.config.exists():
         return
-    stored = _stored_config(plan.folder, plan.setup.allow_imports)
+    stored = _stored_config(plan.folder)
     for key in (key for key in plan.task if plan.task[key] != stored.get(key)):
         raise UserError(
             f"cannot resume {plan.folder.path}: {key!r} differs from its {CONFIG_FILE}. "
@@ -122,9 +120,7 @@ def _names_a_config(name: str) -> bool:
     return name in shipped_configs() or name.lower().endswith((".yaml", ".yml"))
 
 
-def _first_stage(
-    config: Config, overrides: dict[str, Any], folder: RunFolder, allow_imports: bool, here: bool
-) -> Plan:
+def _first_stage(config: Config, overrides: dict[str, Any], folder: RunFolder, here: bool) -> Plan:
     """One that has begun goes on by its own stored config, even if the file that it came from has gone."""
     name = str(config.start_from)
     file = folder.config if folder.config.exists() else find_config(shipped_configs().get(name, name))
@@ -142,9 +138,9 @@ def _first_stage(
     handed_down = {key: value for key, value in overrides.items() if key.partition(".")[0] in shared}
     changes |= handed_down | _dotted(config.first_stage)
     if not folder.config.exists() or "seed" in changes:
-        own_seed = parse_config(overridden(data, changes, str(file)), str(file), allow_imports)[0].seed
+        own_seed = parse_config(overridden(data, changes, str(file)), str(file))[0].seed
         changes["seed"] = (own_seed + config.seed) % 2**32
-    stage = resolve(overridden(data, changes, str(file)), str(file), folder, handed_down, allow_imports, here)
+    stage = resolve(overridden(data, changes, str(file)), str(file), folder, handed_down, here)
     if stage.setup.game.id != config.env:
         raise UserError(f"{file} cannot be a first stage, as its env differs")
     return stage
@@ -159,15 +155,15 @@ def _dotted(section: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def _checked_agent(name: str, game: Game, allow_imports: bool) -> Any:
-    parsed = parse_name(name, game, allow_imports)
+def _checked_agent(name: str, game: Game) -> Any:
+    parsed = parse_name(name, game)
     if parsed.kind == "factory":
-        check_allowed(parsed.target, allow_imports)
+        check_may_import(parsed.target)
     return build_agent(parsed, game, 0)
 
 
-def _starting_policy(name: str, game: Game, allow_imports: bool) -> Policy:
-    agent = _checked_agent(name, game, allow_imports)
+def _starting_policy(name: str, game: Game) -> Policy:
+    agent = _checked_agent(name, game)
     policy = getattr(agent, "policy", None)
     if isinstance(policy, OnnxPolicy):  # a champion names the weights that it was exported from
         policy = Policy.load(agent.weight_files[0], game.id, options=game.options)
@@ -227,7 +223,7 @@ def _evaluation(config: Config) -> Evaluation:
 
 
 def _check(plan: Plan, source: str) -> None:
-    setup, evaluation, allow_imports = plan.setup, plan.evaluation, plan.setup.allow_imports
+    setup, evaluation = plan.setup, plan.evaluation
     with _blaming(source):
         plan.algorithm.check(plan.settings, setup)
     with _blaming(source, "network"):
@@ -243,13 +239,13 @@ def _check(plan: Plan, source: str) -> None:
     with _blaming(source, f"{plan.algorithm.section}.opponents"):
         for variant, mix in zip(setup.variants, plan.algorithm.opponents(plan.settings, setup)):
             for name in (name for name in mix if not is_own(name)):
-                _checked_agent(name, variant.game, allow_imports)
+                _checked_agent(name, variant.game)
     for game in (evaluation.game, *evaluation.variants.values()):
         with _blaming(source, "evaluation"):
             untrained.for_game(game, "the policy")
         with _blaming(source, "evaluation.opponents"):
             for name in evaluation.opponents:
-                _checked_agent(name, game, allow_imports)
+                _checked_agent(name, game)
     if evaluation.final_episodes and evaluation.opponents:
         with _blaming(source, "evaluation.final_episodes"):
             check_size(
@@ -270,11 +266,10 @@ def resolve(
     source: str,
     folder: RunFolder,
     overrides: dict[str, Any],
-    allow_imports: bool,
     here: bool = True,
 ) -> Plan:
     """`data` already holds the `overrides`. A run that is not `here` has its device checked where it runs."""
-    config, algorithm, settings = parse_config(data, source, allow_imports)
+    config, algorithm, settings = parse_config(data, source)
     require(f"algorithm: {config.algorithm}", *algorithm.needs)
     game = Game(config.env, **_tables(config.env, config.options)[0])
     with _blaming(source):
@@ -289,16 +284,14 @@ def resolve(
     with _blaming(source, "start_from"):
         if config.start_from and folder.checkpoint.exists():  # it has no more need of where it started
             if not config.network and not algorithm.own_network(settings):
-                inherited = Architecture.of(
-                    read_config(folder.config).get("network"), str(folder.config), allow_imports
-                )
+                inherited = Architecture.of(read_config(folder.config).get("network"), str(folder.config))
         elif config.start_from and _names_a_config(config.start_from):
-            stage = _first_stage(config, overrides, folder.first_stage, allow_imports, here)
+            stage = _first_stage(config, overrides, folder.first_stage, here)
             inherited = stage.setup.architecture
         elif config.start_from:
-            start = _starting_policy(config.start_from, game, allow_imports)
+            start = _starting_policy(config.start_from, game)
             inherited = start.architecture
-    architecture = _architecture(config, algorithm.own_network(settings), inherited, source, allow_imports)
+    architecture = _architecture(config, algorithm.own_network(settings), inherited, source)
 
     setup = Setup(
         game=game,
@@ -312,7 +305,6 @@ def resolve(
         device=config.device,
         precision=config.precision,
         threads=config.threads or available_cores(),
-        allow_imports=allow_imports,
         start=start,
     )
     with _blaming(source, "evaluation.variants"):

@@ -12,6 +12,7 @@ from dino_envs.arena.ratings import estimate, interval
 from dino_envs.arena.shards import Logistics, played_in_shards
 from dino_envs.common.errors import UserError
 from dino_envs.common.tables import as_csv
+from dino_envs.common.trust import may_import
 from dino_envs.engine.game import Game
 from dino_envs.policies.effort import Effort, effort_of
 from dino_envs.policies.locating import POLICY_FILE, kept_file, kept_steps
@@ -34,7 +35,7 @@ class Point(NamedTuple):
     high: float
 
 
-def _stages(runs: Sequence[Path], most: int, allow_imports: bool) -> list[tuple[list[Path], list[Effort]]]:
+def _stages(runs: Sequence[Path], most: int) -> list[tuple[list[Path], list[Effort]]]:
     """The policies that all seeds kept at one step, thinned out evenly, and then their last."""
     from dino_envs.policies.policy import Policy
 
@@ -45,7 +46,7 @@ def _stages(runs: Sequence[Path], most: int, allow_imports: bool) -> list[tuple[
         *([kept_file(run, steps[index]) for run in runs] for index in chosen),
         [run / POLICY_FILE for run in runs],
     ]:
-        efforts = [effort_of(Policy.load(file, allow_imports=allow_imports).facts) for file in files]
+        efforts = [effort_of(Policy.load(file, allow_imports=may_import()).facts) for file in files]
         if not stages or efforts != stages[-1][1]:
             stages.append((files, efforts))
     return stages
@@ -63,16 +64,15 @@ def rate_progress(
     episodes: int,
     seed: int,
     logistics: Logistics,
-    allow_imports: bool,
 ) -> list[Point]:
     """Every policy plays the `opponents`, who also play each other. One fit rates them all."""
-    entrants = [enter(name, game, None, allow_imports) for name in opponents]
+    entrants = [enter(name, game) for name in opponents]
     entries, facts = [[index] for index in range(len(opponents))], [(name, None, None) for name in opponents]
     most = min(max(MOST_POLICIES // sum(map(len, methods.values())), 1), MOST_POINTS)
     for name, runs in methods.items():
-        for files, efforts in _stages(runs, most, allow_imports):
+        for files, efforts in _stages(runs, most):
             entries.append(list(range(len(entrants), len(entrants) + len(files))))
-            entrants += [enter(file, game, None, allow_imports) for file in files]
+            entrants += [enter(file, game) for file in files]
             steps, minutes = (
                 _mean([each.total_steps for each in efforts]),
                 _mean([each.cpu_seconds for each in efforts], 60),

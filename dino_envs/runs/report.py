@@ -15,6 +15,7 @@ from dino_envs.common.files import PathLike, as_path, check_writable, write_file
 from dino_envs.common.registry import versioned
 from dino_envs.common.schema import Schema, listed, parse
 from dino_envs.common.terminal import printable, say
+from dino_envs.common.trust import decides_trust
 from dino_envs.common.workers import Workers
 from dino_envs.engine.game import Game
 from dino_envs.engine.registry import find_spec
@@ -90,6 +91,7 @@ def _setting(methods: dict[str, list[Path]], options: dict[str, Any]) -> tuple[G
     return game, list(dict.fromkeys(name for names in named for name in names)) or scripts
 
 
+@decides_trust
 def report(
     runs: Any,
     out: PathLike,
@@ -141,7 +143,7 @@ def report(
         allow_imports=allow_imports,
     )  # fmt: skip
     fewer = min(episodes, PROGRESS_EPISODES)
-    points = rate_progress(methods, game, names, anchor, fewer, seed, logistics, allow_imports)
+    points = rate_progress(methods, game, names, anchor, fewer, seed, logistics)
     result.save(folder / "standings.json")
     for file, format in TABLES.items():
         write_file(folder / file, result.table(format))

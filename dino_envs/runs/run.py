@@ -126,7 +126,7 @@ class Run:
             fixtures = against(0, 1, game.players, evaluation.episodes)
             learner = PolicyAgent(self.algorithm.policy.for_game(game, "the policy"))
             for name in evaluation.opponents:
-                opponent = build_agent(name, game, 0, None, self.plan.setup.allow_imports)
+                opponent = build_agent(name, game, 0)
                 episodes = play_episodes(game, {0: learner, 1: opponent}, fixtures, VALIDATION_SEED).episodes
                 for episode in (each for each in episodes if each.forfeit_seat is not None):
                     offender = name if episode.lineup[episode.forfeit_seat or 0] else "the policy"

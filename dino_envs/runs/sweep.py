@@ -16,6 +16,7 @@ from dino_envs.common import stopping
 from dino_envs.common.errors import UserError, is_installed
 from dino_envs.common.files import write_file
 from dino_envs.common.terminal import printable, say
+from dino_envs.common.trust import may_import
 from dino_envs.common.workers import Workers
 from dino_envs.policies.sweeps import write_points
 from dino_envs.runs.callbacks import Callback
@@ -95,15 +96,14 @@ def _tasks(
     source: str,
     root: RunFolder,
     overrides: dict[str, Any],
-    allow_imports: bool,
     here: bool,
 ) -> list[_Task]:
-    config = parse_config(data, source, allow_imports)[0]
+    config = parse_config(data, source)[0]
     seeds = config.seeds or [config.seed]
     for key in config.grid.keys() & {"env", "seed", "seeds", "grid"}:
         raise UserError(f"{source}: 'grid' cannot vary {key!r}")
     if root.config.exists():
-        stored = parse_config(read_config(root.config), str(root.config), allow_imports)[0]
+        stored = parse_config(read_config(root.config), str(root.config))[0]
         for key in (
             key
             for key in ("seeds", "grid")
@@ -128,7 +128,7 @@ def _tasks(
                 overridden(base, point | {"seed": seed}, where),
                 RunFolder(root.path / f"{stem}seed-{seed}"),
             )
-            plan = resolve(own, where, folder, overrides | point, allow_imports, here)
+            plan = resolve(own, where, folder, overrides | point, here)
             tasks.append(_Task(label, replace(plan, overrides={})))
     return tasks
 
@@ -187,11 +187,10 @@ def run_sweep(
     folder: RunFolder,
     overrides: dict[str, Any],
     workers: Workers,
-    allow_imports: bool,
     callbacks: Sequence[Callback],
     quiet: bool,
 ) -> None:
-    tasks = _tasks(data, source, folder, overrides, allow_imports, here=workers.ray is None)
+    tasks = _tasks(data, source, folder, overrides, here=workers.ray is None)
     _check_closing_tournament(tasks, source)
     evaluation, first = tasks[0].plan.evaluation, tasks[0].plan
     with folder.locked():
@@ -220,7 +219,7 @@ def run_sweep(
                 ray=workers.ray,
                 out=folder.tournament,
                 progress=not quiet,
-                allow_imports=allow_imports,
+                allow_imports=may_import(),
             )
             with dispensable():
                 write_file(folder.path / "summary.csv", result.table("csv"))

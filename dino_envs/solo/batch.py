@@ -10,6 +10,7 @@ from dino_envs.agents.lineup import CALLER
 from dino_envs.agents.names import as_agent, is_name
 from dino_envs.agents.seated import SeatedBatch
 from dino_envs.common.errors import UserError, brief, flag, keywords, whole_number
+from dino_envs.common.trust import imports_allowed
 from dino_envs.engine.chance import mix_arrays
 from dino_envs.engine.game import Game
 from dino_envs.envs.batch import Batch
@@ -80,9 +81,8 @@ class SoloBatch:
     def _opponents(self, opponent: Any) -> tuple[list[Any], OneSeat]:
         if not _listed(opponent):
             raise UserError(f"opponent must name at least one agent, not {brief(opponent)}")
-        agents = [
-            as_agent(each, self.game, self._settings, self._allow_imports) for each in _listed(opponent)
-        ]
+        with imports_allowed(self._allow_imports):
+            agents = [as_agent(each, self.game, self._settings) for each in _listed(opponent)]
         return agents, OneSeat(self.game.players, len(agents), self._fixed_seat)
 
     def swap_opponent(self, opponent: Any) -> None:

@@ -48,18 +48,18 @@ class Review:
         return played, game.action_name(before, verdict.best)
 
 
-def _analyst(name: str | None, game: Game, allow_imports: bool) -> tuple[str, Any]:
+def _analyst(name: str | None, game: Game) -> tuple[str, Any]:
     if name is not None:
-        agent = build_agent(name, game, 0, None, allow_imports)
+        agent = build_agent(name, game, 0)
         if not callable(getattr(agent, "analyse", None)) or getattr(agent, "simulations", None) == 0:
             raise UserError(
                 f"{name} cannot weigh moves: give an agent that searches, such as {DEFAULT_AGENTS[0]}"
             )
         return name, agent
     try:
-        return _analyst(DEFAULT_AGENTS[0], game, allow_imports)
+        return _analyst(DEFAULT_AGENTS[0], game)
     except UserError:
-        return _analyst(DEFAULT_AGENTS[1], game, allow_imports)
+        return _analyst(DEFAULT_AGENTS[1], game)
 
 
 def _worth(agent: Any, observation: np.ndarray, actions: list[int], context: Context) -> np.ndarray:
@@ -77,13 +77,11 @@ def _look(agent: Any, observation: np.ndarray, mask: np.ndarray, context: Contex
     return view
 
 
-def review(
-    replay: Replay, agent: str | None = None, allow_imports: bool = False, progress: bool = False
-) -> Review:
+def review(replay: Replay, agent: str | None = None, progress: bool = False) -> Review:
     game, states = replay.game(), replay.states()
     if not replay.actions:
         raise UserError("the record has no moves to analyse")
-    (name, analyst), contexts, verdicts = _analyst(agent, game, allow_imports), Contexts(1, game.players), []
+    (name, analyst), contexts, verdicts = _analyst(agent, game), Contexts(1, game.players), []
     with progress_bar("Analysing", len(replay.actions), show=progress) as update:
         for step, played in enumerate(replay.actions, start=1):
             state = states[step - 1 : step]

@@ -50,7 +50,6 @@ def play(
     seed: int | None,
     window: bool | None,
     save: PathLike | None,
-    allow_imports: bool = False,
     position: str | None = None,
 ) -> None:
     """With `save`, the record is kept even if the game is left unfinished."""
@@ -64,7 +63,7 @@ def play(
     first, states = record.start(batch), batch.live.states
     with contextlib.ExitStack() as stack, contextlib.suppress(Quit):
         referees = {
-            other: stack.enter_context(refereed(build_agent(name, game, seed, None, allow_imports), None))
+            other: stack.enter_context(refereed(build_agent(name, game, seed), None))
             for other, name in enumerate(names)
             if other != seat
         }

@@ -107,4 +107,4 @@ def test_nothing_is_loaded_until_it_is_asked_for():
     registry, loads = Registry("part", "unused"), []
     registry.add("lazy-v0", lambda: loads.append(1) or "the part")
     assert list(registry) == ["lazy-v0"] and not loads
-    assert registry.find("Lazy", allow_imports=False) == registry["lazy-v0"] == "the part" and loads == [1]
+    assert registry.find("Lazy") == registry["lazy-v0"] == "the part" and loads == [1]

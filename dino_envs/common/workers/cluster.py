@@ -11,7 +11,7 @@ from typing import Any
 
 from dino_envs.common import stopping
 from dino_envs.common.errors import UserError
-from dino_envs.common.workers.parcel import Finished, checked, pickled, run_parcel
+from dino_envs.common.workers.parcel import Finished, checked, opened, pickled
 
 LOCAL = "local"  # as the address: start a cluster on this machine
 # A cluster that we start listens on the loopback address alone, reports nothing, and runs at normal priority.
@@ -53,11 +53,11 @@ def _run(parcel: bytes, task: bytes, flag: Any) -> Iterator[tuple[int, Any]]:
     if flag is not None:
         threading.Thread(target=_watch, args=(flag, done), daemon=True).start()
     try:
-        result = run_parcel(parcel, task)
-        if inspect.isgenerator(result):
-            for report in result:
-                yield REPORT, report
-            result = None
+        with opened(parcel, task) as result:
+            if inspect.isgenerator(result):
+                for report in result:
+                    yield REPORT, report
+                result = None
     except UserError as error:
         result = UserError(str(error))
     finally:

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
 import cloudpickle
@@ -10,6 +10,7 @@ import cloudpickle
 from dino_envs.common import imports
 from dino_envs.common.errors import UserError
 from dino_envs.common.registry import REGISTRIES, refuse
+from dino_envs.common.trust import imports_allowed, may_import
 
 Work = Callable[[Any], Any]
 Finished = Generator[tuple[int, Any], None, None]
@@ -45,24 +46,28 @@ def packed(work: Work) -> bytes:
         {name: _loader(name, part) for name, part in parts.items()}
         for parts in (*(registry.registered for registry in REGISTRIES), imports.at_hand)
     )
-    return cloudpickle.dumps((registered, at_hand, pickled(work)))
+    return cloudpickle.dumps((registered, at_hand, may_import(), pickled(work)))
 
 
 @functools.lru_cache(maxsize=1)
-def _unpacked(parcel: bytes) -> Work:
-    registered, at_hand, blob = cloudpickle.loads(parcel)
+def _unpacked(parcel: bytes) -> tuple[Work, bool]:
+    """The work, and whether its sender was allowed imports."""
+    registered, at_hand, allow_imports, blob = cloudpickle.loads(parcel)
     for registry, loaders in zip(REGISTRIES, registered):
         for name, loader in loaders.items():
             registry.add(name, loader)
     for reference, loader in at_hand.items():
         with contextlib.suppress(UserError):  # if it is needed, importing it will say what is missing
             imports.at_hand[reference] = loader()
-    return _loaded(blob)
+    return _loaded(blob), allow_imports
 
 
-def run_parcel(parcel: bytes, task: bytes) -> Any:
-    """The task is unpacked second, since it may name a game that the parcel registers."""
-    return _unpacked(parcel)(_loaded(task))
+@contextlib.contextmanager
+def opened(parcel: bytes, task: bytes) -> Iterator[Any]:
+    """Yields the result of the work on `task`. A generator has to be used up inside the block."""
+    work, allow_imports = _unpacked(parcel)
+    with imports_allowed(allow_imports):
+        yield work(_loaded(task))  # unpacked only now, since it may name a game that the parcel registers
 
 
 def checked(result: Any) -> Any:

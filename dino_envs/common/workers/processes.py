@@ -15,7 +15,7 @@ import loky
 from dino_envs.common import stopping
 from dino_envs.common.allocator import keep_freed_memory
 from dino_envs.common.errors import UserError
-from dino_envs.common.workers.parcel import Finished, checked, pickled, run_parcel
+from dino_envs.common.workers.parcel import Finished, checked, opened, pickled
 
 _parcel = b""
 # loky replaces a worker whose memory has grown, as it does when a later task imports torch. Nothing is lost.
@@ -50,7 +50,8 @@ def _start_worker(parcel: bytes, saves: bool, stop_line: Connection, life_line: 
 
 def _run(task: bytes) -> Any:
     try:
-        return run_parcel(_parcel, task)
+        with opened(_parcel, task) as result:
+            return result
     except UserError as error:
         return UserError(str(error))
 
