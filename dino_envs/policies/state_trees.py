@@ -6,8 +6,8 @@ named by its path. Unless the state is a flat dict of tensors, one more tensor h
 
 import collections
 import json
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -76,8 +76,9 @@ def _describe(value: Any, path: str, tensors: dict[str, torch.Tensor]) -> dict[s
     if isinstance(value, collections.deque):
         return {"deque": [describe_part(*item) for item in enumerate(value)], "maxlen": value.maxlen}
     for kind, sequence in _SEQUENCES.items():
-        if type(value) is sequence:
-            return {kind: [describe_part(*item) for item in enumerate(value)]}
+        if type(value) is sequence:  # not a named tuple, which would come back as a plain one
+            items: list[Any] = list(cast(Iterable[Any], value))
+            return {kind: [describe_part(*item) for item in enumerate(items)]}
     raise UnsavableError(path, value)
 
 
