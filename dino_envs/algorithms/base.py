@@ -80,6 +80,7 @@ class Setup:
     precision: str
     threads: int
     start: Policy | None = None  # whose weights the network starts with
+    games_device: str = "cpu"  # where the games are stepped: cpu or cuda
 
     @property
     def allow_imports(self) -> bool:
