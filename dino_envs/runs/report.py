@@ -21,6 +21,7 @@ from dino_envs.engine.game import Game
 from dino_envs.engine.registry import find_spec
 from dino_envs.engine.variants import split_by_table, written_out
 from dino_envs.policies.locating import kept_steps
+from dino_envs.runs.config_agents import check_trusted
 from dino_envs.runs.config_files import read_config
 from dino_envs.runs.curves import curves_csv, plot_curves
 from dino_envs.runs.folder import RunFolder
@@ -116,6 +117,9 @@ def report(
     require("A report", "torch", "safetensors", "matplotlib")
     methods, folder, episodes = _methods(runs), as_path(out), whole_number("episodes", episodes, 1)
     game, their_opponents = _setting(methods, keywords("options", options))
+    if opponents is None:
+        for name in their_opponents:
+            check_trusted(name, game)
     names = (
         their_opponents
         if opponents is None
