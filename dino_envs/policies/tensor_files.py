@@ -35,11 +35,19 @@ def numbered(prefix: str, tensors: Tensors) -> dict[int, Tensors]:
 
 
 def digest_of(tensors: Mapping[str, torch.Tensor], facts: Any = None) -> str:
+    """A SHA-256 of the tensors' names, types, shapes and values, and of `facts`, which must be JSON."""
     digest = hashlib.sha256(json.dumps(facts, sort_keys=True).encode())
     for name, tensor in sorted(tensors.items()):
         digest.update(f"{name} {tensor.dtype} {tuple(tensor.shape)}".encode())
-        digest.update(tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
+        digest.update(_bytes_of(tensor))
     return digest.hexdigest()
+
+
+def _bytes_of(tensor: torch.Tensor) -> memoryview:
+    flat = tensor.detach().cpu().resolve_conj().resolve_neg().reshape(-1)
+    if flat.stride(0) != 1:  # `contiguous` would leave any stride on a tensor of one element, or of none
+        flat = torch.empty(len(flat), dtype=flat.dtype).copy_(flat)
+    return flat.view(torch.uint8).numpy().data
 
 
 def first_mismatch(found: Mapping[str, torch.Tensor], expected: Mapping[str, torch.Tensor]) -> str | None:
@@ -52,9 +60,13 @@ def first_mismatch(found: Mapping[str, torch.Tensor], expected: Mapping[str, tor
 
 
 def write_tensors(path: PathLike, tensors: Mapping[str, torch.Tensor], header: dict[str, Any]) -> None:
-    # Copies, since safetensors refuses tied weights.
-    plain = {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
-    write_file(path, safetensors.torch.save(plain, {HEADER_KEY: json.dumps(header)}))
+    copies = {name: _packed_copy(tensor) for name, tensor in tensors.items()}
+    write_file(path, safetensors.torch.save(copies, {HEADER_KEY: json.dumps(header)}))
+
+
+def _packed_copy(tensor: torch.Tensor) -> torch.Tensor:
+    """safetensors refuses tensors that share memory, as tied weights do, or that are not in row order."""
+    return torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu").copy_(tensor.detach())
 
 
 def read_tensors(path: Path, kind: Format) -> tuple[Tensors, dict[str, Any]]:
