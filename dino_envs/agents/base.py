@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from dino_envs.common.errors import UserError, brief, whole_number
+from dino_envs.common.errors import UserError, brief, flag, whole_number
 from dino_envs.common.limits import check_memory
 from dino_envs.engine.chance import AGENT_STREAM, mix_arrays, seed_key
 from dino_envs.engine.contract import MAX_PLAYERS
@@ -40,27 +40,44 @@ Act = Callable[[np.ndarray, np.ndarray, Context], Any]
 
 
 class Contexts:
-    """Gives the contexts for the rows of a batch. Ask once for each decision."""
+    """Gives the contexts for the rows of a batch. Ask once for each decision.
 
-    def __init__(self, rows: int, players: int, seed: int | None = 0) -> None:
-        shape = whole_number("rows", rows, 0, MAX_GAMES), whole_number("players", players, 1, MAX_PLAYERS)
-        self._players = shape[1]
+    Random keys depend only on the `seed`, the episode's number, the seat and its decisions so far. Ids also
+    depend on the row, so rows that play one deal keep separate memories. If no two rows ever get the same
+    number, `unique_episodes=True` makes an episode's ids the same in whichever row it is played.
+    """
+
+    _unique_episodes = True  # for one that was pickled without it, beside memories under its old ids
+
+    def __init__(
+        self, rows: int, players: int, seed: int | None = 0, *, unique_episodes: bool = False
+    ) -> None:
+        rows = whole_number("rows", rows, 0, MAX_GAMES)
+        self._players = whole_number("players", players, 1, MAX_PLAYERS)
+        self._unique_episodes = flag("unique_episodes", unique_episodes)
         self._key = mix_arrays(seed_key(seed), AGENT_STREAM)
-        self._ids = np.full(shape, -1, np.int64)
-        self._decisions = np.zeros(shape, np.int64)
+        # For each seat of each row: the key of the episode in which it last moved, and its decisions there.
+        self._ids = np.full((rows, self._players), -1, np.int64)
+        self._decisions = np.zeros((rows, self._players), np.int64)
 
     def next(self, player: Any, episode: Any, rows: Any = None) -> Context:
         """For the seats `player` to move in the episodes numbered `episode`, in all rows or in `rows`."""
-        rows = np.arange(len(self._ids)) if rows is None else _indices("rows", rows, None, len(self._ids))
+        row_count = len(self._ids)
+        rows = np.arange(row_count) if rows is None else _indices("rows", rows, None, row_count)
         player = _indices("player", player, len(rows), self._players)
         episode = _indices("episode", episode, len(rows), 2**63 - 1)
+
         seats = rows * self._players + player
-        all_ids, all_decisions = self._ids.reshape(-1), self._decisions.reshape(-1)
-        ids = mix_arrays(self._key, episode * self._players + player)
-        first = all_ids[seats] != ids
-        decisions = all_decisions[seats] * ~first
-        all_ids[seats], all_decisions[seats] = ids, decisions + 1
-        return Context(ids, first, mix_arrays(ids, decisions))
+        last_keys, decision_counts = self._ids.reshape(-1), self._decisions.reshape(-1)
+        seat_keys = mix_arrays(self._key, episode * self._players + player)
+        first = last_keys[seats] != seat_keys
+        decisions = np.where(first, 0, decision_counts[seats])
+        last_keys[seats] = seat_keys
+        decision_counts[seats] = decisions + 1
+        return Context(self._ids_of(seat_keys, rows), first, mix_arrays(seat_keys, decisions))
+
+    def _ids_of(self, seat_keys: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return seat_keys if self._unique_episodes else seat_keys ^ rows
 
     @property
     def key(self) -> int:
@@ -68,14 +85,17 @@ class Contexts:
 
     def current(self) -> Context:
         """The id that each seat of each row last had, row after row."""
-        ids = self._ids.reshape(-1).copy()
-        return Context(ids, np.zeros(len(ids), bool), ids)
+        seat_keys = self._ids.flatten()
+        ids = self._ids_of(seat_keys, np.arange(len(seat_keys)) // self._players)
+        return Context(ids, np.zeros(len(ids), bool), seat_keys)
 
     def arrays(self) -> dict[str, np.ndarray]:
+        """Its state, not copied, so that a kernel can keep it up to date."""
         return {"ids": self._ids, "decisions": self._decisions}
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
-        self._ids[:], self._decisions[:] = arrays["ids"], arrays["decisions"]
+        self._ids[:] = arrays["ids"]
+        self._decisions[:] = arrays["decisions"]
 
 
 def _indices(what: str, values: Any, count: int | None, limit: int) -> np.ndarray:

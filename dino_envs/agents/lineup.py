@@ -34,7 +34,7 @@ class Lineup:
         self._numbers = None if numbers is None else np.ascontiguousarray(numbers, np.int64)
         self._scripts = [script_of(agent) for agent in agents] if scripts is None else scripts
         self._acts = [None if agent is None else act_function(agent) for agent in agents]
-        self.contexts = Contexts(len(seats), seats.shape[1], seed)
+        self.contexts = Contexts(len(seats), seats.shape[1], seed, unique_episodes=numbers is not None)
         self.moves_made = [0] * len(agents)
         self.script_seconds = [0.0] * len(agents)  # with the steps of the game, which cannot be timed apart
 
