@@ -180,6 +180,7 @@ class BuiltInAgent:
 
     name: str
     made_as: str | None = None  # its full name with its settings, if it was made from one
+    is_untrained = False  # whether it plays by rules or search alone, so that its budget is zero
     _memory: Memory | None = None
 
     @property

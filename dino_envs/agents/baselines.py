@@ -46,6 +46,7 @@ class RandomAgent(BuiltInAgent):
     """Any legal action."""
 
     name = "random-v0"
+    is_untrained = True
     threads = 1  # for one that was pickled without it
 
     def __init__(self, game: Game, seed: int | None, threads: int | None = None) -> None:
@@ -134,6 +135,8 @@ def _script_kernel(spec: GameSpec, name: str) -> Callable[..., bool]:
 
 class ScriptedAgent(BuiltInAgent):
     """One of the game's scripts. It remembers only when it is given a context."""
+
+    is_untrained = True
 
     def __init__(self, game: Game, seed: int | None, kind: str) -> None:
         self.name = self.kind = versioned(kind)

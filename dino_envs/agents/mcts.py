@@ -13,6 +13,8 @@ from dino_envs.search import mcts
 class MctsAgent(BuiltInAgent):
     """Tree search. As mcts:N it has N simulations a move."""
 
+    is_untrained = True
+
     def __init__(self, game: Game, seed: int | None, simulations: int, threads: int | None = 1) -> None:
         super().__init__(game, seed)
         self.simulations = whole_number("the number of simulations", simulations, 1, mcts.MAX_SIMULATIONS)

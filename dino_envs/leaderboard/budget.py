@@ -5,8 +5,6 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from dino_envs.agents.baselines import RandomAgent, ScriptedAgent
-from dino_envs.agents.mcts import MctsAgent
 from dino_envs.agents.names import build_agent
 from dino_envs.agents.policy import PolicyAgent
 from dino_envs.arena.entrants import Entrant
@@ -63,7 +61,7 @@ def known_budget(entrant: Entrant, track: Track) -> Budget:
     known: dict[str, Any] = {}
     if isinstance(agent, PolicyAgent):
         known = _of_policy(agent, track)
-    elif type(agent) in (RandomAgent, ScriptedAgent, MctsAgent):
+    elif vars(type(agent)).get("is_untrained"):
         known = {"steps": 0, "cpu_minutes": 0, "parameters": 0, "features": False, "held_out": False}
         known["simulations"] = getattr(agent, "simulations", 0)
     return Budget(**known | ({"held_out": None} if track.training_options is None else {}))
