@@ -68,7 +68,7 @@ def script_choice(spec: GameSpec, name: str) -> Callable[..., int]:
 
     @inline_rule
     def at_random(
-        blank: Any,
+        template: Any,
         spare: Any,
         observation: Any,
         mask: np.ndarray,
@@ -84,7 +84,7 @@ def script_choice(spec: GameSpec, name: str) -> Callable[..., int]:
 
     @rule
     def by_script(
-        blank: Any,
+        template: Any,
         spare: Any,
         observation: Any,
         mask: np.ndarray,
@@ -92,7 +92,7 @@ def script_choice(spec: GameSpec, name: str) -> Callable[..., int]:
         generator: np.ndarray,
         trusted: bool,
     ) -> int:
-        spare[0] = blank[0]
+        spare[0] = template[0]
         restore(spare[0], 0, observation)
         if not (trusted or valid(spare[0])):
             return IMPOSSIBLE
@@ -112,7 +112,7 @@ def _script_kernel(spec: GameSpec, name: str) -> Callable[..., bool]:
     choose_one = script_choice(spec, name)
 
     def choose(
-        blank: np.ndarray,
+        template: np.ndarray,
         spare: np.ndarray,
         observations: np.ndarray,
         masks: np.ndarray,
@@ -124,7 +124,7 @@ def _script_kernel(spec: GameSpec, name: str) -> Callable[..., bool]:
         for row in range(len(masks)):
             generator = generators[row : row + 1]
             actions[row] = choose_one(
-                blank, spare, observations[row], masks[row], memories[row], generator, np.bool_(False)
+                template, spare, observations[row], masks[row], memories[row], generator, np.bool_(False)
             )
             if actions[row] == IMPOSSIBLE:
                 return False
@@ -159,7 +159,7 @@ class ScriptedAgent(BuiltInAgent):
         generators = mix_arrays(keys, 0) if context is None else keys.copy()
         choose = _script_kernel(game.spec, self.kind)
         game.check_possible(
-            choose(game.blank, game.blank.copy(), observations, masks, generators, memories, actions)
+            choose(game.template, game.template.copy(), observations, masks, generators, memories, actions)
         )
         if memory and context:
             memory.write(context, memories)

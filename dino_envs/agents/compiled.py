@@ -37,7 +37,7 @@ _NONE = np.zeros(0, np.int64)
 
 class Script(NamedTuple):
     name: str
-    blank: np.ndarray  # the settings of the game that its agent was made for
+    template: np.ndarray  # the settings of the game that its agent was made for
 
 
 def script_of(agent: Any) -> Script | None:
@@ -45,7 +45,7 @@ def script_of(agent: Any) -> Script | None:
     is_script = type(agent) is RandomAgent or (type(agent) is ScriptedAgent and agent.memory is None)
     if not is_script or vars(agent).keys() & {"act", "choose"}:
         return None
-    return Script(getattr(agent, "kind", RandomAgent.name), agent.game.blank)
+    return Script(getattr(agent, "kind", RandomAgent.name), agent.game.template)
 
 
 @functools.cache
@@ -64,7 +64,7 @@ def _kernel(spec: GameSpec, name: str) -> Callable[..., bool]:
         points: bool,
         seats: np.ndarray,
         agent: int,
-        blank: np.ndarray,
+        template: np.ndarray,
         spares: np.ndarray,
         generators: np.ndarray,
         context_key: int,
@@ -105,7 +105,7 @@ def _kernel(spec: GameSpec, name: str) -> Callable[..., bool]:
                     ids[row, seat], decisions[row, seat] = seat_id, made + 1
                     generator[0] = mix(seat_id, made)
                     action = choose(
-                        blank, spare, observations[row], masks[row], no_memory, generator, np.bool_(True)
+                        template, spare, observations[row], masks[row], no_memory, generator, np.bool_(True)
                     )
                     if record.shape[1]:
                         record[index, count] = action
@@ -144,7 +144,7 @@ def play_script(
         _kernel(batch.game.spec, script.name), helpers, calls_begun, new_counters(),
         rows, _NONE if actions is None else actions,
         live.states, live.luck, live.legal_bits, live.script, batch.game.pay_points,
-        seats, agent, script.blank, spares, generators,
+        seats, agent, script.template, spares, generators,
         contexts.key, _NONE if numbers is None else numbers, *contexts.arrays().values(),
         t.observation, t.action_mask, t.player, t.rewards, t.terminated, t.truncated, record, counts,
     )  # fmt: skip

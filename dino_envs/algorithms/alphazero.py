@@ -185,7 +185,7 @@ class AlphaZero(Algorithm):
                 simulations,
                 settings.candidates,
                 guidance,
-                games.blanks,
+                games.templates,
             )
             outcome = games.step(found.actions)
             searched = rotated(found.shares, -view.player, games.players)

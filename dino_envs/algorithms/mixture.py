@@ -118,7 +118,9 @@ class Mixture:
             self.parts.append(Part(slice(first, stop), seated, names, game.pay_points))
         sizes, games = np.diff(bounds), [variant.game for variant in setup.variants]
         self.players = np.repeat([game.players for game in games], sizes)
-        self.blanks = np.concatenate([game.blank for game in games]).view(setup.game.spec.dtype).repeat(sizes)
+        self.templates = (
+            np.concatenate([game.template for game in games]).view(setup.game.spec.dtype).repeat(sizes)
+        )
         self.scores: dict[str, list[np.ndarray]] = {}  # the learner's, against each opponent
 
     def reset(self, generator: np.random.Generator) -> None:

@@ -24,14 +24,18 @@ def _features_kernel(spec: GameSpec, write: WriteArray) -> Callable[..., bool]:
     restore = rules_of(spec).restore
 
     def write_features(
-        claimed: np.ndarray, blank: np.ndarray, spare: np.ndarray, observations: np.ndarray, out: np.ndarray
+        claimed: np.ndarray,
+        template: np.ndarray,
+        spare: np.ndarray,
+        observations: np.ndarray,
+        out: np.ndarray,
     ) -> bool:
         """Return whether every observation could occur."""
         possible, first = True, fetch_and_add(claimed, 0, CHUNK)
         while first < len(out):
             clear(out[first : first + CHUNK])
             for row in range(first, min(first + CHUNK, len(out))):
-                spare[0] = blank[0]
+                spare[0] = template[0]
                 if restore(spare[0], 0, observations[row]):
                     write(spare[0], out[row])
                 else:
@@ -68,7 +72,7 @@ class Features:
 
         def write_rows(helping: bool) -> bool:
             spare = np.empty(1, spec.dtype)  # a record's copy() takes longer than its features do
-            game.check_possible(compiled(claimed, game.blank, spare, observations, out))
+            game.check_possible(compiled(claimed, game.template, spare, observations, out))
             return False
 
         with_helpers(write_rows, min(threads, len(out) // (4 * CHUNK)) - 1)

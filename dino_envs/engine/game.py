@@ -13,7 +13,7 @@ from dino_envs.engine.contract import MAX_PLAYERS, RUNNING, TERMINATED, GameSpec
 from dino_envs.engine.kernels import Kernels, kernels
 from dino_envs.engine.notation import AS_BYTES, MAX_LENGTH, require
 from dino_envs.engine.registry import find_spec
-from dino_envs.engine.variants import Draws, draws_of, fill_blank, fixed_options, with_draws
+from dino_envs.engine.variants import Draws, draws_of, fixed_options, with_draws, write_settings
 
 MAX_GAMES = 2**22
 WHY_MAX_GAMES = "each game takes up to 2 kB with its outputs, and larger batches are no faster"
@@ -79,7 +79,7 @@ class Game:
         draws = self._drawn and draws_of(self.spec, self._drawn)
         # Where options are drawn, the first variant with the most players stands for all.
         self.parsed_options = (
-            draws.options[draws.blanks["players"].argmax()] if draws else fixed_options(self.spec, plain)
+            draws.options[draws.templates["players"].argmax()] if draws else fixed_options(self.spec, plain)
         )
         self.layout = self.spec.layout(self.parsed_options)
         self.players: int = self.parsed_options.players
@@ -90,13 +90,14 @@ class Game:
         self.observation_shape = self.layout.observation_high.shape
         high = self.layout.state_high
         self.state_high = self.layout.observation_high if high is None else high
-        self.blank = np.zeros(1, self.spec.dtype)
-        fill_blank(self.blank, self.parsed_options, self.layout)
-        self.draws = Draws((self.parsed_options,), self.blank, np.array([2**62]), self.layout.memory)
+        # A state (1,) before the deal: it holds what the options fix, and zeros elsewhere.
+        self.template = np.zeros(1, self.spec.dtype)
+        write_settings(self.template, self.parsed_options, self.layout)
+        self.draws = Draws((self.parsed_options,), self.template, np.array([2**62]), self.layout.memory)
         if draws:  # copied, so that an edit cannot reach other games
-            self.draws = replace(draws, blanks=draws.blanks.copy(), thresholds=draws.thresholds.copy())
+            self.draws = replace(draws, templates=draws.templates.copy(), thresholds=draws.thresholds.copy())
             self.layout = replace(self.layout, memory=draws.memory)
-        self.fewest_players = int(self.draws.blanks["players"].min())
+        self.fewest_players = int(self.draws.templates["players"].min())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuild, (self.id, self.options)
@@ -108,6 +109,11 @@ class Game:
     def options(self) -> dict[str, Any]:
         """Every option with its value, ready for JSON."""
         return copy.deepcopy(self._drawn) or self.parsed_options.model_dump(mode="json")
+
+    @property
+    def blank(self) -> np.ndarray:
+        """Another name for `template`."""
+        return self.template
 
     @property
     def has_variants(self) -> bool:
@@ -146,7 +152,7 @@ class Game:
         states = np.zeros(whole_number("count", count, 1, MAX_GAMES, WHY_MAX_GAMES), self.spec.dtype)
         generators = self.generators(count, seed)
         drawn = self.draws.of_keys(mix_arrays(generators, VARIANT_STREAM)) if self.has_variants else [0]
-        self.compiled.deal(states, self.draws.blanks[drawn], generators)
+        self.compiled.deal(states, self.draws.templates[drawn], generators)
         self.compiled.roll(states, generators, False, self._no_rewards(states))
         return states
 
@@ -158,7 +164,7 @@ class Game:
         observations = self.checked_observations(observations)
         states = np.zeros(len(observations), self.spec.dtype)
         seats = self.checked_seats(seat, len(states))
-        self.compiled.sample(states, self.blank, observations, seats, self.generators(len(states), seed))
+        self.compiled.sample(states, self.template, observations, seats, self.generators(len(states), seed))
         self.check_possible(self.compiled.first_invalid(states) < 0)
         self.check_possible(np.array_equal(self.observe(states, seats), observations))
         return states
@@ -278,7 +284,7 @@ class Game:
         """
         if self.has_variants:
             raise UserError("a position needs fixed options: give them without variants")
-        line, states = text("a position", position).strip().removeprefix("\ufeff"), self.blank.copy()
+        line, states = text("a position", position).strip().removeprefix("\ufeff"), self.template.copy()
         try:
             require(0 < len(line) <= MAX_LENGTH, "it is empty, or too long")
             (self.spec.notation or AS_BYTES).read(states[0], line)
@@ -295,7 +301,7 @@ class Game:
         if not isinstance(states, np.ndarray) or states.dtype != self.spec.dtype or states.ndim != 1:
             raise UserError(f"states must be a 1-D array of {self.id} states; for one row, use states[i:i+1]")
         for name in ("players", *self.layout.settings):
-            if not _all_among(states[name], self.draws.blanks[name]):
+            if not _all_among(states[name], self.draws.templates[name]):
                 raise UserError(f"the states come from a game with other options ({name} differs)")
         states = np.require(states, self.spec.dtype, ["C", "W", "E"])
         if (row := self.compiled.first_invalid(states)) >= 0:
@@ -329,7 +335,7 @@ class Game:
 
     def _restored(self, observations: np.ndarray) -> np.ndarray:
         states, zeros = np.zeros(len(observations), self.spec.dtype), np.zeros(len(observations), np.int64)
-        self.compiled.sample(states, self.blank, observations, zeros, zeros.copy())
+        self.compiled.sample(states, self.template, observations, zeros, zeros.copy())
         return states
 
     def could_occur(self, observations: np.ndarray) -> bool:

@@ -36,20 +36,20 @@ def kernels(spec: GameSpec) -> Kernels:
     step_one, resolve_one, legal, guess = rules.step, rules.resolve, rules.legal, rules.guess
     reveal_one, key_one, public_key_one = rules.reveal, rules.key, rules.public_key
 
-    def deal(states: np.ndarray, blank: np.ndarray, generators: np.ndarray) -> None:
+    def deal(states: np.ndarray, template: np.ndarray, generators: np.ndarray) -> None:
         for row in range(len(states)):
-            states[row] = blank[min(row, len(blank) - 1)]  # one for all rows, or one for each
+            states[row] = template[min(row, len(template) - 1)]  # one for all rows, or one for each
             start(states[row], generators[row : row + 1])
 
     def sample(
         states: np.ndarray,
-        blank: np.ndarray,
+        template: np.ndarray,
         observations: np.ndarray,
         seats: np.ndarray,
         generators: np.ndarray,
     ) -> None:
         for row in range(len(states)):
-            states[row] = blank[0]
+            states[row] = template[0]
             if restore(states[row], seats[row], observations[row]):
                 guess(states[row], seats[row], generators[row : row + 1])
 

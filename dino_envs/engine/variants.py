@@ -27,7 +27,7 @@ class Draws:
     """Every setting that an episode may have."""
 
     options: tuple[Any, ...]  # parsed
-    blanks: np.ndarray  # a record for each, with its settings
+    templates: np.ndarray  # a record for each, with its settings
     thresholds: np.ndarray  # cumulative odds, of 2**62
     memory: int  # the most that any asks for
 
@@ -157,9 +157,9 @@ def _form(options: Any, layout: Layout) -> tuple[Any, ...]:
     return layout.observation_high.shape, layout.actions, options.reward
 
 
-def fill_blank(blank: Any, options: Any, layout: Layout) -> None:
+def write_settings(template: Any, options: Any, layout: Layout) -> None:
     for name, value in {"players": options.players, **layout.settings}.items():
-        blank[name] = value
+        template[name] = value
 
 
 def draws_of(spec: GameSpec, written: Values) -> Draws:
@@ -170,10 +170,10 @@ def draws_of(spec: GameSpec, written: Values) -> Draws:
 def _draws_of(spec: GameSpec, written: str) -> Draws:
     settings = expanded(spec, json.loads(written))
     parsed = tuple(fixed_options(spec, options) for options, _ in settings)
-    blanks, forms, memory = np.zeros(len(parsed), spec.dtype), set(), 0
-    for blank, options in zip(blanks, parsed):
+    templates, forms, memory = np.zeros(len(parsed), spec.dtype), set(), 0
+    for template, options in zip(templates, parsed):
         layout = spec.layout(options)
-        fill_blank(blank, options, layout)
+        write_settings(template, options, layout)
         forms.add(_form(options, layout))
         memory = max(memory, layout.memory)
     if len(forms) > 1:
@@ -183,7 +183,7 @@ def _draws_of(spec: GameSpec, written: str) -> Draws:
         )
     thresholds = (np.cumsum([odds for _, odds in settings]) * 2**62).astype(np.int64)
     thresholds[-1] = 2**62
-    return Draws(parsed, blanks, thresholds, memory)
+    return Draws(parsed, templates, thresholds, memory)
 
 
 def split_by_table(spec: GameSpec, written: Values) -> list[Values]:

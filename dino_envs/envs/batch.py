@@ -82,7 +82,7 @@ class Batch:
         self.players = game.players
         self.num_envs = whole_number("num_envs", num_envs, 1, MAX_GAMES, WHY_MAX_GAMES)
         outputs = 2 * (game.layout.observation_high.size + game.num_actions)
-        check_memory("the batch", self.num_envs * (game.blank.nbytes + outputs), "Lower num_envs.")
+        check_memory("the batch", self.num_envs * (game.template.nbytes + outputs), "Lower num_envs.")
         self.autoreset = autoreset
         self.on_illegal = one_of("on_illegal", on_illegal, ILLEGAL_MODES)
         self.threads = thread_count(threads)
@@ -144,7 +144,7 @@ class Batch:
         live, draws = self.live, self.game.draws
         env_kernels(self.game.spec).restart(
             rows, live.states, live.luck, live.legal_bits, live.script,
-            draws.blanks, draws.thresholds, live.seed,
+            draws.templates, draws.thresholds, live.seed,
             t.observation, t.action_mask, t.player, t.episode, t.rewards, t.terminated, t.truncated,
         )  # fmt: skip
 
@@ -155,7 +155,7 @@ class Batch:
         rewards = np.zeros((len(rows), self.players), np.float32)
         terminated, truncated = np.zeros((2, len(rows)), bool)
         return Timestep(
-            observation, mask, player, episode, rewards, terminated, truncated, game.blank[:0], game
+            observation, mask, player, episode, rewards, terminated, truncated, game.template[:0], game
         )
 
     def step(self, actions: Any) -> Timestep:
@@ -182,7 +182,7 @@ class Batch:
         with_helpers(
             env_kernels(game.spec).step, min(self.threads, count // ROWS_WORTH_A_THREAD) - 1,
             calls_begun, new_counters(), rows, live.states, live.luck, live.legal_bits, live.script,
-            game.pay_points, game.draws.blanks, game.draws.thresholds, live.seed, self.autoreset,
+            game.pay_points, game.draws.templates, game.draws.thresholds, live.seed, self.autoreset,
             actions, observation, mask, numbers, rewards, endings, finals, places,
         )  # fmt: skip
         terminated, truncated = endings[0], endings[1]
@@ -207,7 +207,7 @@ class Batch:
         player, episode = np.empty(count, np.int64), self.live.luck[:, EPISODE].copy()
         rewards, endings = np.zeros((count, self.players), np.float32), np.zeros((2, count), bool)
         return Timestep(
-            observation, mask, player, episode, rewards, endings[0], endings[1], game.blank[:0], game
+            observation, mask, player, episode, rewards, endings[0], endings[1], game.template[:0], game
         )
 
     @property

@@ -53,7 +53,7 @@ class BatchState:
     def deal(self, rows: np.ndarray) -> None:
         draws = self.game.draws
         env_kernels(self.game.spec).deal(
-            self.states, self.luck, draws.blanks, draws.thresholds, self.seed, rows
+            self.states, self.luck, draws.templates, draws.thresholds, self.seed, rows
         )
 
     def _arrange(self, setup: Any) -> None:

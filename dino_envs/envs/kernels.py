@@ -9,7 +9,7 @@ import numpy as np
 from dino_envs.engine.chance import DEAL_STREAM, DICE_STREAM, VARIANT_STREAM, mix, scale
 from dino_envs.engine.contract import RUNNING, TERMINATED, TRUNCATED, GameSpec, State
 from dino_envs.engine.jit.arrays import BLOCK, clear, fetch_and_add, packed
-from dino_envs.engine.jit.bits import wide
+from dino_envs.engine.jit.bits import as_int64
 from dino_envs.engine.jit.compiling import inline_rule, kernel, rule
 from dino_envs.engine.jit.sharing import WRITTEN, all_done, begin, chunk_done, next_chunk
 from dino_envs.engine.rules import rules_of
@@ -113,7 +113,7 @@ def row_rules(spec: GameSpec) -> tuple[Callable[..., None], Callable[..., None]]
     @inline_rule
     def show(state: State, bits: np.ndarray, observation: np.ndarray, mask: np.ndarray) -> None:
         clear(observation)
-        observe(state, wide(state.player), observation)
+        observe(state, as_int64(state.player), observation)
         legal(state, mask)
         for block in range(len(bits)):
             bits[block] = packed(mask, BLOCK * block)
@@ -140,13 +140,13 @@ def env_kernels(spec: GameSpec) -> EnvKernels:
         luck: np.ndarray,
         row: int,
         script: np.ndarray,
-        blanks: np.ndarray,
+        templates: np.ndarray,
         thresholds: np.ndarray,
         seed: int,
         rewards: np.ndarray,
     ) -> None:
         luck[row, EPISODE] += len(states)
-        states[row] = blanks[_drawn_variant(thresholds, seed, luck[row, EPISODE])]
+        states[row] = templates[_drawn_variant(thresholds, seed, luck[row, EPISODE])]
         deal_one(states[row], luck[row], seed)
         roll(states[row], luck[row], script, False, rewards)
 
@@ -163,7 +163,7 @@ def env_kernels(spec: GameSpec) -> EnvKernels:
         clear(masks)
         for index in range(len(rows)):
             state = states[rows[index]]
-            observe(state, wide(state.player), observations[index])
+            observe(state, as_int64(state.player), observations[index])
         for index in range(len(rows)):
             if states[rows[index]].status == RUNNING:
                 mark_legal(states[rows[index]], masks[index])
@@ -174,13 +174,13 @@ def env_kernels(spec: GameSpec) -> EnvKernels:
     def deal(
         states: np.ndarray,
         luck: np.ndarray,
-        blanks: np.ndarray,
+        templates: np.ndarray,
         thresholds: np.ndarray,
         seed: int,
         rows: np.ndarray,
     ) -> None:
         for row in rows:
-            states[row] = blanks[_drawn_variant(thresholds, seed, luck[row, EPISODE])]
+            states[row] = templates[_drawn_variant(thresholds, seed, luck[row, EPISODE])]
             deal_one(states[row], luck[row], seed)
 
     def show(
@@ -207,7 +207,7 @@ def env_kernels(spec: GameSpec) -> EnvKernels:
         legal_bits: np.ndarray,
         script: np.ndarray,
         points: bool,
-        blanks: np.ndarray,
+        templates: np.ndarray,
         thresholds: np.ndarray,
         seed: int,
         autoreset: bool,
@@ -240,7 +240,7 @@ def env_kernels(spec: GameSpec) -> EnvKernels:
                     places[index] = fetch_and_add(counters, WRITTEN, 1)
                     finals[places[index]] = state
                     if autoreset:
-                        next_episode(states, luck, row, script, blanks, thresholds, seed, rewards[index])
+                        next_episode(states, luck, row, script, templates, thresholds, seed, rewards[index])
                 numbers[0, index], numbers[1, index] = state.player, luck[row, EPISODE]
             write_rows(states, legal_bits, rows[first:stop], observations[first:stop], masks[first:stop])
             chunk_done(counters)
@@ -253,7 +253,7 @@ def env_kernels(spec: GameSpec) -> EnvKernels:
         luck: np.ndarray,
         legal_bits: np.ndarray,
         script: np.ndarray,
-        blanks: np.ndarray,
+        templates: np.ndarray,
         thresholds: np.ndarray,
         seed: int,
         observations: np.ndarray,
@@ -267,7 +267,7 @@ def env_kernels(spec: GameSpec) -> EnvKernels:
         """Start the next episode in `rows`. Outputs are indexed by row."""
         for index in range(len(rows)):
             row = rows[index]
-            next_episode(states, luck, row, script, blanks, thresholds, seed, rewards[row])
+            next_episode(states, luck, row, script, templates, thresholds, seed, rewards[row])
             write_rows(
                 states, legal_bits, rows[index : index + 1], observations[row : row + 1], masks[row : row + 1]
             )
@@ -294,7 +294,7 @@ def env_kernels(spec: GameSpec) -> EnvKernels:
         else:
             _forfeit(state, rewards)
         clear(observation)
-        observe(state, wide(state.player), observation)
+        observe(state, as_int64(state.player), observation)
         legal(state, mask)
         paid = False
         for reward in rewards:

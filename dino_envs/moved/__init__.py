@@ -31,7 +31,7 @@ _MODULES: dict[str, tuple[str, ...]] = {
         for name in ("config", "networks", "policy", "policy_agent", "sb3_import")
     },
 }
-_RENAMED = {"Tables": "BatchState"}
+_RENAMED = {"Tables": "BatchState", "wide": "as_int64"}
 
 
 class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):

@@ -9,7 +9,7 @@ import numpy as np
 from dino_envs.engine.chance import mix
 from dino_envs.engine.contract import MAX_PLAYERS, RUNNING, GameSpec
 from dino_envs.engine.jit.arrays import clear
-from dino_envs.engine.jit.bits import wide
+from dino_envs.engine.jit.bits import as_int64
 from dino_envs.engine.jit.compiling import inline_rule, kernel, rule
 from dino_envs.engine.rules import rules_of, win_share
 from dino_envs.search.forest import (
@@ -112,7 +112,7 @@ def kernels_for(spec: GameSpec) -> Kernels:
         first_stage = stage(state)
         node = counters[DEPTH] = 0
         while counters[DEPTH] < MAX_DEPTH and stage(state) == first_stage:
-            action = select(forest, row, node, wide(state.player), node == 0)
+            action = select(forest, row, node, as_int64(state.player), node == 0)
             forest.paths[row, counters[DEPTH], 0], forest.paths[row, counters[DEPTH], 1] = node, action
             counters[DEPTH] += 1
             advance(state, action, generator)
@@ -130,7 +130,7 @@ def kernels_for(spec: GameSpec) -> Kernels:
             node = index[slot, NODE]
             if node == 0:
                 clear(observation)
-                observe(state, wide(state.player), observation)
+                observe(state, as_int64(state.player), observation)
                 return slot
         for seat in range(MAX_PLAYERS):
             forest.shares[seat] = forest.values[row, node, seat]

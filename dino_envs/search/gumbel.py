@@ -69,20 +69,20 @@ def search(
     simulations: int,
     candidates: int,
     guidance: float = 0.0,
-    blanks: np.ndarray | None = None,
+    templates: np.ndarray | None = None,
     forced_too: bool = False,
 ) -> Result:
-    """Search from each root. `blanks` holds each row's settings, where they are not all those of `game`.
+    """Search from each root. `templates` holds each row's settings, where they are not all those of `game`.
 
     `guidance`, from 0 to 1, is the weight of the game's hints and playouts beside the evaluator's word.
     A forced move is searched only with `forced_too`.
     """
     observations, masks, keys, noise = roots
-    blanks = game.blank.repeat(len(masks)) if blanks is None else blanks
+    templates = game.template.repeat(len(masks)) if templates is None else templates
     kernels = kernels_for(game.spec)
     count, actions = masks.shape
     forest = Forest(
-        roots=blanks.copy(),
+        roots=templates.copy(),
         transpositions=np.zeros((count, slots_for(simulations), 2), np.int64),
         edges=np.empty((count, simulations + 1, SUMS + MAX_PLAYERS, actions), np.float32),
         values=np.empty((count, simulations + 1, MAX_PLAYERS), np.float32),
@@ -93,7 +93,7 @@ def search(
         halving=halving_schedule(max(min(candidates, simulations), 2), simulations),
         guidance=float(guidance),
         fewest_choices=1 if forced_too else 2,
-        spare_states=blanks[:1].repeat(2),
+        spare_states=templates[:1].repeat(2),
         spare_mask=np.empty(actions, np.int8),
         scores=np.empty(actions, np.float32),
         shares=np.empty(MAX_PLAYERS, np.float32),

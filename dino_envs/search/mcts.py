@@ -157,7 +157,7 @@ def _search_kernel(spec: GameSpec) -> Callable[..., bool]:
         first: int,
         stop: int,
         tree: Tree,
-        blank: np.ndarray,
+        template: np.ndarray,
         simulations: int,
         observations: np.ndarray,
         masks: np.ndarray,
@@ -168,7 +168,7 @@ def _search_kernel(spec: GameSpec) -> Callable[..., bool]:
         """Return whether every observation could occur. If `roots` has rows, they get the roots' edges."""
         root, state = tree.states[0], tree.states[1]
         for row in range(first, stop):
-            tree.states[0] = blank[0]
+            tree.states[0] = template[0]
             if not restore(root, 0, observations[row]):
                 return False
             tree.generator[0] = mix(keys[row], 0)
@@ -232,7 +232,7 @@ def search(
             stop = min(first + at_once, len(masks))
             game.check_possible(
                 compiled(
-                    first, stop, tree, game.blank, simulations, observations, masks, keys, actions, roots
+                    first, stop, tree, game.template, simulations, observations, masks, keys, actions, roots
                 )
             )
         return False

@@ -92,7 +92,7 @@ def test_only_the_baseline_itself_is_booked_as_the_baseline():
 
 def test_a_factory_cannot_change_the_rules():
     def shortens_the_game(game):
-        game.blank["max_turns"] = 1
+        game.template["max_turns"] = 1
         return sample_agents.First()
 
     dino_envs.register_agent("shortener", shortens_the_game)
@@ -156,7 +156,7 @@ def test_rows_without_a_context_draw_apart():
 
     drawn = []
 
-    def kernel(blank, spare, observations, masks, generators, *outputs):
+    def kernel(template, spare, observations, masks, generators, *outputs):
         drawn.extend([below(generators[row : row + 1], 2**30) for _ in range(4)] for row in range(len(masks)))
         return True
 

@@ -32,7 +32,7 @@ def _leading_zeros(typing: Any, word: Any) -> Any:
 
 
 @compiled_as(lambda number: np.int64(number))
-def wide(number: int) -> int:
+def as_int64(number: int) -> int:
     """A record's small field as 64 bits, so that what it is passed to is compiled for one type only."""
     return int(number)
 

@@ -15,7 +15,7 @@ from numba.extending import intrinsic, models, overload, register_model
 
 from dino_envs.engine.chance import below
 from dino_envs.engine.jit.arrays import write_eight
-from dino_envs.engine.jit.bits import count_bits, lowest_bit, nth_bit, wide
+from dino_envs.engine.jit.bits import as_int64, count_bits, lowest_bit, nth_bit
 from dino_envs.engine.jit.compiling import compiled_as, inline_rule, rule
 
 Cells = int
@@ -182,8 +182,8 @@ def pick(cells: Cells, generator: np.ndarray) -> int:
 @inline_rule
 def around(cells: Cells) -> Cells:
     """The cells and their eight neighbours, some of which may lie off the board."""
-    wide = cells | (cells << ACROSS) | (cells >> ACROSS)
-    return wide | (wide << DOWN) | (wide >> DOWN)
+    widened = cells | (cells << ACROSS) | (cells >> ACROSS)
+    return widened | (widened << DOWN) | (widened >> DOWN)
 
 
 @inline_rule
@@ -200,7 +200,7 @@ def action_of(bit: int, size: int) -> int:
 @inline_rule
 def mark(cells: Cells, size: int, mask: np.ndarray) -> None:
     """Write the set into an int8 mask of actions, eight cells at a time."""
-    size, previous, bits = wide(size), 0, 0
+    size, previous, bits = as_int64(size), 0, 0
     for index in range(WORDS):
         rows = word(cells, index)
         for row in range(4 * index, min(4 * index + 4, size)):

@@ -4,7 +4,7 @@ import numpy as np
 
 from dino_envs.engine.chance import below
 from dino_envs.engine.contract import State
-from dino_envs.engine.jit.bits import wide
+from dino_envs.engine.jit.bits import as_int64
 from dino_envs.engine.jit.compiling import rule
 from dino_envs.games.dominance.cells import Cells, action_of, count, first, nothing, pick, single
 from dino_envs.games.dominance.lines import count_lines, lines, winning_cells
@@ -102,7 +102,7 @@ def _best_tile(state: State, board: Board, untried: Cells, generator: np.ndarray
     while untried:
         bit = first(untried)
         untried &= ~single(bit)
-        value = _forecast(state, with_tile(board, wide(state.faction), bit))
+        value = _forecast(state, with_tile(board, as_int64(state.faction), bit))
         if value > best:
             best, ties = value, 0
         if value == best:
@@ -114,8 +114,8 @@ def _best_tile(state: State, board: Board, untried: Cells, generator: np.ndarray
 
 @rule
 def expert(state: State, memory: np.ndarray, generator: np.ndarray) -> int:
-    board, faction = board_of(state), wide(state.faction)
-    wins = winning_cells(board, faction, wide(state.tiles_left))
+    board, faction = board_of(state), as_int64(state.faction)
+    wins = winning_cells(board, faction, as_int64(state.tiles_left))
     if wins:
         return action_of(pick(wins, generator), state.width)
 

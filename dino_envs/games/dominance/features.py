@@ -3,7 +3,7 @@
 import numpy as np
 
 from dino_envs.engine.contract import RUNNING, State
-from dino_envs.engine.jit.bits import lowest_bit, wide
+from dino_envs.engine.jit.bits import as_int64, lowest_bit
 from dino_envs.engine.jit.compiling import inline_rule, rule
 from dino_envs.games.dominance.cells import DIRECTIONS, WORDS, Cells, around, count, first, single, word
 from dino_envs.games.dominance.lines import direct_wins, starts_lacking
@@ -49,7 +49,7 @@ def features(state: State, out: np.ndarray) -> None:
         _mark(board[faction], faction, out)
     if state.status == RUNNING:
         _mark(open_cells(board, state.faction), OPEN, out)
-        _mark(direct_wins(board, wide(state.faction), wide(state.tiles_left)), WINNING, out)
+        _mark(direct_wins(board, as_int64(state.faction), as_int64(state.tiles_left)), WINNING, out)
     tyrannosaurs = board[TYRANNOSAURS]
     while tyrannosaurs:
         bit = first(tyrannosaurs)

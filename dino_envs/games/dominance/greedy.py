@@ -3,7 +3,7 @@
 import numpy as np
 
 from dino_envs.engine.contract import State
-from dino_envs.engine.jit.bits import wide
+from dino_envs.engine.jit.bits import as_int64
 from dino_envs.engine.jit.compiling import rule
 from dino_envs.games.dominance.cells import action_of, nothing, pick
 from dino_envs.games.dominance.lines import best_lines, prefer, winning_cells
@@ -20,8 +20,8 @@ from dino_envs.games.dominance.rules import (
 
 @rule
 def greedy(state: State, memory: np.ndarray, generator: np.ndarray) -> int:
-    board, faction = board_of(state), wide(state.faction)
-    wins = winning_cells(board, faction, wide(state.tiles_left))
+    board, faction = board_of(state), as_int64(state.faction)
+    wins = winning_cells(board, faction, as_int64(state.tiles_left))
     if wins:
         return action_of(pick(wins, generator), state.width)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from dino_envs.engine.contract import MAX_PLAYERS, RUNNING, State, Symmetries
 from dino_envs.engine.jit.arrays import read_four, write_sixteen
-from dino_envs.engine.jit.bits import wide
+from dino_envs.engine.jit.bits import as_int64
 from dino_envs.engine.jit.compiling import inline_rule, rule
 from dino_envs.games.dominance.cells import load, nothing, pick
 from dino_envs.games.dominance.rules import (
@@ -57,7 +57,7 @@ def symmetries(size: int) -> Symmetries:
 @inline_rule
 def observe(state: State, seat: int, out: np.ndarray) -> None:
     # A row at a time and without a branch, since this is most of the cost of a step.
-    length = CHANNELS * wide(state.width)
+    length = CHANNELS * as_int64(state.width)
     for row in range(state.width):
         entries = 0
         for faction in range(FACTIONS):
@@ -104,7 +104,7 @@ def restore(state: State, seat: int, observation: np.ndarray) -> None:
     for players in range(2, MAX_PLAYERS + 1):
         if observation[TABLE_ROW, players - 2, STATUS]:
             state.players = players
-    width = wide(state.width)
+    width = as_int64(state.width)
     for row in range(width):
         # A cell's four entries are read at once, so each faction gathers its bits in a byte of its own.
         empty, first_eight, rest = (1 << width) - 1, 0, 0

@@ -7,7 +7,7 @@ import numpy as np
 
 from dino_envs.engine.chance import below
 from dino_envs.engine.contract import MAX_PLAYERS, State
-from dino_envs.engine.jit.bits import wide
+from dino_envs.engine.jit.bits import as_int64
 from dino_envs.engine.jit.compiling import inline_rule, rule
 from dino_envs.games.dominance.cells import Cells, action_of, around, first, nothing, pick, single
 from dino_envs.games.dominance.lines import best_lines, direct_wins, lines, prefer, winning_cells
@@ -53,8 +53,8 @@ def _add(weights: np.ndarray, cells: Cells, size: int, weight: float) -> None:
 
 @rule
 def hints(state: State, weights: np.ndarray) -> None:
-    board, faction = board_of(state), wide(state.faction)
-    wins = winning_cells(board, faction, wide(state.tiles_left))
+    board, faction = board_of(state), as_int64(state.faction)
+    wins = winning_cells(board, faction, as_int64(state.tiles_left))
     # In a match, a win may be worth passing up for one that scores more.
     if wins and (state.games == 1 or faction == PTERODACTYLS):
         weights[action_of(first(wins), state.width)] = 1
@@ -72,7 +72,7 @@ def hints(state: State, weights: np.ndarray) -> None:
 @rule
 def _winning_faction(state: State, generator: np.ndarray) -> int:
     """Play the game out: take any win within the turn, block the next one, eat, and stay close."""
-    board, faction, tiles = board_of(state), wide(state.faction), wide(state.tiles_left)
+    board, faction, tiles = board_of(state), as_int64(state.faction), as_int64(state.tiles_left)
     for _ in range(MAX_TURNS):
         if direct_wins(board, faction, tiles):
             break

@@ -4,7 +4,7 @@ import numpy as np
 
 from dino_envs.engine.chance import mix
 from dino_envs.engine.contract import RUNNING, TERMINATED, State, state_dtype
-from dino_envs.engine.jit.bits import wide
+from dino_envs.engine.jit.bits import as_int64
 from dino_envs.engine.jit.compiling import inline_rule, rule
 from dino_envs.games.dominance.cells import (
     DIRECTIONS,
@@ -165,7 +165,7 @@ def begin_game(state: State) -> None:
     state.player = seat_of(state, PLANTS)
     state.last_bit = NO_CELL
     for tile in range(state.opening_length):
-        _place_opening_tile(state, wide(state.opening_bits[tile]))
+        _place_opening_tile(state, as_int64(state.opening_bits[tile]))
 
 
 @rule
@@ -252,7 +252,7 @@ def valid(state: State) -> bool:
     for index in range(FACTIONS):
         in_range &= 0 <= state.points[index] <= MOST_POINTS and 0 <= state.winning_factions[index] < FACTIONS
     for tile in range(MAX_OPENING):
-        in_range &= _is_on_board(state, wide(state.opening_bits[tile]))
+        in_range &= _is_on_board(state, as_int64(state.opening_bits[tile]))
     if not in_range or not _board_is_valid(state):
         return False
     if state.status != RUNNING:

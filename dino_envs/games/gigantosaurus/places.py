@@ -6,7 +6,7 @@ A row for each place that matters tells what lies within its reach, and a last r
 import numpy as np
 
 from dino_envs.engine.contract import MAX_PLAYERS, FeatureSet, State
-from dino_envs.engine.jit.bits import count_bits, highest_bit, lowest_bit, wide
+from dino_envs.engine.jit.bits import as_int64, count_bits, highest_bit, lowest_bit
 from dino_envs.engine.jit.compiling import inline_rule, rule
 from dino_envs.games.gigantosaurus.greedy import whole_spaces
 from dino_envs.games.gigantosaurus.observation import PHASES, unknown_items
@@ -156,7 +156,7 @@ def _table(state: State, out: np.ndarray) -> None:
         rivals_items |= items_of(state, seat)
         rivals_unknown += unknown_items(state, seat)
         leader = min(leader, state.book_size - state.points[seat])
-    tokens, bullies = count_bits(unseen), wide(state.unplaced_bullies)
+    tokens, bullies = count_bits(unseen), as_int64(state.unplaced_bullies)
     for column, count in enumerate((unknown_items(state, 0), rivals_unknown, bullies)):
         out[ODDS + column] = _capped(3 * ONE * count // max(tokens, 1))
     out[ODDS + 3], out[ODDS + 4] = 3 * tokens, 6 * bullies
@@ -174,7 +174,7 @@ def _table(state: State, out: np.ndarray) -> None:
 
 @rule
 def write(state: State, out: np.ndarray) -> None:
-    die, here, giant = _die_row(state), wide(state.spaces[0]), wide(state.giant)
+    die, here, giant = _die_row(state), as_int64(state.spaces[0]), as_int64(state.giant)
     for row in range(RIVALS + state.players - 1):
         seat, space = max(row - RIVALS + 1, 0), here
         if row in (ONWARD, BACK):
@@ -182,7 +182,7 @@ def write(state: State, out: np.ndarray) -> None:
                 continue
             space = ahead(here, state.roll if row == ONWARD else -state.roll)
         elif row != STAYING:
-            space = giant if row < SENT_HOME else HOME if row == SENT_HOME else wide(state.spaces[seat])
+            space = giant if row < SENT_HOME else HOME if row == SENT_HOME else as_int64(state.spaces[seat])
         rides = row == RIDING_HIM or ((row == STAYING or row >= RIVALS) and state.rider == seat)
         _place(state, seat, space, rides, row in (ONWARD, BACK, BESIDE_HIM), die, out[row])
     _table(state, out[TABLE])
