@@ -86,6 +86,7 @@ class Config(Schema):
     evaluation: Annotated[EvaluationConfig, Section] = EvaluationConfig()
     keep_every: Count | None = None
     device: Annotated[str, AnyCase, AfterValidator(_known_device)] = "auto"
+    games_device: Annotated[Literal["cpu", "cuda"], AnyCase] = "cpu"
     precision: Annotated[Literal["auto", "float32", "bfloat16"], AnyCase] = "auto"
     threads: Annotated[Whole, Field(ge=1, le=256)] | None = None
     checkpoint_seconds: Weight = 60.0

@@ -24,7 +24,7 @@ from dino_envs.runs.config import Config, VariantConfig, parse_config
 from dino_envs.runs.config_files import CONFIG_FILE, find_config, overridden, read_config, shipped_configs
 from dino_envs.runs.folder import RunFolder
 
-HARDWARE = ("device", "precision", "threads", "checkpoint_seconds")
+HARDWARE = ("device", "games_device", "precision", "threads", "checkpoint_seconds")
 # What may differ when a run resumes: nothing that the checkpoint's shapes or the task depend on.
 MAY_CHANGE = {"steps", "learning_rate", "evaluation", "keep_every", "first_stage", *HARDWARE}
 # Overrides of these reach a first stage too, since the two have to agree on them.
@@ -306,6 +306,7 @@ def resolve(
         precision=config.precision,
         threads=config.threads or available_cores(),
         start=start,
+        games_device=config.games_device,
     )
     with _blaming(source, "evaluation.variants"):
         evaluation = _evaluation(config)
