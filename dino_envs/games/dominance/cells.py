@@ -3,6 +3,8 @@
 In Python a set is an int, with bit `row * 16 + column` for each cell. Compiled, it is one 256-bit
 vector, so the same code is quick at every board size. The unused columns stop lines from wrapping.
 Shifts go by 1 to 63 bits.
+
+The first half of this file teaches Numba that vector type. The rules need only the second half.
 """
 
 import operator
@@ -19,11 +21,13 @@ from dino_envs.engine.jit.bits import as_int64, count_bits, lowest_bit, nth_bit
 from dino_envs.engine.jit.compiling import compiled_as, inline_rule, rule
 
 Cells = int
-ROW = 16
+ROW = 16  # bits from one row to the next
 WORDS = 3  # 64-bit words that a board of up to 12 rows reaches
+# The step in bits to the next cell of a line. FALLING goes down to the right, and RISING down to the left.
 ACROSS, DOWN, FALLING, RISING = 1, ROW, ROW + 1, ROW - 1
 DIRECTIONS = (ACROSS, DOWN, FALLING, RISING)
 
+# By the board's size: `action * reciprocal >> 16` is `action // size`.
 _RECIPROCALS = np.array([2**16 // max(size, 1) + 1 for size in range(ROW)])
 _WORD = ir.IntType(64)
 _VECTOR = ir.VectorType(_WORD, 4)
@@ -39,14 +43,19 @@ register_model(_CellsType)(lambda manager, kind: models.PrimitiveModel(manager, 
 
 
 def _lanes(*indices: int) -> Any:
+    """The order for a shuffle: 0 to 3 are the first vector's words, and 4 to 7 the second's."""
     return ir.Constant(ir.VectorType(ir.IntType(32), 4), list(indices))
 
 
 def _splat(builder: Any, word: Any) -> Any:
-    return builder.shuffle_vector(builder.insert_element(_ZERO, word, _WORD(0)), _ZERO, _lanes(0, 0, 0, 0))
+    """A vector with `word` in all four lanes."""
+    in_first_lane = builder.insert_element(_ZERO, word, _WORD(0))
+    return builder.shuffle_vector(in_first_lane, _ZERO, _lanes(0, 0, 0, 0))
 
 
 def _binary(result: Any, first: Any, second: Any, emit: Any) -> Any:
+    """A compiled function of two arguments with these types, whose instructions `emit` writes."""
+
     def define(typing: Any, left: Any, right: Any) -> Any:
         return result(first, second), lambda context, builder, signature, values: emit(builder, *values)
 
@@ -54,6 +63,7 @@ def _binary(result: Any, first: Any, second: Any, emit: Any) -> Any:
 
 
 def _emit_left(builder: Any, cells: Any, bits: Any) -> Any:
+    """Shift each word, and fill it up with the bits that leave the word below."""
     carried = builder.shuffle_vector(cells, _ZERO, _lanes(4, 0, 1, 2))
     rest = _splat(builder, builder.sub(_WORD(64), bits))
     return builder.or_(builder.shl(cells, _splat(builder, bits)), builder.lshr(carried, rest))
@@ -66,6 +76,7 @@ def _emit_right(builder: Any, cells: Any, bits: Any) -> Any:
 
 
 def _emit_from_word(builder: Any, word: Any, index: Any) -> Any:
+    """A vector with `word` in lane `index`, and zeros elsewhere."""
     chosen = builder.icmp_signed("==", _splat(builder, index), ir.Constant(_VECTOR, [0, 1, 2, 3]))
     return builder.select(chosen, _splat(builder, word), _ZERO)
 
@@ -112,23 +123,23 @@ def _store(typing: Any, planes: Any, index: Any, cells: Any) -> Any:
     return types.void(planes, types.int64, _cells), generate
 
 
-def _define(operation: Any, implementation: Any) -> None:
+def _overload_for_cells(implementation: Any, *operations: Any) -> None:
+    """Make `implementation` the meaning of each operator, where its first argument is a set of cells."""
+
+    def choose(*argument_types: Any) -> Any:
+        return implementation if argument_types[0] == _cells else None
+
     options = {"_nrt": False, "no_cfunc_wrapper": True, "forceinline": True}
-    overload(operation, jit_options=options, strict=False)(
-        lambda *kinds: implementation if kinds[0] == _cells else None
-    )
+    for operation in operations:
+        overload(operation, jit_options=options, strict=False)(choose)
 
 
-for _operations, _implementation in [
-    ((operator.and_, operator.iand), lambda left, right: _and(left, right)),
-    ((operator.or_, operator.ior), lambda left, right: _or(left, right)),
-    ((operator.lshift, operator.ilshift), lambda cells, bits: _left(cells, bits)),
-    ((operator.rshift, operator.irshift), lambda cells, bits: _right(cells, bits)),
-    ((operator.invert,), lambda cells: _invert(cells)),
-    ((bool,), lambda cells: _differ(cells, _from_word(0, 0))),
-]:
-    for _operation in _operations:
-        _define(_operation, _implementation)
+_overload_for_cells(lambda left, right: _and(left, right), operator.and_, operator.iand)
+_overload_for_cells(lambda left, right: _or(left, right), operator.or_, operator.ior)
+_overload_for_cells(lambda cells, bits: _left(cells, bits), operator.lshift, operator.ilshift)
+_overload_for_cells(lambda cells, bits: _right(cells, bits), operator.rshift, operator.irshift)
+_overload_for_cells(lambda cells: _invert(cells), operator.invert)
+_overload_for_cells(lambda cells: _differ(cells, _from_word(0, 0)), bool)
 
 
 @compiled_as(lambda planes, index: _load(planes, index))
@@ -144,6 +155,7 @@ def store(planes: np.ndarray, index: int, cells: Cells) -> None:
 
 @compiled_as(lambda cells, index: _word(cells, index))
 def word(cells: Cells, index: int) -> int:
+    """The 64 bits that hold rows `4 * index` to `4 * index + 3`."""
     return (cells >> (64 * index)) & (2**64 - 1)
 
 
@@ -164,19 +176,24 @@ def count(cells: Cells) -> int:
 
 @inline_rule
 def first(cells: Cells) -> int:
+    """The lowest bit of a set that is not empty."""
     low, middle = word(cells, 0), word(cells, 1)
     if low:
         return lowest_bit(low)
-    return 64 + lowest_bit(middle) if middle else 128 + lowest_bit(word(cells, 2))
+    if middle:
+        return 64 + lowest_bit(middle)
+    return 128 + lowest_bit(word(cells, 2))
 
 
 @rule
 def pick(cells: Cells, generator: np.ndarray) -> int:
     """A uniform choice from a set that is not empty."""
-    n = below(generator, count(cells))
-    low, middle = count_bits(word(cells, 0)), count_bits(word(cells, 1))
-    index = int(n >= low) + int(n >= low + middle)
-    return 64 * index + nth_bit(word(cells, index), n - low * (index > 0) - middle * (index > 1))
+    rank = below(generator, count(cells))
+    in_low_word, in_middle_word = count_bits(word(cells, 0)), count_bits(word(cells, 1))
+    # Sums and products of comparisons, since a processor could not predict a branch on a random number.
+    index = int(rank >= in_low_word) + int(rank >= in_low_word + in_middle_word)
+    rank_in_word = rank - in_low_word * (index > 0) - in_middle_word * (index > 1)
+    return 64 * index + nth_bit(word(cells, index), rank_in_word)
 
 
 @inline_rule
@@ -200,16 +217,19 @@ def action_of(bit: int, size: int) -> int:
 @inline_rule
 def mark(cells: Cells, size: int, mask: np.ndarray) -> None:
     """Write the set into an int8 mask of actions, eight cells at a time."""
-    size, previous, bits = as_int64(size), 0, 0
+    size = as_int64(size)
+    previous_bits = bits = 0
     for index in range(WORDS):
-        rows = word(cells, index)
+        four_rows = word(cells, index)
         for row in range(4 * index, min(4 * index + 4, size)):
-            previous, bits = bits, rows & 0xFFFF
-            rows >>= ROW
-            if size >= 8:
+            previous_bits = bits
+            bits = four_rows & 0xFFFF
+            four_rows >>= ROW
+            if size >= 8:  # the row's first eight cells and its last eight, which overlap
                 write_eight(mask, row * size, bits)
                 write_eight(mask, row * size + size - 8, bits >> (size - 8))
             elif row < size - 1:  # it spills into the next row, which is written later
                 write_eight(mask, row * size, bits)
-            else:
-                write_eight(mask, size * size - 8, (previous | bits << size) >> (2 * size - 8))
+            else:  # the last row must not spill, so this write starts in the row before
+                last_two_rows = previous_bits | (bits << size)
+                write_eight(mask, size * size - 8, last_two_rows >> (2 * size - 8))

@@ -5,7 +5,7 @@ import numpy as np
 from dino_envs.engine.chance import below
 from dino_envs.engine.contract import State
 from dino_envs.engine.jit.bits import as_int64
-from dino_envs.engine.jit.compiling import rule
+from dino_envs.engine.jit.compiling import inline_rule, rule
 from dino_envs.games.dominance.cells import Cells, action_of, count, first, nothing, pick, single
 from dino_envs.games.dominance.lines import count_lines, lines, winning_cells
 from dino_envs.games.dominance.rules import (
@@ -23,7 +23,7 @@ from dino_envs.games.dominance.rules import (
 
 WIN = 1_000_000
 WORST = -100 * WIN
-FIRST_TILES_TRIED = 6
+FIRST_TILES_TRIED = 6  # how many starts of a turn are played out to its end
 # The worth of a line that a faction could complete with 1, 2, 3 and 4 tiles.
 LINE_WORTH = np.array([[120, 60, 30, 4], [160, 60, 8, 0], [120, 16, 0, 0]])
 FORCED_BLOCK = 60  # the worth of making a rival spend a tile on defence
@@ -52,13 +52,14 @@ def _best_block(board: Board, blocker: int, attacker: int) -> tuple[Board, int]:
 
 
 @rule
-def _promise(state: State, board: Board) -> int:
+def _worth_of_lines(state: State, board: Board) -> int:
     """The worth of all begun lines that can be completed before the pterodactyls win."""
     rounds_left = NEEDED_TO_WIN[PTERODACTYLS] - count(board[PTERODACTYLS])
-    waiting = seat_of(state, PTERODACTYLS) == state.player
+    holds_pterodactyls = seat_of(state, PTERODACTYLS) == state.player
     total = 0
     for faction in range(PTERODACTYLS):
-        turns = rounds_left - int(faction <= state.faction < PTERODACTYLS)
+        has_had_this_round = faction <= state.faction < PTERODACTYLS
+        turns = rounds_left - int(has_had_this_round)
         counts = count_lines(board, faction)
         worth = 0
         for index in range(min(len(counts), turns * TILES_A_TURN[faction])):
@@ -66,14 +67,19 @@ def _promise(state: State, board: Board) -> int:
         if seat_of(state, faction) == state.player:
             total += worth * (state.players - 1)
         else:
-            total -= worth * (DEFENCE if waiting else 1)
+            total -= worth * (DEFENCE if holds_pterodactyls else 1)
     return total
+
+
+@inline_rule
+def _tiles_spent(spent: int, faction: int) -> int:
+    return (spent >> (2 * faction)) & 3
 
 
 @rule
 def _forecast(state: State, board: Board) -> int:
     """The mover's prospects once its turn is over, if everyone blocks what they can, in turn order."""
-    value = _promise(state, board)
+    value = _worth_of_lines(state, board)
     spent = 0  # two bits a faction: its tiles that have gone on blocking
     for later in range(1, FACTIONS + 1):
         attacker = (state.faction + later) % FACTIONS
@@ -86,18 +92,22 @@ def _forecast(state: State, board: Board) -> int:
                 blocker = (state.faction + earlier) % FACTIONS
                 if seat_of(state, blocker) == seat_of(state, attacker):
                     continue
-                while threats and (spent >> (2 * blocker)) & 3 < TILES_A_TURN[blocker]:
+                while threats and _tiles_spent(spent, blocker) < TILES_A_TURN[blocker]:
                     board, threats = _best_block(board, blocker, attacker)
                     spent += 1 << (2 * blocker)
                     value += sign * FORCED_BLOCK
         if threats:
             # Sooner is surer, and a loss with fewer threats is nearer to being saved.
-            return value + sign * (WIN * (10 - later) + WIN // 20 * threats + WIN // 100 * POINTS[attacker])
+            for_speed = WIN * (10 - later)
+            for_threats = WIN // 20 * threats
+            for_points = WIN // 100 * POINTS[attacker]
+            return value + sign * (for_speed + for_threats + for_points)
     return value
 
 
 @rule
 def _best_tile(state: State, board: Board, untried: Cells, generator: np.ndarray) -> tuple[int, int]:
+    """The cell with the best forecast, drawn evenly among equals, and its value. Without a cell it is -1."""
     best_bit, best, ties = -1, WORST, 0
     while untried:
         bit = first(untried)
@@ -119,8 +129,10 @@ def expert(state: State, memory: np.ndarray, generator: np.ndarray) -> int:
     if wins:
         return action_of(pick(wins, generator), state.width)
 
+    # Try the best few first tiles, and finish the turn after each with the best tile at every step.
     choice, best, tried = 0, WORST, nothing()
-    for _ in range(FIRST_TILES_TRIED if state.tiles_left > 1 else 1):
+    first_tiles = FIRST_TILES_TRIED if state.tiles_left > 1 else 1
+    for _ in range(first_tiles):
         bit, value = _best_tile(state, board, open_cells(board, faction) & ~tried, generator)
         if bit < 0:
             break

@@ -19,19 +19,23 @@ from dino_envs.games.dominance.rules import (
     open_cells,
 )
 
-# After a plane for each faction's tiles:
-OPEN, WINNING, SMOTHERING, ROUND = 4, 5, 6, 7  # ROUND has a plane for each count of pterodactyls, 0 to 4
+# The planes. The first four hold each faction's tiles.
+OPEN = 4  # where the mover may place
+WINNING = 5  # where it starts a win within this turn
+SMOTHERING = 6  # on each tyrannosaur, the number of plants next to it
+ROUND = 7  # five planes, of which the one for the number of pterodactyls is filled
 LINES = np.array([12, 17, 21])  # for each faction, lines through the cell that lack 1, 2, ... tiles
 PLANES = 24
 
 
 @inline_rule
-def _count(cells: Cells, direction: int, length: int, plane: int, out: np.ndarray) -> None:
+def _add_lines(starts: Cells, direction: int, length: int, plane: int, out: np.ndarray) -> None:
+    """Add 1 to every cell of each line that begins at one of `starts`."""
     for index in range(WORDS):
-        bits = word(cells, index)
+        bits = word(starts, index)
         while bits:
             bit = 64 * index + lowest_bit(bits)
-            bits &= bits - 1
+            bits &= bits - 1  # drops the lowest bit
             for _ in range(length):
                 out[bit >> 4, bit & 15, plane] += 1
                 bit += direction
@@ -39,7 +43,7 @@ def _count(cells: Cells, direction: int, length: int, plane: int, out: np.ndarra
 
 @rule
 def _mark(cells: Cells, plane: int, out: np.ndarray) -> None:
-    _count(cells, 0, 1, plane, out)
+    _add_lines(cells, 0, 1, plane, out)
 
 
 @rule
@@ -49,20 +53,25 @@ def features(state: State, out: np.ndarray) -> None:
         _mark(board[faction], faction, out)
     if state.status == RUNNING:
         _mark(open_cells(board, state.faction), OPEN, out)
-        _mark(direct_wins(board, as_int64(state.faction), as_int64(state.tiles_left)), WINNING, out)
+        wins = direct_wins(board, as_int64(state.faction), as_int64(state.tiles_left))
+        _mark(wins, WINNING, out)
+
     tyrannosaurs = board[TYRANNOSAURS]
     while tyrannosaurs:
         bit = first(tyrannosaurs)
         tyrannosaurs &= ~single(bit)
         out[bit >> 4, bit & 15, SMOTHERING] = count(around(single(bit)) & board[PLANTS])
-    whole = board[0] | board[1] | board[2] | board[3] | board[EMPTY]
-    _mark(whole, ROUND + min(count(board[PTERODACTYLS]), 4), out)
+
+    all_cells = board[0] | board[1] | board[2] | board[3] | board[EMPTY]
+    _mark(all_cells, ROUND + min(count(board[PTERODACTYLS]), 4), out)
+
     for faction in range(PTERODACTYLS):
-        length, room = NEEDED_TO_WIN[faction], board[faction] | open_cells(board, faction)
+        length = NEEDED_TO_WIN[faction]
+        room = board[faction] | open_cells(board, faction)
         for direction in DIRECTIONS:
-            starts = starts_lacking(board[faction], room, direction, length)
-            rest = line_starts(room, direction, length)
-            for lacking in range(length):
-                exactly = rest & starts[lacking] if lacking < len(starts) else rest
-                rest &= ~exactly
-                _count(exactly, direction, length, LINES[faction] + lacking, out)
+            lacking_at_most = starts_lacking(board[faction], room, direction, length)
+            uncounted = line_starts(room, direction, length)
+            for index in range(length):  # of the lines that lack exactly `index + 1` tiles
+                starts = uncounted & lacking_at_most[index] if index < len(lacking_at_most) else uncounted
+                uncounted &= ~starts
+                _add_lines(starts, direction, length, LINES[faction] + index, out)

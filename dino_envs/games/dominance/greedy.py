@@ -17,6 +17,8 @@ from dino_envs.games.dominance.rules import (
     seat_of,
 )
 
+NO_THREAT = 99  # a shortfall larger than any line's
+
 
 @rule
 def greedy(state: State, memory: np.ndarray, generator: np.ndarray) -> int:
@@ -25,18 +27,23 @@ def greedy(state: State, memory: np.ndarray, generator: np.ndarray) -> int:
     if wins:
         return action_of(pick(wins, generator), state.width)
 
-    threat, shortfall = nothing(), 99  # tiles that the threat lacks beyond one turn's
+    # The worst threat is the rival's line that lacks the fewest tiles beyond those of one turn.
+    threat, least_shortfall = nothing(), NO_THREAT
     for later in range(1, FACTIONS):
         rival = (faction + later) % FACTIONS
         if rival != PTERODACTYLS and seat_of(state, rival) != state.player:
             cells, lacking = best_lines(board, rival)
-            if cells and max(lacking - TILES_A_TURN[rival], 0) < shortfall:
-                threat, shortfall = cells, max(lacking - TILES_A_TURN[rival], 0)
+            shortfall = max(lacking - TILES_A_TURN[rival], 0)
+            if cells and shortfall < least_shortfall:
+                threat, least_shortfall = cells, shortfall
 
+    # Each wish narrows the choices, so the first counts most.
     choices = open_cells(board, faction)
-    if shortfall == 0:
+    if least_shortfall == 0:  # the rival would win in its next turn
         choices = prefer(choices, threat)
     if faction != PTERODACTYLS:
-        choices = prefer(choices, best_lines(board, faction)[0])
-    choices = prefer(prefer(choices, threat), ~board[EMPTY])
+        own_lines, _ = best_lines(board, faction)
+        choices = prefer(choices, own_lines)
+    choices = prefer(choices, threat)
+    choices = prefer(choices, ~board[EMPTY])  # to eat a tile
     return action_of(pick(choices, generator), state.width)

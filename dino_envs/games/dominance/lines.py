@@ -1,4 +1,8 @@
-"""Lines that a faction could still complete: the vocabulary of the strategies."""
+"""Lines that a faction could still complete, which is what all the strategies reason about.
+
+A faction's `room` is its own tiles and the cells on which it may place. A line in it `lacks` as many
+tiles as it has cells that are not yet the faction's own.
+"""
 
 from dino_envs.engine.jit.compiling import inline_rule, rule
 from dino_envs.games.dominance.cells import (
@@ -30,7 +34,10 @@ from dino_envs.games.dominance.rules import (
 @inline_rule
 def starts_lacking(own: Cells, room: Cells, direction: int, length: int) -> tuple[Cells, Cells, Cells, Cells]:
     """Where lines start that lie within `room` and lack at most 1, 2, 3 and 4 of `own` tiles."""
-    whole, one, two, three, four, fits = own, room, room, room, room, room
+    # The lines grow by a cell at a time. One lacks at most n tiles if it did before and its new cell is
+    # the faction's own, or if it lacked at most n - 1.
+    whole = own
+    one = two = three = four = fits = room
     for _ in range(length - 1):
         own >>= direction
         room >>= direction
@@ -45,6 +52,7 @@ def starts_lacking(own: Cells, room: Cells, direction: int, length: int) -> tupl
 
 @inline_rule
 def _covered(own: Cells, room: Cells, direction: int, length: int, lacking: int) -> Cells:
+    """All the cells of such lines in one direction."""
     cells = starts_lacking(own, room, direction, length)[lacking - 1]
     for _ in range(length - 1):
         cells |= cells << direction
@@ -98,8 +106,12 @@ def direct_wins(board: Board, faction: int, tiles: int) -> Cells:
 def _smothering_wins(board: Board, tiles: int) -> Cells:
     """Plants can also win through the cell of a tyrannosaur that they remove on the way."""
     plants = board[PLANTS]
+    # Those that all but the last of this turn's tiles could remove.
     doomed = smothered(board[TYRANNOSAURS], plants, SMOTHERING_PLANTS - (tiles - 1))
-    if not doomed or not _lines_within(plants, plants | board[EMPTY] | doomed, NEEDED_TO_WIN[PLANTS], tiles):
+    if not doomed:
+        return nothing()
+    room_without_them = plants | board[EMPTY] | doomed
+    if not _lines_within(plants, room_without_them, NEEDED_TO_WIN[PLANTS], tiles):
         return nothing()
     untried = board[EMPTY]
     while untried:
@@ -108,10 +120,10 @@ def _smothering_wins(board: Board, tiles: int) -> Cells:
         after = with_tile(board, PLANTS, bit)
         if lines(after, PLANTS, tiles - 1):
             return single(bit)
-        seconds = after[EMPTY] if tiles == 3 else nothing()
-        while seconds:
-            second = first(seconds)
-            seconds &= ~single(second)
+        untried_second = after[EMPTY] if tiles == 3 else nothing()
+        while untried_second:
+            second = first(untried_second)
+            untried_second &= ~single(second)
             if lines(with_tile(after, PLANTS, second), PLANTS, 1):
                 return single(bit)
     return nothing()
@@ -124,7 +136,9 @@ def winning_cells(board: Board, faction: int, tiles: int) -> Cells:
         cells = direct_wins(board, faction, needed)
         if cells:
             return cells
-    return _smothering_wins(board, tiles) if faction == PLANTS and tiles > 1 else nothing()
+    if faction == PLANTS and tiles > 1:
+        return _smothering_wins(board, tiles)
+    return nothing()
 
 
 @rule
@@ -139,4 +153,6 @@ def best_lines(board: Board, faction: int) -> tuple[Cells, int]:
 
 @inline_rule
 def prefer(choices: Cells, wish: Cells) -> Cells:
-    return choices & wish if choices & wish else choices
+    """The choices that are in `wish`, or all of them if none is."""
+    wished = choices & wish
+    return wished if wished else choices

@@ -12,12 +12,15 @@ from dino_envs.engine.jit.compiling import inline_rule, rule
 from dino_envs.games.dominance.cells import Cells, action_of, around, first, nothing, pick, single
 from dino_envs.games.dominance.lines import best_lines, direct_wins, lines, prefer, winning_cells
 from dino_envs.games.dominance.rules import (
+    CERATOPS,
     EMPTY,
     FACTIONS,
+    PLANTS,
     POINTS,
     PTERODACTYLS,
     SIDES,
     TILES_A_TURN,
+    TYRANNOSAURS,
     Board,
     board_of,
     open_cells,
@@ -27,8 +30,20 @@ from dino_envs.games.dominance.rules import (
 
 MAX_TURNS = 400  # a full 5 x 5 board is eaten for a while, but never this long
 UNDECIDED = -1
-# The seat of each faction, by the number of players and how often the sides have been exchanged.
-SEATS = np.array([[(SIDES[n] - turns) % max(n, 1) for turns in range(2 * MAX_PLAYERS)] for n in range(5)])
+# How much more a search should try a cell, on top of the 1 that every legal cell gets.
+FOR_WINNING, FOR_BLOCKING, FOR_EATING, FOR_EXTENDING, FOR_STAYING_CLOSE = 1000, 12, 6, 5, 2
+
+
+def _seats() -> np.ndarray:
+    """The seat of each faction, by the number of players and how often the sides have been exchanged."""
+    seats = np.zeros((MAX_PLAYERS + 1, 2 * MAX_PLAYERS, FACTIONS), np.int64)
+    for players in range(2, MAX_PLAYERS + 1):
+        for exchanges in range(2 * MAX_PLAYERS):
+            seats[players, exchanges] = (SIDES[players] - exchanges) % players
+    return seats
+
+
+SEATS = _seats()
 
 
 @inline_rule
@@ -61,12 +76,14 @@ def hints(state: State, weights: np.ndarray) -> None:
         return
     choices = open_cells(board, faction)
     _add(weights, choices, state.width, 1)
-    _add(weights, wins, state.width, 1000)
-    _add(weights, choices & _next_threat(state, board, faction), state.width, 12)
-    _add(weights, choices & ~board[EMPTY], state.width, 6)
+    _add(weights, wins, state.width, FOR_WINNING)
+    _add(weights, choices & _next_threat(state, board, faction), state.width, FOR_BLOCKING)
+    _add(weights, choices & ~board[EMPTY], state.width, FOR_EATING)
     if faction != PTERODACTYLS:
-        _add(weights, choices & best_lines(board, faction)[0], state.width, 5)
-    _add(weights, choices & around(board[0] | board[1] | board[2]), state.width, 2)
+        own_lines, _ = best_lines(board, faction)
+        _add(weights, choices & own_lines, state.width, FOR_EXTENDING)
+    line_tiles = board[PLANTS] | board[CERATOPS] | board[TYRANNOSAURS]
+    _add(weights, choices & around(line_tiles), state.width, FOR_STAYING_CLOSE)
 
 
 @rule
@@ -83,16 +100,23 @@ def _winning_faction(state: State, generator: np.ndarray) -> int:
                 break
             if threatened:
                 threat = _next_threat(state, board, faction)
-                choices, threatened = prefer(choices, threat), bool(threat)
-            whim = below(generator, 8)
-            if whim & 1:
+                choices = prefer(choices, threat)
+                threatened = bool(threat)
+            draw = below(generator, 8)
+            if draw & 1:  # half of the time, eat
                 choices = prefer(choices, ~board[EMPTY])
-            if whim:
+            if draw:  # seven times in eight, stay by one's own tiles, or as a pterodactyl by the plants
                 choices = prefer(choices, around(board[faction % PTERODACTYLS]))
             board = with_tile(board, faction, pick(choices, generator))
         faction = (faction + 1) % FACTIONS
         tiles = TILES_A_TURN[faction]
     return faction
+
+
+@inline_rule
+def _points_of(totals: int, seat: int) -> int:
+    """`totals` has a byte for each seat, which spares an array."""
+    return (totals >> (8 * seat)) & 255
 
 
 @rule
@@ -101,15 +125,16 @@ def _match_shares(state: State, winner: int, shares: np.ndarray) -> None:
 
     No move of this game bears on those, so playing them out would only add noise.
     """
-    totals = 0  # a byte for each seat
+    totals = 0
     for seat in range(state.players):
         totals += int(state.points[seat]) << (8 * seat)
     first_unplayed = 0
     if winner != UNDECIDED:
         totals += int(POINTS[winner]) << (8 * int(seat_of(state, winner)))
         first_unplayed = 1
-    futures = 1 << (2 * int(state.games_left + 1 - first_unplayed))
-    for future in range(futures):
+    unplayed = int(state.games_left + 1 - first_unplayed)
+    futures = 1 << (2 * unplayed)
+    for future in range(futures):  # two bits for each unplayed game: the faction that wins it
         final = totals
         for game in range(first_unplayed, state.games_left + 1):
             faction = (future >> (2 * (game - first_unplayed))) & 3
@@ -117,12 +142,12 @@ def _match_shares(state: State, winner: int, shares: np.ndarray) -> None:
             final += int(POINTS[faction]) << (8 * int(seat))
         most = winners = 0
         for seat in range(MAX_PLAYERS):
-            most = max(most, (final >> (8 * seat)) & 255)
+            most = max(most, _points_of(final, seat))
         for seat in range(MAX_PLAYERS):
-            winners += int((final >> (8 * seat)) & 255 == most)
+            winners += int(_points_of(final, seat) == most)
         share = 1 / (winners * futures)
         for seat in range(state.players):
-            shares[seat] += share * int((final >> (8 * seat)) & 255 == most)
+            shares[seat] += share * int(_points_of(final, seat) == most)
 
 
 @rule

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dino_envs.engine.chance import mix
-from dino_envs.engine.contract import RUNNING, TERMINATED, State, state_dtype
+from dino_envs.engine.contract import MAX_PLAYERS, RUNNING, TERMINATED, State, state_dtype
 from dino_envs.engine.jit.bits import as_int64
 from dino_envs.engine.jit.compiling import inline_rule, rule
 from dino_envs.games.dominance.cells import (
@@ -45,16 +45,16 @@ DTYPE = state_dtype(
     ("opening", np.int16),  # how many tiles to draw at the start
     ("games_left", np.int16),  # after this one
     ("rotation", np.int16),  # seat s holds side (s + rotation) % players
-    ("faction", np.int16),
-    ("tiles_left", np.int16),
-    ("board", np.uint16, (5, ROW)),
+    ("faction", np.int16),  # that places next
+    ("tiles_left", np.int16),  # in this turn
+    ("board", np.uint16, (5, ROW)),  # a Board, with one number for each row of each plane
     ("opening_length", np.int16),
-    ("opening_bits", np.uint8, MAX_OPENING + 1),
+    ("opening_bits", np.uint8, MAX_OPENING + 1),  # the cells with which every game of the match starts
     # The rest is history, for pictures and reports.
-    ("last_bit", np.int16),
-    ("winning_bit", np.int16),
-    ("winning_factions", np.int8, 4),
-    ("won_board", np.uint16, (4, ROW)),
+    ("last_bit", np.int16),  # the cell of the latest tile
+    ("winning_bit", np.int16),  # the cell of the tile that won the last game
+    ("winning_factions", np.int8, 4),  # by game
+    ("won_board", np.uint16, (4, ROW)),  # the tiles at the end of the last game
 )
 
 
@@ -66,6 +66,7 @@ def board_of(state: State) -> Board:
 
 @inline_rule
 def seat_of(state: State, faction: int) -> int:
+    """The seat that holds `faction` in this game."""
     seat = SIDES[state.players, faction] - state.rotation
     return seat + state.players if seat < 0 else seat
 
@@ -98,6 +99,7 @@ def smothered(tyrannosaurs: Cells, plants: Cells, needed: int) -> Cells:
 
 @inline_rule
 def with_tile(board: Board, faction: int, bit: int) -> Board:
+    """The board after `faction` places on `bit`, without what that tile eats or smothers."""
     plants, ceratops, tyrannosaurs, pterodactyls, empty = board
     tile = single(bit)
     empty &= ~tile
@@ -113,6 +115,7 @@ def with_tile(board: Board, faction: int, bit: int) -> Board:
 
 @inline_rule
 def line_starts(tiles: Cells, direction: int, length: int) -> Cells:
+    """The cells at which `length` tiles in a row start."""
     for _ in range(length - 1):
         tiles &= tiles >> direction
     return tiles
@@ -156,6 +159,7 @@ def _place_opening_tile(state: State, bit: int) -> None:
 
 @rule
 def begin_game(state: State) -> None:
+    """Empty the board, and play the opening on it."""
     for plane in range(FACTIONS):
         store(state.board, plane, nothing())
     for row in range(state.width):
@@ -180,7 +184,8 @@ def start(state: State, generator: np.ndarray) -> None:
     state.games_left = state.games - 1
     begin_game(state)
     for _ in range(state.opening):
-        extend_opening(state, pick(open_cells(board_of(state), state.faction), generator))
+        choices = open_cells(board_of(state), state.faction)
+        extend_opening(state, pick(choices, generator))
 
 
 @rule
@@ -196,7 +201,8 @@ def end_match(state: State) -> None:
 @rule
 def _end_game(state: State) -> None:
     state.points[state.player] += POINTS[state.faction]
-    state.winning_factions[state.games - 1 - state.games_left] = state.faction
+    game = state.games - 1 - state.games_left
+    state.winning_factions[game] = state.faction
     state.winning_bit = state.last_bit
     for plane in range(FACTIONS):
         store(state.won_board, plane, load(state.board, plane))
@@ -224,7 +230,8 @@ def legal(state: State, mask: np.ndarray) -> None:
 
 @inline_rule
 def _is_on_board(state: State, bit: int) -> bool:
-    return 0 <= bit < ROW * state.width and bit & (ROW - 1) < state.width
+    column = bit & (ROW - 1)
+    return 0 <= bit < ROW * state.width and column < state.width
 
 
 @rule
@@ -232,7 +239,7 @@ def _board_is_valid(state: State) -> bool:
     """Each cell holds one thing, and nothing lies beyond the edge."""
     for row in range(ROW):
         cells = (1 << int(state.width)) - 1 if row < state.width else 0
-        covered = total = 0
+        covered = total = 0  # the union and the sum of the planes are equal only if no two overlap
         for plane in range(EMPTY + 1):
             covered |= int(state.board[plane, row])
             total += int(state.board[plane, row])
@@ -245,12 +252,17 @@ def _board_is_valid(state: State) -> bool:
 
 @rule
 def valid(state: State) -> bool:
-    in_range = 0 <= state.faction < FACTIONS and 0 <= state.rotation < state.players and state.chance == 0
-    in_range &= 0 <= state.games_left < state.games and 0 <= state.opening_length <= MAX_OPENING
+    in_range = 0 <= state.faction < FACTIONS
+    in_range &= 0 <= state.rotation < state.players
+    in_range &= state.chance == 0
+    in_range &= 0 <= state.games_left < state.games
+    in_range &= 0 <= state.opening_length <= MAX_OPENING
     in_range &= state.last_bit == NO_CELL or _is_on_board(state, state.last_bit)
     in_range &= _is_on_board(state, state.winning_bit)
-    for index in range(FACTIONS):
-        in_range &= 0 <= state.points[index] <= MOST_POINTS and 0 <= state.winning_factions[index] < FACTIONS
+    for seat in range(MAX_PLAYERS):
+        in_range &= 0 <= state.points[seat] <= MOST_POINTS
+    for game in range(MAX_PLAYERS):
+        in_range &= 0 <= state.winning_factions[game] < FACTIONS
     for tile in range(MAX_OPENING):
         in_range &= _is_on_board(state, as_int64(state.opening_bits[tile]))
     if not in_range or not _board_is_valid(state):
@@ -266,26 +278,28 @@ def valid(state: State) -> bool:
 
 @inline_rule
 def stage(state: State) -> int:
+    """Each game of a match is a stage, beyond which a search does not look."""
     return state.games_left
 
 
 @rule
 def public_key(state: State) -> int:
-    key = 0
+    numbers = 0  # two bits for each of these, and five for each seat's points
     for number in (state.status, state.games_left, state.rotation, state.faction, state.tiles_left):
-        key = 4 * key + int(number)
+        numbers = 4 * numbers + int(number)
     for seat in range(state.players):
-        key = 32 * key + int(state.points[seat])
-    total = 0
+        numbers = 32 * numbers + int(state.points[seat])
+    board_hash = 0
     for plane in range(FACTIONS):
         for index in range(WORDS):
-            total ^= mix(word(load(state.board, plane), index), WORDS * plane + index)
-    return mix(total, key)
+            board_hash ^= mix(word(load(state.board, plane), index), WORDS * plane + index)
+    return mix(board_hash, numbers)
 
 
 @rule
 def key(state: State) -> int:
     total = public_key(state)
-    for tile in range(state.opening_length if state.games_left else 0):
-        total = mix(total, state.opening_bits[tile])
+    if state.games_left:  # in the last game, the opening no longer matters
+        for tile in range(state.opening_length):
+            total = mix(total, state.opening_bits[tile])
     return total
