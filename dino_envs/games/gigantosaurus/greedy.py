@@ -27,30 +27,34 @@ from dino_envs.games.gigantosaurus.rules import (
     tokens_at,
 )
 
-SHUNNED = -1000
+# What a landing is worth, counted in steps of distance.
+OWN_ITEM, UNSEEN_TOKEN, FACE_UP_BULLY = 100, 20, -1000
 
 
 @inline_rule
 def whole_spaces(tokens: int) -> int:
     """The tokens, and the other slot of each."""
-    return ((tokens | tokens >> 1) & FIRST_SLOTS) * 3
+    first_slots = (tokens | (tokens >> 1)) & FIRST_SLOTS
+    return first_slots * 3  # each bit, and the one above it
 
 
 @inline_rule
 def _distance(space: int, tokens: int) -> int:
     """Steps to the nearest other space that has one of the tokens."""
     seen_from_here = seen_from(space, tokens) & ~tokens_at(0)
-    clockwise = lowest_bit(seen_from_here | 1 << (SPACES * SLOTS)) >> 1
+    # With a bit added at the far end, the distance to no token at all is a whole round.
+    clockwise = lowest_bit(seen_from_here | (1 << (SPACES * SLOTS))) >> 1
     anticlockwise = SPACES - (highest_bit(seen_from_here | 1) >> 1)
     return min(clockwise, anticlockwise)
 
 
 @inline_rule
-def _landing(space: int, own: int, unseen: int, blocked: int) -> int:
+def _worth_of_landing(space: int, own: int, unseen: int, blocked: int) -> int:
     here = tokens_at(space)
     if blocked & here:
-        return SHUNNED
-    return 100 * count_bits(own & here) + 20 * count_bits(unseen & here) - _distance(space, own | unseen)
+        return FACE_UP_BULLY
+    found_here = OWN_ITEM * count_bits(own & here) + UNSEEN_TOKEN * count_bits(unseen & here)
+    return found_here - _distance(space, own | unseen)
 
 
 @inline_rule
@@ -60,7 +64,10 @@ def greedy(state: State, memory: np.ndarray, generator: np.ndarray) -> int:
 
 @inline_rule
 def greedy_choice(state: State, coin: int) -> int:
-    """Reads only what the mover knows, so playouts can run it on a whole state."""
+    """Greedy's action. The `coin`, 0 or 1, decides between two directions that are equally good.
+
+    It reads only what the mover knows, so playouts can run it on a whole state.
+    """
     seat, phase = state.player, state.phase
     space, known = int(state.spaces[seat]), known_to(state, seat)
     if phase == RIDER_CHOOSES:
@@ -69,12 +76,20 @@ def greedy_choice(state: State, coin: int) -> int:
     own = items_of(state, seat) & known & ~blocked
     unseen = int(state.face_down) & ~known & ~blocked
     if phase == FOOTPRINTS:
-        onward = 2 * _landing(ahead(space, state.roll), own, unseen, blocked) + coin
-        back = 2 * _landing(ahead(space, -state.roll), own, unseen, blocked)
-        if max(onward, back) < -2 * _distance(space, own | unseen):
+        # All worths are doubled, so that the coin decides nothing but ties.
+        onward = 2 * _worth_of_landing(ahead(space, state.roll), own, unseen, blocked) + coin
+        back = 2 * _worth_of_landing(ahead(space, -state.roll), own, unseen, blocked)
+        staying = -2 * _distance(space, own | unseen)
+        if max(onward, back) < staying:
             return END_TURN
         return CLOCKWISE if onward > back else ANTICLOCKWISE
+    here = tokens_at(space)
     if phase == HE_MOVED:
-        return CLIMB_OFF if state.rider == seat and (own | unseen) & tokens_at(space) else END_TURN
-    wanted = own & tokens_at(space) or unseen & tokens_at(space)
-    return FLIP + (lowest_bit(wanted) & 1) if wanted and phase != HIDING else END_TURN
+        if state.rider == seat and (own | unseen) & here:
+            return CLIMB_OFF
+        return END_TURN
+    wanted = (own & here) or (unseen & here)
+    if wanted and phase != HIDING:
+        slot = lowest_bit(wanted) & 1
+        return FLIP + slot
+    return END_TURN

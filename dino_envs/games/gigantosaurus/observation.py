@@ -38,18 +38,21 @@ RIVALS = SLOTS * SLOT_COLUMNS  # three of them
 GIANT, HOME_COLUMN, TURN, SEATS, RULES = range(RIVALS + 3, RIVALS + 8)
 COLUMNS = RULES + 1
 # Rows of the last three columns, which hold no spaces.
-PHASE_ROWS, ROLL_ROWS, MOVER_ROWS, PHASES = 0, 6, 9, 6  # TURN
-LEFT_ROWS, RIDER_ROWS, SIZE_ROWS, UNKNOWN_BULLIES_ROW = 0, 4, 8, 11  # SEATS
-DIE_ROWS, ADVANCED_ROW, FORGETS_ROW = 0, 4, 5  # RULES
-CLOCK_COLUMNS = 2
+PHASE_ROWS, ROLL_ROWS, MOVER_ROWS = 0, 6, 9  # of TURN
+LEFT_ROWS, RIDER_ROWS, SIZE_ROWS, UNKNOWN_BULLIES_ROW = 0, 4, 8, 11  # of SEATS
+DIE_ROWS, ADVANCED_ROW, FORGETS_ROW = 0, 4, 5  # of RULES
+PHASES = 6
+CLOCK_COLUMNS = 2  # only in `reveal`
+_EVEN_SPACES = 0x33333333  # both slots of spaces 0, 2, 4, ...
 
 
 def _slot_entries(code: int) -> int:
-    """The slots' columns as bits. `code` has a bit for each slot from four planes: see `_write`."""
+    """A space's first 16 columns as bits. `code` has two bits from each of the planes of `_write_tokens`."""
     entries = 0
     for slot in range(SLOTS):
-        one, two, four, present = ((code >> (SLOTS * plane + slot)) & 1 for plane in range(4))
-        entries |= present << (SLOT_COLUMNS * slot + one + 2 * two + 4 * four)
+        one, two, four, in_play = ((code >> (SLOTS * plane + slot)) & 1 for plane in range(4))
+        column = SLOT_COLUMNS * slot + one + 2 * two + 4 * four
+        entries |= in_play << column
     return entries
 
 
@@ -81,16 +84,44 @@ def symmetries() -> Symmetries:
 
 @inline_rule
 def _seat_after(state: State, seat: int, offset: int) -> int:
+    """`(seat + offset) % players`, without the cost of a division."""
     return seat + offset - state.players * (seat + offset >= state.players)
 
 
 @inline_rule
+def _interleaved(first: int, second: int, parity: int) -> int:
+    """For each even space (`parity` 0) or odd space (1), two bits of `first` and then two of `second`."""
+    shift = SLOTS * parity
+    return ((first >> shift) & _EVEN_SPACES) | (((second >> shift) & _EVEN_SPACES) << SLOTS)
+
+
+@inline_rule
+def _write_tokens(origin: int, ones: int, twos: int, fours: int, in_play: int, out: np.ndarray) -> None:
+    """Mark a column for each token. The sets `ones`, `twos` and `fours` spell that column in binary.
+
+    So a space's 16 entries are one look-up in a table and one write, without a branch.
+    """
+    ones, twos, fours = seen_from(origin, ones), seen_from(origin, twos), seen_from(origin, fours)
+    in_play = seen_from(origin, in_play)
+    columns = out.shape[1]
+    for parity in range(2):  # the even rows, then the odd ones
+        low = _interleaved(ones, twos, parity)
+        high = _interleaved(fours, in_play, parity)
+        for pair in range(SPACES // 2):
+            code = ((low >> (4 * pair)) & 15) | (((high >> (4 * pair)) & 15) << 4)
+            row = 2 * pair + parity
+            write_sixteen(out, row * columns, int(_SLOT_ENTRIES[code]))
+
+
+@inline_rule
 def _write(state: State, seat: int, known: int, out: np.ndarray) -> None:
-    origin, columns = int(state.spaces[seat]), out.shape[1]
+    """What `seat` would see if it knew the tokens in `known`."""
+    origin = int(state.spaces[seat])
     in_play = int(state.face_down | state.face_up)
-    # Three bit planes spell each token's column, so that the loop below needs no branch.
-    unknown = in_play & ~known
-    ones, twos, fours = int(state.bullies) & known, unknown, in_play
+    # In binary, UNOWNED is 100, BULLY is 101 and UNKNOWN is 110. A seat's item has that seat's offset.
+    ones = int(state.bullies) & known
+    twos = in_play & ~known
+    fours = in_play
     for offset in range(state.players):
         other = _seat_after(state, seat, offset)
         items = items_of(state, other) & known
@@ -102,19 +133,14 @@ def _write(state: State, seat: int, known: int, out: np.ndarray) -> None:
         out[MOVER_ROWS + offset, TURN] = state.player == other and state.status == RUNNING
         if offset:
             out[ahead(state.spaces[other], -origin), RIVALS + offset - 1] = 1
-    ones, twos, fours = seen_from(origin, ones), seen_from(origin, twos), seen_from(origin, fours)
-    in_play = seen_from(origin, in_play)
-    for half in range(2):  # the even rows, then the odd ones
-        low = (ones >> (2 * half)) & 0x33333333 | ((twos >> (2 * half)) & 0x33333333) << 2
-        high = (fours >> (2 * half)) & 0x33333333 | ((in_play >> (2 * half)) & 0x33333333) << 2
-        for pair in range(SPACES // 2):
-            code = (low >> (4 * pair)) & 15 | ((high >> (4 * pair)) & 15) << 4
-            write_sixteen(out, (2 * pair + half) * columns, int(_SLOT_ENTRIES[code]))
+    _write_tokens(origin, ones, twos, fours, in_play, out)
+
     hidden = int(state.face_down) & known
     while hidden:
         token = lowest_bit(hidden)
-        out[ahead(token >> 1, -origin), SLOT_COLUMNS * (token & 1) + HIDDEN] = 1
-        hidden &= hidden - 1
+        space, slot = token >> 1, token & 1
+        out[ahead(space, -origin), SLOT_COLUMNS * slot + HIDDEN] = 1
+        hidden &= hidden - 1  # drops the lowest bit
 
     out[ahead(state.giant, -origin), GIANT] = 1
     out[ahead(HOME, -origin), HOME_COLUMN] = 1
@@ -140,13 +166,14 @@ def reveal(state: State, out: np.ndarray) -> None:
     """Seat 0's view with every token known, then who recalls each token, and the turns left in binary."""
     _write(state, 0, ALL_SLOTS, out)
     for token in range(SPACES * SLOTS):
-        row = ahead(token >> 1, -state.spaces[0])
+        space, slot = token >> 1, token & 1
+        row = ahead(space, -state.spaces[0])
         for seat in range(state.players):
-            out[row, COLUMNS + (token & 1)] |= ((int(state.recalled[seat]) >> token) & 1) << seat
+            recalls_it = (int(state.recalled[seat]) >> token) & 1
+            out[row, COLUMNS + slot] |= recalls_it << seat
+    turns_left = state.max_turns - state.turns
     for digit in range(SPACES * CLOCK_COLUMNS):
-        out[digit % SPACES, COLUMNS + SLOTS + digit // SPACES] = (
-            (state.max_turns - state.turns) >> digit
-        ) & 1
+        out[digit % SPACES, COLUMNS + SLOTS + digit // SPACES] = (turns_left >> digit) & 1
 
 
 @inline_rule
@@ -160,16 +187,18 @@ def _marked_row(observation: np.ndarray, column: int, first: int, rows: int) -> 
 
 @inline_rule
 def _tokens_in(observation: np.ndarray, column: int, origin: int) -> int:
+    """The tokens that are marked in one column of a slot, for an observer who stands on `origin`."""
     tokens = 0
     for row in range(SPACES):
-        pair = observation[row, column] & 1 | (observation[row, SLOT_COLUMNS + column] & 1) << 1
-        tokens |= int(pair) << (SLOTS * row)
+        first_slot = observation[row, column] & 1
+        second_slot = observation[row, SLOT_COLUMNS + column] & 1
+        tokens |= int(first_slot | (second_slot << 1)) << (SLOTS * row)
     return seen_from(ahead(HOME, -origin), tokens)
 
 
 @inline_rule
 def _restore_options(state: State, observation: np.ndarray) -> None:
-    """The observation has the last word, so an agent that was made for other options still plays well."""
+    """The observation overrides the options, so an agent that was made for others still plays well."""
     state.players = 2 + max(_marked_row(observation, SEATS, SIZE_ROWS, 3), 0)
     state.advanced = observation[ADVANCED_ROW, RULES] != 0
     state.recall = observation[FORGETS_ROW, RULES] == 0
@@ -182,7 +211,10 @@ def _restore_options(state: State, observation: np.ndarray) -> None:
 
 @rule
 def restore(state: State, seat: int, observation: np.ndarray) -> None:
-    """Seat `s` gets book `s`. Unknown tokens belong to no set until `guess` deals them."""
+    """Seat `s` gets book `s`, and the last book gets the items that are nobody's.
+
+    Unknown tokens belong to no set until `guess` deals them.
+    """
     _restore_options(state, observation)
     origin = ahead(HOME, -_marked_row(observation, HOME_COLUMN, 0, SPACES))
     state.giant = ahead(origin, _marked_row(observation, GIANT, 0, SPACES))
@@ -197,7 +229,8 @@ def restore(state: State, seat: int, observation: np.ndarray) -> None:
         state.items[other] = _tokens_in(observation, offset, origin)
         known |= state.items[other]
         state.recalled[other] = hidden
-        state.points[other] = state.book_size - (observation[LEFT_ROWS + offset, SEATS] & 7)
+        items_left = observation[LEFT_ROWS + offset, SEATS] & 7
+        state.points[other] = state.book_size - items_left
         state.winners |= int(state.points[other] == state.book_size) << other
         distance = _marked_row(observation, RIVALS + offset - 1, 0, SPACES) if offset else 0
         state.spaces[other] = ahead(origin, distance)
@@ -210,7 +243,7 @@ def restore(state: State, seat: int, observation: np.ndarray) -> None:
     state.unplaced_bullies = observation[UNKNOWN_BULLIES_ROW, SEATS]
     state.roll = _marked_row(observation, TURN, ROLL_ROWS, 3) + 1
     state.phase = max(_marked_row(observation, TURN, PHASE_ROWS, PHASES), 0)
-    if not observation[PHASE_ROWS + state.phase, TURN]:
+    if not observation[PHASE_ROWS + state.phase, TURN]:  # no phase is marked once the episode is over
         state.status = TERMINATED if state.winners else TRUNCATED
 
 
@@ -222,6 +255,7 @@ def unknown_items(state: State, seat: int) -> int:
 
 @rule
 def guess(state: State, seat: int, generator: np.ndarray) -> None:
+    """Deal the unknown tokens: each seat's missing items, then the bullies. The rest are nobody's."""
     undealt = int(state.face_down & ~state.recalled[seat])
     for other in range(state.players):
         drawn = draw_tokens(undealt, unknown_items(state, other), generator)

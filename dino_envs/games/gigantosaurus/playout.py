@@ -8,7 +8,7 @@ from dino_envs.engine.jit.compiling import rule
 from dino_envs.games.gigantosaurus.greedy import greedy_choice
 from dino_envs.games.gigantosaurus.rules import ACTIONS, FACES, legal_actions, play, resolve
 
-GREEDY_WEIGHT = 2
+GREEDY_WEIGHT = 2  # added to the 1 of a legal action, for each side of the coin on which greedy takes it
 MAX_STEPS = 300  # longer races are rare, and count as ties
 
 
@@ -31,4 +31,7 @@ def playout(state: State, generator: np.ndarray, shares: np.ndarray) -> None:
         if state.chance:
             resolve(state, below(generator, FACES))
     for seat in range(state.players):
-        shares[seat] = (state.winners >> seat) & 1 if state.status == TERMINATED else 1 / state.players
+        if state.status == TERMINATED:
+            shares[seat] = (state.winners >> seat) & 1
+        else:
+            shares[seat] = 1 / state.players

@@ -19,10 +19,10 @@ HOME = 0
 STRIDE = 3  # how far Gigantosaurus goes
 HIS_FOOTPRINT = 0
 NOBODY = -1
-# Every die, with its faces in ascending order.
+# Every die that has both kinds of face, with its faces in ascending order.
 DICE = [die for die in itertools.combinations_with_replacement(range(4), FACES) if any(die) and not all(die)]
 ALL_SLOTS = 2 ** (SPACES * SLOTS) - 1
-FIRST_SLOTS = ALL_SLOTS // 3
+FIRST_SLOTS = ALL_SLOTS // 3  # every other bit: slot 0 of each space
 
 END_TURN, ROLL, CLOCKWISE, ANTICLOCKWISE, CLIMB_ON, CLIMB_OFF = range(6)
 FLIP, HIDE = 6, 8  # plus the slot
@@ -41,9 +41,9 @@ DTYPE = state_dtype(
     ("turns", np.int64),
     ("phase", np.int16),
     ("roll", np.int16),
-    ("giant", np.int16),
-    ("rider", np.int16),
-    ("spaces", np.int8, MAX_PLAYERS),
+    ("giant", np.int16),  # the space of Gigantosaurus
+    ("rider", np.int16),  # a seat, or NOBODY
+    ("spaces", np.int8, MAX_PLAYERS),  # where each seat stands
     ("books", np.int8, MAX_PLAYERS),
     ("face_down", np.int64),
     ("face_up", np.int64),
@@ -56,6 +56,7 @@ DTYPE = state_dtype(
 
 @inline_rule
 def tokens_at(space: int) -> int:
+    """Both slots of a space."""
     return 3 << (SLOTS * int(space))
 
 
@@ -66,18 +67,22 @@ def items_of(state: State, seat: int) -> int:
 
 @inline_rule
 def known_to(state: State, seat: int) -> int:
+    """The tokens whose faces are in the seat's observation."""
     return int(state.face_up | state.recalled[seat])
 
 
 @inline_rule
 def ahead(space: int, steps: int) -> int:
+    """The space that lies `steps` clockwise. So `ahead(a, -b)` is how far clockwise `a` lies from `b`."""
     return (int(space) + int(steps)) & (SPACES - 1)
 
 
 @inline_rule
 def seen_from(space: int, tokens: int) -> int:
     """The tokens with the ring turned so that `space` is space 0."""
-    return (tokens >> (SLOTS * space) | tokens << (SLOTS * (SPACES - space))) & ALL_SLOTS
+    from_there_on = tokens >> (SLOTS * space)
+    before_it = tokens << (SLOTS * (SPACES - space))
+    return (from_there_on | before_it) & ALL_SLOTS
 
 
 @inline_rule
@@ -86,12 +91,14 @@ def draw_tokens(tokens: int, number: int, generator: np.ndarray) -> int:
     drawn = 0
     remaining = count_bits(tokens)
     for taken in range(min(number, remaining)):
-        drawn |= 1 << nth_bit(tokens & ~drawn, below(generator, remaining - taken))
+        rank = below(generator, remaining - taken)
+        drawn |= 1 << nth_bit(tokens & ~drawn, rank)
     return drawn
 
 
 @inline_rule
 def begin_turn(state: State) -> None:
+    """The rider may choose whether to roll. For anyone else the state waits for the die."""
     state.phase = RIDER_CHOOSES
     if state.rider != state.player:
         state.chance = FACES
@@ -105,11 +112,11 @@ def start(state: State, generator: np.ndarray) -> None:
         state.items[book] = draw_tokens(undealt, state.book_size, generator)
         undealt &= ~int(state.items[book])
     state.bullies = undealt
-    books = 2**BOOKS - 1
+    undealt_books = 2**BOOKS - 1
     for seat in range(state.players):
-        book = nth_bit(books, below(generator, BOOKS - seat))
+        book = nth_bit(undealt_books, below(generator, BOOKS - seat))
         state.books[seat] = book
-        books &= ~(1 << book)
+        undealt_books &= ~(1 << book)
     state.giant = state.lair
     state.rider = NOBODY
     begin_turn(state)
@@ -117,6 +124,7 @@ def start(state: State, generator: np.ndarray) -> None:
 
 @inline_rule
 def _remove(state: State, tokens: int) -> None:
+    """Take face-up bullies, or face-up items of the mover's, off the board."""
     state.face_up &= ~tokens
     state.bullies &= ~tokens
     state.items[state.books[state.player]] &= ~tokens
@@ -137,6 +145,12 @@ def resolve(state: State, face: int) -> None:
 
 
 @inline_rule
+def _slots_of(tokens: int, space: int) -> int:
+    """Two bits: which of the space's slots hold one of `tokens`."""
+    return (int(tokens) >> (SLOTS * space)) & 3
+
+
+@inline_rule
 def legal_actions(state: State) -> int:
     """One bit for each action."""
     space, phase = int(state.spaces[state.player]), state.phase
@@ -145,21 +159,27 @@ def legal_actions(state: State) -> int:
     if phase == RIDER_CHOOSES:
         actions |= 1 << ROLL
     elif phase == FOOTPRINTS:
-        actions |= 1 << CLOCKWISE | 1 << ANTICLOCKWISE
-        actions |= 1 << CLIMB_OFF if riding else int(space == state.giant) << CLIMB_ON
+        actions |= (1 << CLOCKWISE) | (1 << ANTICLOCKWISE)
+        if riding:
+            actions |= 1 << CLIMB_OFF
+        else:
+            actions |= int(space == state.giant) << CLIMB_ON
     elif phase == HE_MOVED:
-        passed_by = ahead(state.giant, -space) < STRIDE
-        actions |= 1 << CLIMB_OFF if riding else int(passed_by) << CLIMB_ON
-    elif phase != HIDING:
-        actions |= ((int(state.face_down) >> (SLOTS * space)) & 3) << FLIP
+        he_entered_it = ahead(state.giant, -space) < STRIDE
+        if riding:
+            actions |= 1 << CLIMB_OFF
+        else:
+            actions |= int(he_entered_it) << CLIMB_ON
+    elif phase != HIDING:  # a landing
+        actions |= _slots_of(state.face_down, space) << FLIP
         actions |= int(phase == WALKED_UP) << CLIMB_ON
     if state.advanced and not riding:
-        actions |= ((int(state.face_up & ~state.bullies) >> (SLOTS * space)) & 3) << HIDE
+        actions |= _slots_of(state.face_up & ~state.bullies, space) << HIDE
     return actions
 
 
 @inline_rule
-def _face(state: State, tokens: int) -> bool:
+def _meet(state: State, tokens: int) -> bool:
     """Meet face-up tokens on landing or flipping. Return whether the turn goes on."""
     if tokens & state.bullies:
         state.spaces[state.player] = HOME
@@ -180,7 +200,7 @@ def _land(state: State, space: int, phase: int) -> bool:
         state.rider = NOBODY
     state.spaces[state.player] = space
     state.phase = phase
-    return _face(state, int(state.face_up) & tokens_at(space))
+    return _meet(state, int(state.face_up) & tokens_at(space))
 
 
 @inline_rule
@@ -209,7 +229,7 @@ def _flip(state: State, slot: int) -> bool:
     token = _turn_over(state, slot)
     for seat in range(state.players):
         state.recalled[seat] &= ~token
-    return _face(state, token)
+    return _meet(state, token)
 
 
 @inline_rule
@@ -226,7 +246,8 @@ def _act(state: State, action: int) -> bool:
     if action == END_TURN:
         return False
     if action in (CLOCKWISE, ANTICLOCKWISE):
-        return _walk(state, int(state.roll) if action == CLOCKWISE else -int(state.roll))
+        steps = int(state.roll) if action == CLOCKWISE else -int(state.roll)
+        return _walk(state, steps)
     if action == CLIMB_ON:
         _climb_on(state)
         return False
@@ -246,7 +267,9 @@ def play(state: State, action: int) -> None:
         state.chance = FACES
         return
     goes_on = _act(state, int(action))
-    if state.status != RUNNING or (goes_on and legal_actions(state) != 1 << END_TURN):
+    if state.status != RUNNING:
+        return
+    if goes_on and legal_actions(state) != 1 << END_TURN:  # the mover still has a choice
         return
     state.turns += 1
     if state.turns >= state.max_turns:
@@ -259,35 +282,43 @@ def play(state: State, action: int) -> None:
 @inline_rule
 def legal(state: State, mask: np.ndarray) -> None:
     actions = legal_actions(state)
+    # The first eight actions and the last eight, which overlap.
     write_eight(mask, 0, actions)
     write_eight(mask, ACTIONS - 8, actions >> (ACTIONS - 8))
 
 
 @rule
 def valid(state: State) -> bool:
-    holds = RIDER_CHOOSES <= state.phase <= HIDING and int(state.phase == FOOTPRINTS) <= state.roll <= 3
-    holds &= 0 <= state.giant < SPACES and NOBODY <= state.rider < state.players
-    holds &= (state.chance == 0 or state.chance == FACES) and 0 <= state.turns <= state.max_turns
-    holds &= 0 <= state.unplaced_bullies <= TOKENS
+    in_range = RIDER_CHOOSES <= state.phase <= HIDING
+    lowest_roll = int(state.phase == FOOTPRINTS)
+    in_range &= lowest_roll <= state.roll <= 3
+    in_range &= 0 <= state.giant < SPACES
+    in_range &= NOBODY <= state.rider < state.players
+    in_range &= state.chance == 0 or state.chance == FACES
+    in_range &= 0 <= state.turns <= state.max_turns
+    in_range &= 0 <= state.unplaced_bullies <= TOKENS
     tokens = int(state.face_down | state.face_up | state.bullies)
     for seat in range(MAX_PLAYERS):
-        holds &= 0 <= state.spaces[seat] < SPACES and 0 <= state.books[seat] < BOOKS
+        in_range &= 0 <= state.spaces[seat] < SPACES
+        in_range &= 0 <= state.books[seat] < BOOKS
         # An agent that was made for other bullies restores a seat's points from another size of book.
-        holds &= state.book_size - LARGEST_BOOK <= state.points[seat] <= state.book_size
+        in_range &= state.book_size - LARGEST_BOOK <= state.points[seat] <= state.book_size
         tokens |= int(state.items[seat] | state.recalled[seat])
-    return holds and 0 <= tokens <= ALL_SLOTS and not state.face_down & state.face_up
+    both_ways_up = state.face_down & state.face_up
+    return in_range and 0 <= tokens <= ALL_SLOTS and not both_ways_up
 
 
 @inline_rule
 def _key_of(state: State, visible: int) -> int:
+    """A hash of the state, in which only the `visible` tokens show their faces."""
     roll = state.roll if state.phase == FOOTPRINTS else 0
-    packed = 0
+    numbers = 0  # all the small fields side by side, a few bits for each
     for number in (state.status, state.chance, state.player, state.phase, state.giant):
-        packed = 16 * packed + int(number)
-    packed = 64 * packed + 8 * int(roll) + int(state.rider) + 1
+        numbers = 16 * numbers + int(number)
+    numbers = 64 * numbers + 8 * int(roll) + int(state.rider) + 1
     for seat in range(state.players):
-        packed = 128 * packed + 8 * int(state.spaces[seat]) + int(state.points[seat])
-    total = mix(packed, 0) ^ mix(state.face_down, 1) ^ mix(state.face_up, 2)
+        numbers = 128 * numbers + 8 * int(state.spaces[seat]) + int(state.points[seat])
+    total = mix(numbers, 0) ^ mix(state.face_down, 1) ^ mix(state.face_up, 2)
     total ^= mix(visible, 3) ^ mix(state.bullies & visible, 4)
     for seat in range(state.players):
         total ^= mix(items_of(state, seat) & visible, 5 + seat)
