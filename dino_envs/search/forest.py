@@ -1,4 +1,7 @@
-"""The trees of the guided search: what a node holds, which action a simulation takes, and the back-up."""
+"""The trees of the guided search: what a node holds, which action a simulation takes, and the back-up.
+
+The equations are those of "Policy improvement by planning with Gumbel" (Danihelka and others, ICLR 2022).
+"""
 
 import functools
 import math
@@ -12,72 +15,97 @@ from dino_envs.engine.jit.compiling import inline_rule, kernel, rule
 
 # An action's win share counts (VISIT_OFFSET + the most visits) * VALUE_SCALE times against its logit.
 VISIT_OFFSET, VALUE_SCALE = 50.0, 1.0
-LOGIT, PRIOR, VISITS, SUMS = range(4)  # rows of a node's edges; SUMS has one for each seat
-ILLEGAL = -1e9
-NODES, DEPTH, DONE, CHOICES, LEAF_SEAT = range(5)  # a tree's counters
+# Rows of a node's edges. From SUMS on, each seat has a row with the sum of its win shares.
+LOGIT, PRIOR, VISITS, SUMS = range(4)
+ILLEGAL = -1e9  # as a logit
+
+# A tree's counters.
+NODES = 0
+DEPTH = 1  # of the current simulation's path
+DONE = 2  # simulations
+CHOICES = 3  # legal actions at the root
+LEAF_SEAT = 4  # the mover at the newest node
+COUNTERS = 5
 
 
 class Forest(NamedTuple):
-    """One tree a row. Seats are counted from the one that moves at the root."""
+    """N trees, one a row, for a game of A actions. Seats are counted from the one that moves at the root."""
 
-    roots: np.ndarray
-    transpositions: np.ndarray
-    edges: np.ndarray
-    values: np.ndarray  # the network's, at each node
-    paths: np.ndarray
-    counters: np.ndarray
-    generators: np.ndarray
-    noise: np.ndarray
-    halving: np.ndarray
-    guidance: float
-    fewest_choices: int  # that are worth a search
-    spare_states: np.ndarray
-    spare_mask: np.ndarray
-    scores: np.ndarray
-    shares: np.ndarray
+    roots: np.ndarray  # (N,) states
+    transpositions: np.ndarray  # (N, slots, 2): from a position's key to its node
+    edges: np.ndarray  # (N, nodes, SUMS + seats, A)
+    values: np.ndarray  # (N, nodes, seats): the network's win shares
+    paths: np.ndarray  # (N, depth, 2): each node and action of the current simulation
+    counters: np.ndarray  # (N, COUNTERS)
+    generators: np.ndarray  # (N,)
+    noise: np.ndarray  # (N, A), added to the root's logits
+    halving: np.ndarray  # from `halving_schedule`
+    guidance: float  # the weight of the game's own hints and playouts, from 0 to 1
+    fewest_choices: int  # a root with fewer is not searched
+    # Scratch space, which the trees use in turn.
+    spare_states: np.ndarray  # (2,): the state of a simulation, and that of a playout
+    spare_mask: np.ndarray  # (A,)
+    scores: np.ndarray  # (A,)
+    shares: np.ndarray  # (seats,)
 
 
 @functools.cache
 def halving_schedule(candidates: int, simulations: int) -> np.ndarray:
-    """Sequential halving: row `m` gives the visits so far of the action that each simulation takes."""
+    """Sequential halving: give each candidate equally many visits, drop the worse half, and repeat.
+
+    Row `m` is for `m` candidates. For each simulation it says how many visits the action that is to be taken
+    must have so far. The best action with that many is taken, so the dropped ones fall behind for good.
+    """
     schedule = np.zeros((candidates + 1, simulations), np.int64)
     for count in range(2, candidates + 1):
-        order: list[int] = []
-        alive, phases = count, math.ceil(math.log2(count))
-        while len(order) < simulations:
-            for _ in range(max(1, simulations // (phases * alive))):
-                order += [order[-1] + 1 if order else 0] * alive
-            alive = max(2, alive // 2)
-        schedule[count] = order[:simulations]
+        phases = math.ceil(math.log2(count))
+        remaining = count
+        visits = 0
+        row: list[int] = []
+        while len(row) < simulations:
+            rounds = max(1, simulations // (phases * remaining))
+            for _ in range(rounds):
+                row += [visits] * remaining
+                visits += 1
+            remaining = max(2, remaining // 2)
+        schedule[count] = row[:simulations]
     return schedule
 
 
 @rule
 def _improved_logits(edges: np.ndarray, value: float, seat: int, scores: np.ndarray) -> float:
-    """Write the logits shifted by each action's value, and return the node's visits."""
-    visits = most = tried_prior = tried_value = 0.0
+    """Write each action's logit plus its scaled win share for `seat`, and return the node's visits.
+
+    An action that was never tried gets the paper's mixed value: the network's `value` of the node, mixed
+    with the mean share of the tried actions, weighted by their priors.
+    """
+    visits = most_visits = tried_prior = tried_value = 0.0
     for action in range(len(scores)):
         count = edges[VISITS, action]
         if count:
             visits += count
-            most = max(most, count)
+            most_visits = max(most_visits, count)
             tried_prior += edges[PRIOR, action]
             tried_value += edges[PRIOR, action] * edges[SUMS + seat, action] / count
-    untried = (value + visits * tried_value / max(tried_prior, 1e-30)) / (1 + visits)
+    mixed_value = (value + visits * tried_value / max(tried_prior, 1e-30)) / (1 + visits)
     for action in range(len(scores)):
         count = edges[VISITS, action]
-        share = edges[SUMS + seat, action] / count if count else untried
-        scores[action] = edges[LOGIT, action] + (VISIT_OFFSET + most) * VALUE_SCALE * share
+        share = edges[SUMS + seat, action] / count if count else mixed_value
+        scores[action] = edges[LOGIT, action] + (VISIT_OFFSET + most_visits) * VALUE_SCALE * share
     return visits
 
 
 @rule
 def _softmax(scores: np.ndarray) -> None:
+    """In place. Illegal actions get 0."""
     top, total = -math.inf, 0.0
     for score in scores:
         top = max(top, score)
     for action in range(len(scores)):
-        scores[action] = math.exp(max(scores[action] - top, -40.0)) if scores[action] > ILLEGAL / 2 else 0
+        if scores[action] > ILLEGAL / 2:
+            scores[action] = math.exp(max(scores[action] - top, -40.0))
+        else:
+            scores[action] = 0
         total += scores[action]
     for action in range(len(scores)):
         scores[action] /= max(total, 1.0)
@@ -85,9 +113,11 @@ def _softmax(scores: np.ndarray) -> None:
 
 @rule
 def _best_at_root(edges: np.ndarray, scores: np.ndarray, noise: np.ndarray, visits: float) -> int:
+    """The best action among those that have exactly that many `visits`."""
     choice, best = 0, -math.inf
     for action in range(len(scores)):
-        merit = scores[action] + noise[action] + (0 if edges[VISITS, action] == visits else ILLEGAL / 4)
+        penalty = 0 if edges[VISITS, action] == visits else ILLEGAL / 4  # still above any illegal action
+        merit = scores[action] + noise[action] + penalty
         if merit > best:
             choice, best = action, merit
     return choice
@@ -96,45 +126,51 @@ def _best_at_root(edges: np.ndarray, scores: np.ndarray, noise: np.ndarray, visi
 @inline_rule
 def is_growing(forest: Forest, row: int) -> bool:
     counters = forest.counters[row]
-    return counters[DONE] < forest.halving.shape[1] and counters[CHOICES] >= forest.fewest_choices
+    simulations = forest.halving.shape[1]
+    return counters[DONE] < simulations and counters[CHOICES] >= forest.fewest_choices
 
 
 @inline_rule
-def round_of(forest: Forest, row: int) -> int:
-    """The visits so far of the root's action that the next simulation takes."""
+def halving_round(forest: Forest, row: int) -> int:
+    """The round of the next simulation: how many visits the root action that it takes has so far."""
     candidates = min(forest.counters[row, CHOICES], len(forest.halving) - 1)
     return forest.halving[candidates, forest.counters[row, DONE]]
 
 
 @rule
 def select(forest: Forest, row: int, node: int, seat: int, at_root: bool) -> int:
+    """The action that a simulation takes at `node`, where `seat` moves."""
     edges, scores = forest.edges[row, node], forest.scores
     visits = _improved_logits(edges, forest.values[row, node, seat], seat, scores)
     if at_root:
-        return _best_at_root(edges, scores, forest.noise[row], round_of(forest, row))
+        return _best_at_root(edges, scores, forest.noise[row], halving_round(forest, row))
+    # Below the root, take the action whose share of the visits lags most behind the improved policy.
     _softmax(scores)
     choice, best = 0, -math.inf
     for action in range(len(scores)):
-        owed = scores[action] - edges[VISITS, action] / (1 + visits)
-        if owed > best and edges[LOGIT, action] > ILLEGAL:
-            choice, best = action, owed
+        lag = scores[action] - edges[VISITS, action] / (1 + visits)
+        if lag > best and edges[LOGIT, action] > ILLEGAL:
+            choice, best = action, lag
     return choice
 
 
 @rule
 def back_up(forest: Forest, row: int, shares: np.ndarray) -> None:
+    """Add a visit and the win `shares` to every edge of the current path."""
     for node, action in forest.paths[row, : forest.counters[row, DEPTH]]:
         forest.edges[row, node, VISITS, action] += 1
         for seat in range(MAX_PLAYERS):
             forest.edges[row, node, SUMS + seat, action] += shares[seat]
-    forest.counters[row, DONE] += forest.counters[row, DEPTH] > 0
+    forest.counters[row, DONE] += forest.counters[row, DEPTH] > 0  # the root's evaluation is no simulation
 
 
 @inline_rule
 def add_node(forest: Forest, row: int, mask: np.ndarray, seat: int) -> None:
-    edges = forest.edges[row, forest.counters[row, NODES]]
+    """Add a node at which `seat` moves. It lacks the network's answer until `fill_node`."""
+    node = forest.counters[row, NODES]
+    edges = forest.edges[row, node]
     clear(edges)
-    clear(forest.values[row, forest.counters[row, NODES]])
+    clear(forest.values[row, node])
     for action in range(len(mask)):
         edges[LOGIT, action] = 0 if mask[action] else ILLEGAL
     forest.counters[row, NODES] += 1
@@ -143,11 +179,16 @@ def add_node(forest: Forest, row: int, mask: np.ndarray, seat: int) -> None:
 
 @rule
 def fill_node(forest: Forest, row: int, logits: np.ndarray, shares: np.ndarray) -> None:
-    node, players = forest.counters[row, NODES] - 1, forest.roots[row].players
+    """Give the newest node the network's answer, and back it up. `shares` start with that node's mover.
+
+    With guidance, the node already holds the part that the hints and playouts contribute.
+    """
+    node = forest.counters[row, NODES] - 1
+    players = forest.roots[row].players
     edges, value = forest.edges[row, node], forest.values[row, node]
     for action in range(len(logits)):
         if edges[LOGIT, action] > ILLEGAL:
-            edges[LOGIT, action] = logits[action] if abs(logits[action]) < 1e6 else 0  # NaN too
+            edges[LOGIT, action] = logits[action] if abs(logits[action]) < 1e6 else 0  # NaN becomes 0 too
         forest.scores[action] = edges[LOGIT, action]
     _softmax(forest.scores)
     for action in range(len(logits)):
@@ -156,18 +197,20 @@ def fill_node(forest: Forest, row: int, logits: np.ndarray, shares: np.ndarray) 
             edges[LOGIT, action] = math.log(edges[PRIOR, action] + 1e-30)
     for offset in range(players):
         share = shares[offset] if shares[offset] >= 0 else 0
-        value[(forest.counters[row, LEAF_SEAT] + offset) % players] += (1 - forest.guidance) * share
+        seat = (forest.counters[row, LEAF_SEAT] + offset) % players
+        value[seat] += (1 - forest.guidance) * share
     back_up(forest, row, value)
 
 
 def _conclude(forest: Forest, actions: np.ndarray, policies: np.ndarray, shares: np.ndarray) -> None:
+    """Write each root's chosen action, its improved policy, and the win shares under that policy."""
     for row in range(len(actions)):
         edges, scores = forest.edges[row, 0], forest.scores
         _improved_logits(edges, forest.values[row, 0, 0], 0, scores)
-        most = 0.0
+        most_visits = 0.0
         for count in edges[VISITS]:
-            most = max(most, count)
-        actions[row] = _best_at_root(edges, scores, forest.noise[row], most)
+            most_visits = max(most_visits, count)
+        actions[row] = _best_at_root(edges, scores, forest.noise[row], most_visits)
         _softmax(scores)
         for action in range(len(scores)):
             policies[row, action] = scores[action]

@@ -1,7 +1,7 @@
 """Gumbel AlphaZero's search (Danihelka and others, ICLR 2022), with a value for each seat.
 
 The trees are in compiled code, and the network evaluates one leaf from every tree in one batch. A lone tree
-has its next leaves foreseen and evaluated together, which changes no result. As in `mcts`, a simulation
+predicts its next leaves and has them evaluated together, which changes no result. As in `mcts`, a simulation
 samples what is hidden afresh, and nodes are found by the key of what is seen.
 """
 
@@ -13,7 +13,7 @@ import numpy as np
 from dino_envs.engine.chance import mix_arrays
 from dino_envs.engine.contract import MAX_PLAYERS
 from dino_envs.engine.game import Game
-from dino_envs.search.forest import LEAF_SEAT, SUMS, VISITS, Forest, conclude, halving_schedule
+from dino_envs.search.forest import COUNTERS, SUMS, VISITS, Forest, conclude, halving_schedule
 from dino_envs.search.growth import Kernels, kernels_for
 from dino_envs.search.transpositions import MAX_DEPTH, slots_for
 
@@ -26,7 +26,7 @@ Evaluator = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 class Roots(NamedTuple):
     observations: np.ndarray
     masks: np.ndarray
-    keys: np.ndarray
+    keys: np.ndarray  # (N,), which seed the hidden tokens and the dice of each tree
     noise: np.ndarray  # (N, A), added to the root's logits: Gumbel noise to sample, or zeros
 
 
@@ -39,27 +39,36 @@ class Result(NamedTuple):
 
 
 def tree_bytes(game: Game, simulations: int) -> int:
-    edges = 4 * (SUMS + MAX_PLAYERS) * game.num_actions
-    return 16 * (slots_for(simulations) + MAX_DEPTH) + (simulations + 1) * (edges + 4 * MAX_PLAYERS)
+    """The memory that one tree takes."""
+    node_bytes = 4 * (SUMS + MAX_PLAYERS) * game.num_actions + 4 * MAX_PLAYERS  # its edges and its values
+    index_bytes = 16 * (slots_for(simulations) + MAX_DEPTH)  # the transpositions and the path
+    return index_bytes + (simulations + 1) * node_bytes
 
 
 def _grow_together(kernels: Kernels, forest: Forest, evaluate: Evaluator, observations: np.ndarray) -> None:
-    rows, leaves = np.arange(len(observations)), observations.copy()
-    players, no_room = forest.roots["players"].astype(np.int64), np.empty(0, np.int64)
+    """Evaluate one leaf of every unfinished tree at a time. The first leaves are the roots."""
+    rows = np.arange(len(observations))
+    leaves = observations.copy()
+    players = forest.roots["players"].astype(np.int64)
+    no_root_actions = np.empty(0, np.int64)
     while len(rows):
         logits, shares = evaluate(leaves[: len(rows)], players[rows])
-        rows = rows[: kernels.grow(forest, rows, logits, shares, leaves, no_room)]
+        waiting = kernels.grow(forest, rows, logits, shares, leaves, no_root_actions)
+        rows = rows[:waiting]
 
 
 def _grow_alone(kernels: Kernels, forest: Forest, evaluate: Evaluator, observations: np.ndarray) -> None:
+    """Evaluate a whole halving round of the one tree at a time."""
     longest_round = len(forest.halving) - 1
-    leaves, taken = observations.repeat(longest_round + 1, axis=0), np.empty(longest_round, np.int64)
+    leaves = observations.repeat(longest_round + 1, axis=0)
+    root_actions = np.empty(longest_round, np.int64)
     players = forest.roots["players"].astype(np.int64).repeat(len(leaves))
-    waiting, unanswered = 1, np.arange(1)  # only a root is in the tree before its answer
+    unanswered_rows = np.arange(1)  # only the root joins the tree before it has its answer
+    waiting = 1
     while waiting:
         logits, shares = evaluate(leaves[:waiting], players[:waiting])
-        waiting = kernels.grow(forest, unanswered, logits, shares, leaves, taken)
-        unanswered = unanswered[:0]
+        waiting = kernels.grow(forest, unanswered_rows, logits, shares, leaves, root_actions)
+        unanswered_rows = unanswered_rows[:0]
 
 
 def search(
@@ -72,10 +81,11 @@ def search(
     templates: np.ndarray | None = None,
     forced_too: bool = False,
 ) -> Result:
-    """Search from each root. `templates` holds each row's settings, where they are not all those of `game`.
+    """Search from each root, spreading the `simulations` over at most `candidates` of its actions.
 
-    `guidance`, from 0 to 1, is the weight of the game's hints and playouts beside the evaluator's word.
-    A forced move is searched only with `forced_too`.
+    `guidance`, from 0 to 1, is the weight of the game's hints and playouts against the evaluator's answers.
+    Where the rows have different options, `templates` holds each row's `game.template`.
+    A root with only one legal action is searched only with `forced_too`.
     """
     observations, masks, keys, noise = roots
     templates = game.template.repeat(len(masks)) if templates is None else templates
@@ -87,7 +97,7 @@ def search(
         edges=np.empty((count, simulations + 1, SUMS + MAX_PLAYERS, actions), np.float32),
         values=np.empty((count, simulations + 1, MAX_PLAYERS), np.float32),
         paths=np.empty((count, MAX_DEPTH, 2), np.int64),
-        counters=np.zeros((count, LEAF_SEAT + 1), np.int64),
+        counters=np.zeros((count, COUNTERS), np.int64),
         generators=mix_arrays(keys, actions),
         noise=noise,
         halving=halving_schedule(max(min(candidates, simulations), 2), simulations),

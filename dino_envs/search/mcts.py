@@ -23,32 +23,35 @@ from dino_envs.engine.rules import rules_of, win_share
 from dino_envs.search.transpositions import MAX_DEPTH, NODE, find_slot, slots_for
 
 MAX_SIMULATIONS = 1_000_000
-SIMULATIONS_A_CALL = 10_000
+SIMULATIONS_A_CALL = 10_000  # of the kernel, over all its rows
 EXPLORATION = 1.5
 PLAYOUTS_BEFORE_EXPANDING = 2
 # Rows of a node's edges. PUCT (Silver and others, 2017) scores an edge MEAN + BONUS * sqrt(node's visits),
 # where the exploration bonus is EXPLORATION * prior / (1 + the edge's visits).
 MEAN, BONUS, VISITS = range(3)
-UNPLAYABLE = -1000.0
+UNPLAYABLE = -1000.0  # as a mean
 _NO_ROOTS = np.zeros((0, 3, 0), np.float32)
 
 
 class Tree(NamedTuple):
-    transpositions: np.ndarray  # NODE holds minus the visits until the node is expanded
-    edges: np.ndarray
-    visits: np.ndarray
+    """One thread's tree, for a game of A actions. It is used again for each row."""
+
+    transpositions: np.ndarray  # until a position has a node, its NODE holds minus its visits
+    edges: np.ndarray  # (nodes, 3, A)
+    visits: np.ndarray  # (nodes,)
     path: np.ndarray  # node, action and seat at each depth
     states: np.ndarray  # the root, and the state being simulated
-    shares: np.ndarray
+    shares: np.ndarray  # of the win, by seat, at the end of a simulation
     generator: np.ndarray
     spare_mask: np.ndarray
     spare_observation: np.ndarray
 
 
 def tree_bytes(game: Game, simulations: int) -> int:
-    return 16 * slots_for(simulations) + simulations * 12 * game.num_actions // (
-        PLAYOUTS_BEFORE_EXPANDING + 1
-    )
+    """The memory that one tree takes."""
+    node_bytes = 3 * 4 * game.num_actions
+    edge_bytes = simulations * node_bytes // (PLAYOUTS_BEFORE_EXPANDING + 1)
+    return 16 * slots_for(simulations) + edge_bytes
 
 
 def _new_tree(game: Game, simulations: int) -> Tree:
@@ -68,7 +71,7 @@ def _new_tree(game: Game, simulations: int) -> Tree:
 
 @inline_rule
 def _open_edges(edges: np.ndarray, first_guess: float) -> None:
-    """Turn the weights in the BONUS row into fresh edges."""
+    """Turn the weights in the BONUS row into fresh edges, whose means start at `first_guess`."""
     total = 0.0
     for weight in edges[BONUS]:
         total += weight
@@ -99,6 +102,7 @@ def _update(edges: np.ndarray, action: int, share: float) -> None:
 
 @rule
 def _most_visited(edges: np.ndarray, generator: np.ndarray) -> int:
+    """Equal visits go to the higher mean, and what is still equal is drawn."""
     choice, best, ties = 0, -1.0, 0
     for action in range(edges.shape[1]):
         merit = float(edges[VISITS, action]) + float(edges[MEAN, action])
@@ -106,12 +110,14 @@ def _most_visited(edges: np.ndarray, generator: np.ndarray) -> int:
             best, ties = merit, 0
         if merit == best:
             ties += 1
-            choice = action if below(generator, ties) == 0 else choice
+            if below(generator, ties) == 0:
+                choice = action
     return choice
 
 
 @functools.cache
 def _search_kernel(spec: GameSpec) -> Callable[..., bool]:
+    # Compiled code can call the functions that it closes over, but cannot look them up in `rules`.
     rules = rules_of(spec)
     restore, legal = rules.restore, rules.legal
     guess, advance, public_key, hints = rules.guess, rules.advance, rules.public_key, rules.hints
@@ -125,20 +131,22 @@ def _search_kernel(spec: GameSpec) -> Callable[..., bool]:
         while True:
             action = _select(tree.edges[node], tree.visits[node])
             tree.visits[node] += 1
-            tree.path[depth, 0], tree.path[depth, 1], tree.path[depth, 2] = node, action, state.player
+            tree.path[depth, 0] = node
+            tree.path[depth, 1] = action
+            tree.path[depth, 2] = state.player
             depth += 1
             advance(state, action, tree.generator)
             if state.status != RUNNING or stage(state) != first_stage or depth == MAX_DEPTH:
                 break
             slot = find_slot(tree.transpositions, public_key(state, tree.spare_observation))
             node = tree.transpositions[slot, NODE]
-            if node == -PLAYOUTS_BEFORE_EXPANDING and nodes < len(tree.visits):
+            if node == -PLAYOUTS_BEFORE_EXPANDING and nodes < len(tree.visits):  # it has earned a node
                 node = tree.transpositions[slot, NODE] = nodes
                 nodes += 1
                 tree.visits[node] = 0
                 hints(state, tree.edges[node, BONUS], tree.spare_mask)
                 _open_edges(tree.edges[node], 1 / state.players)
-            elif node <= 0:
+            elif node <= 0:  # a leaf: count the visit
                 tree.transpositions[slot, NODE] -= 1
                 break
 
@@ -152,6 +160,27 @@ def _search_kernel(spec: GameSpec) -> Callable[..., bool]:
         for node, action, seat in tree.path[:depth]:
             _update(tree.edges[node], action, tree.shares[seat])
         return nodes
+
+    @inline_rule
+    def weigh_root(tree: Tree, state: State, mask: np.ndarray) -> tuple[int, int, int]:
+        """Write the hints for the actions that `mask` allows as the root's weights.
+
+        Return how many legal actions it allows, how many of them have a weight, and the last of those.
+        """
+        weights = tree.edges[0, BONUS]
+        hints(state, weights, tree.spare_mask)
+        legal(state, tree.spare_mask)
+        allowed = hinted = last_hinted = 0
+        for action in range(len(weights)):
+            weights[action] *= mask[action] != 0
+            allowed += mask[action] != 0 and tree.spare_mask[action] != 0
+            if weights[action] > 0:
+                hinted += 1
+                last_hinted = action
+        if not hinted:  # the hints rule out every action that is allowed, so all count alike
+            for action in range(len(weights)):
+                weights[action] = mask[action] != 0 and tree.spare_mask[action] != 0
+        return allowed, hinted, last_hinted
 
     def search_rows(
         first: int,
@@ -167,42 +196,36 @@ def _search_kernel(spec: GameSpec) -> Callable[..., bool]:
     ) -> bool:
         """Return whether every observation could occur. If `roots` has rows, they get the roots' edges."""
         root, state = tree.states[0], tree.states[1]
+        is_analysis = len(roots) > 0
         for row in range(first, stop):
             tree.states[0] = template[0]
             if not restore(root, 0, observations[row]):
                 return False
             tree.generator[0] = mix(keys[row], 0)
-            actions[row] = random_action(masks[row], tree.generator[0])
+            actions[row] = random_action(masks[row], tree.generator[0])  # unless a search does better
             if root.status != RUNNING or root.player != 0:
                 continue
             tree.states[1] = root
             guess(state, 0, tree.generator)
-            weights = tree.edges[0, BONUS]
-            hints(state, weights, tree.spare_mask)
-            legal(state, tree.spare_mask)
-            choices = allowed = 0
-            for action in range(len(weights)):
-                weights[action] *= masks[row, action] != 0
-                allowed += masks[row, action] != 0 and tree.spare_mask[action] != 0
-                if weights[action] > 0:
-                    choices += 1
-                    actions[row] = action
-            for action in range(len(weights) if len(roots) and not choices else 0):
-                # The hints rule out every move that is allowed, so all count alike.
-                weights[action] = masks[row, action] != 0 and tree.spare_mask[action] != 0
-            if not allowed or (choices < 2 and not len(roots)):
+            allowed, hinted, last_hinted = weigh_root(tree, state, masks[row])
+            if hinted:
+                actions[row] = last_hinted
+            if not allowed or (hinted < 2 and not is_analysis):
                 continue
+
             _open_edges(tree.edges[0], 1.0)  # at the root, try every action once
             clear(tree.transpositions)
-            tree.visits[0], nodes = 0, 1
+            tree.visits[0] = 0
+            nodes = 1
             for _ in range(simulations):
                 tree.states[1] = root
                 guess(state, 0, tree.generator)
                 nodes = simulate(tree, state, nodes)
             actions[row] = _most_visited(tree.edges[0], tree.generator)
-            for action in range(len(weights) if len(roots) else 0):
-                roots[row, MEAN, action] = tree.edges[0, MEAN, action]
-                roots[row, VISITS, action] = tree.edges[0, VISITS, action]
+            if is_analysis:
+                for action in range(tree.edges.shape[2]):
+                    roots[row, MEAN, action] = tree.edges[0, MEAN, action]
+                    roots[row, VISITS, action] = tree.edges[0, VISITS, action]
         return True
 
     return kernel(search_rows, f"tree search for {spec.id}")
@@ -221,20 +244,21 @@ def search(
 
     `roots`, float32 (N, 3, A), gets each root's MEAN and VISITS. Then a forced move is searched too.
     """
-    compiled, actions = _search_kernel(game.spec), np.empty(len(masks), np.int64)
+    compiled = _search_kernel(game.spec)
+    actions = np.empty(len(masks), np.int64)
     # A few rows at a time, so that threads can share them and Ctrl-C gets through.
     at_once = max(SIMULATIONS_A_CALL // simulations, 1)
+    # The threads all take from this one iterator. Without rows there is still one call, which compiles.
     firsts = iter(range(0, max(len(masks), 1), at_once))
 
     def search_rows(helping: bool) -> bool:
         tree = _new_tree(game, simulations)
         for first in firsts:
             stop = min(first + at_once, len(masks))
-            game.check_possible(
-                compiled(
-                    first, stop, tree, game.template, simulations, observations, masks, keys, actions, roots
-                )
+            could_occur = compiled(
+                first, stop, tree, game.template, simulations, observations, masks, keys, actions, roots
             )
+            game.check_possible(could_occur)
         return False
 
     with_helpers(search_rows, min(threads, len(masks)) - 1)

@@ -16,7 +16,7 @@ def slots_for(simulations: int) -> int:
 
 @inline_rule
 def find_slot(index: np.ndarray, key: int) -> int:
-    """The key's slot, claimed if it is new."""
+    """The slot that holds `key`. A new key gets the next free slot from where its hash points."""
     slot = mix(key, 0) & (len(index) - 1)
     while index[slot, NODE] != 0 and index[slot, KEY] != key:
         slot = (slot + 1) & (len(index) - 1)
