@@ -144,12 +144,12 @@ def tiny_config(name="tiny.yaml"):
     return name
 
 
-def planned(config, folder="run", allow_imports=False):
+def planned(config, folder="run", allow_imports=False, here=True):
     from dino_envs.runs.folder import RunFolder
     from dino_envs.runs.plan import resolve
 
     with imports_allowed(allow_imports):
-        return resolve(config, "the config", RunFolder(Path(folder)), {})
+        return resolve(config, "the config", RunFolder(Path(folder)), {}, here)
 
 
 def train(out="run", overrides=None, **arguments):

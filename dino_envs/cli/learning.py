@@ -72,9 +72,9 @@ def exploit(
     from dino_envs.arena.report import print_standings, with_interval
     from dino_envs.common.yaml_input import parse_assignments
     from dino_envs.runs.exploit import exploit as find_best_response
+    from dino_envs.runs.overrides import with_arguments
 
-    overrides = parse_assignments(settings, "--set")
-    overrides |= {key: value for key, value in (("steps", steps), ("seed", seed)) if value is not None}
+    overrides = with_arguments(parse_assignments(settings, "--set"), {"steps": steps, "seed": seed})
     result = find_best_response(
         agent,
         env,

@@ -25,7 +25,8 @@ _MODULES: dict[str, tuple[str, ...]] = {
     "arena.leaderboard": ("leaderboard.ranking",),
     "solo.table": ("moved.solo",),
     "learn": (),
-    **{f"learn.{name}": (f"runs.{name}",) for name in ("config_files", "curves", "exploit", "metrics")},
+    **{f"learn.{name}": (f"runs.{name}",) for name in ("curves", "exploit", "metrics")},
+    "learn.config_files": ("runs.config_files", "runs.overrides"),
     **{
         f"learn.{name}": ("moved.policies",)
         for name in ("config", "networks", "policy", "policy_agent", "sb3_import")

@@ -9,11 +9,10 @@ from dino_envs.algorithms.base import Algorithm
 from dino_envs.common.errors import UserError
 from dino_envs.common.formats import Content, Format
 from dino_envs.common.schema import Schema, Weight, Whole, parse
-from dino_envs.engine.game import Game
 from dino_envs.policies.effort import NO_EFFORT, Effort
 from dino_envs.policies.tensor_files import Tensors, digest_of, read_tensors, write_tensors
+from dino_envs.runs.folder import RunFolder
 from dino_envs.runs.metrics import Row
-from dino_envs.runs.plan import Plan
 
 
 def _from_format_1(old: Content) -> Content:
@@ -21,14 +20,19 @@ def _from_format_1(old: Content) -> Content:
     return old | {"task": None, "sha256": None, "cpu_seconds": old["seconds"], "values": old.get("values")}
 
 
-CHECKPOINT = Format("checkpoint", upgrades=(_from_format_1,))
+def _from_format_2(old: Content) -> Content:
+    """It kept only the keys of its config that can never change. Algorithms still read its tensors' names."""
+    return old | {"config": old["task"]}
 
 
-class _Header(Schema):
+CHECKPOINT = Format("checkpoint", upgrades=(_from_format_1, _from_format_2))
+
+
+class Header(Schema):
     model_config = {"extra": "ignore"}
     env: str
     options: dict[str, Any]
-    task: dict[str, Any] | None
+    config: dict[str, Any] | None  # written out, as it was when the last steps were trained
     sha256: str | None
     steps: Annotated[Whole, Field(ge=0, lt=2**62)]
     seconds: Weight
@@ -46,71 +50,57 @@ class Progress:
     before: Effort = NO_EFFORT  # of the policy that the run started from
 
 
-def save_checkpoint(plan: Plan, algorithm: Algorithm, progress: Progress) -> None:
-    tensors, game = algorithm.tensors(), plan.setup.game
+def save_checkpoint(
+    folder: RunFolder, config: dict[str, Any], algorithm: Algorithm, progress: Progress
+) -> None:
+    tensors = algorithm.tensors()
+    game = algorithm.policy.game
     header = CHECKPOINT.stamped(
         env=game.id,
         options=game.options,
-        task=plan.task,
+        config=config,
         sha256=digest_of(tensors, algorithm.steps),
         steps=algorithm.steps,
         values=algorithm.policy.value.kind,
-        **vars(progress) | {"before": progress.before.model_dump()},
+        seconds=progress.seconds,
+        cpu_seconds=progress.cpu_seconds,
+        history=progress.history,
+        before=progress.before.model_dump(),
     )
-    write_tensors(plan.folder.checkpoint, tensors, header)
+    write_tensors(folder.checkpoint, tensors, header)
 
 
-def _differs(saved: Any, wanted: Any) -> bool:
-    """A key that only one of them has was added or dropped since, along with its default."""
-    if isinstance(saved, dict) and isinstance(wanted, dict):
-        return any(_differs(saved[key], wanted[key]) for key in saved.keys() & wanted.keys())
-    return bool(saved != wanted)
-
-
-def _misfit(header: _Header, tensors: Tensors, plan: Plan) -> str | None:
-    game = plan.setup.game
-    if header.env != game.id or Game(header.env, **header.options).options != game.options:
-        return f"it is of {header.env} with {header.options}"
-    if header.task is None:
-        is_alphazero = any(name.startswith("buffer/") for name in tensors)
-        made_by = "alphazero" if is_alphazero else "ppo"
-        return (
-            None
-            if plan.algorithm.section == made_by or not header.steps
-            else f"it is of algorithm: {made_by}"
-        )
-    for key, wanted in plan.task.items():
-        saved = header.task.get(key, wanted)
-        is_other_mix = (
-            isinstance(wanted, dict)
-            and isinstance(saved, dict)
-            and saved.get("opponents") != wanted.get("opponents")
-        )
-        if _differs(saved, wanted) or is_other_mix:
-            return f"it was trained with {key}: {saved}"
-    return None
-
-
-def restore_checkpoint(plan: Plan, algorithm: Algorithm) -> Progress:
-    path = plan.folder.checkpoint
+def read_checkpoint(folder: RunFolder) -> tuple[Tensors, Header]:
+    path = folder.checkpoint
     tensors, content = read_tensors(path, CHECKPOINT)
-    header = parse(_Header, content, f"{path} is damaged")
-    if header.sha256 not in (None, digest_of(tensors, header.steps)) or any(
-        "steps" not in row for row in header.history
-    ):
+    header = parse(Header, content, f"{path} is damaged")
+    is_altered = header.sha256 is not None and header.sha256 != digest_of(tensors, header.steps)
+    if is_altered or any("steps" not in row for row in header.history):
         raise UserError(f"{path} is damaged: it is not as it was written")
+    return tensors, header
+
+
+def misfit_error(folder: RunFolder, reason: object) -> UserError:
+    return UserError(
+        f"{folder.checkpoint} does not fit {folder.config}: {reason}. "
+        "Put back the checkpoint or the config that belongs there."
+    )
+
+
+def restore_checkpoint(folder: RunFolder, config: dict[str, Any], algorithm: Algorithm) -> Progress:
+    """For a checkpoint that `check_resumable` has found to be of this run."""
+    tensors, header = read_checkpoint(folder)
     try:
-        if misfit := _misfit(header, tensors, plan):
-            raise ValueError(misfit)
         algorithm.steps = header.steps
         algorithm.reseed()
         algorithm.restore(tensors)
-    except (ValueError, KeyError, RuntimeError) as error:
-        reason = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise UserError(
-            f"{path} does not fit {plan.folder.config}: {reason}. Put back the checkpoint that belongs there."
-        ) from None
+    except KeyError as error:
+        raise misfit_error(folder, f"it lacks {error}") from None
+    except (ValueError, RuntimeError) as error:
+        raise misfit_error(folder, error) from None
     if header.values:
         algorithm.policy.value = algorithm.policy.value.model_copy(update={"kind": header.values})
-    before = header.before or (Effort() if plan.config["start_from"] else NO_EFFORT)
+    before = header.before
+    if before is None:  # format 1 does not say what its start took
+        before = Effort() if config["start_from"] else NO_EFFORT
     return Progress(header.seconds, header.cpu_seconds, header.history, before)

@@ -1,5 +1,9 @@
-"""The schema of a training config. Each algorithm and network owns its section. docs/training.md has all."""
+"""The schema of a training config, and the one function that parses it. docs/training.md explains each key.
 
+Each algorithm and each network owns the schema of its own section.
+"""
+
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, create_model, model_validator
@@ -21,25 +25,39 @@ from dino_envs.common.schema import (
 )
 from dino_envs.engine.registry import canonical_id, find_spec
 from dino_envs.engine.variants import written_out
+from dino_envs.policies.architecture import Architecture
 
+CONFIG_FORMAT = 2  # format 1 had no `games_device`, and no list of stages in `start_from`
 MAX_KEPT = 1000
+SEED_LIMIT = 2**32
 DEFAULT_ALGORITHM = "ppo"
 BUILT_IN_SECTIONS = ("ppo", "alphazero", "sb3")  # each is also its algorithm's name
+DEVICES = ("auto", "cpu", "cuda", "mps")
+HARDWARE_KEYS = ("device", "games_device", "precision", "threads", "checkpoint_seconds")
 
-Seed = Annotated[Whole, Field(ge=0, lt=2**32)]
+Seed = Annotated[Whole, Field(ge=0, lt=SEED_LIMIT)]
 Keys = Annotated[dict[str, Any], Section]
 
 
 def _known_device(name: str) -> str:
-    kind, colon, number = name.partition(":")
-    if name not in ("auto", "cpu", "mps", "cuda") and not (kind == "cuda" and colon and number.isdecimal()):
-        raise ValueError(f"unknown device {brief(name)}. {suggestion(name, ['auto', 'cpu', 'cuda', 'mps'])}")
+    is_numbered_gpu = name.startswith("cuda:") and name.removeprefix("cuda:").isdecimal()
+    if name not in DEVICES and not is_numbered_gpu:
+        raise ValueError(f"unknown device {brief(name)}. {suggestion(name, DEVICES)}")
     return name
 
 
+def _name_or_stages(start: Any) -> Any:
+    is_stages = isinstance(start, list) and all(isinstance(stage, dict) for stage in start)
+    if not (start is None or isinstance(start, str) or is_stages):
+        raise ValueError(f"should name a policy or a config, or list earlier stages, not {brief(start)}")
+    return start or None
+
+
 def _with_options_key(variant: Any) -> Any:
-    is_bare = isinstance(variant, dict) and not variant.keys() & {"options", "name"}
-    return {"options": variant} if is_bare else variant
+    """A variant of the evaluation may be written as its options alone."""
+    if isinstance(variant, dict) and "options" not in variant and "name" not in variant:
+        return {"options": variant}
+    return variant
 
 
 def _grid_values(values: Any) -> Any:
@@ -70,7 +88,7 @@ class EvaluationConfig(Schema):
 
 
 class Config(Schema):
-    format: Annotated[Whole, Field(ge=1, le=1)] = 1
+    format: Annotated[Whole, Field(ge=1, le=CONFIG_FORMAT)] = CONFIG_FORMAT
     env: Annotated[str, AfterValidator(canonical_id)]
     options: Keys = {}
     variants: list[VariantConfig] = []
@@ -79,7 +97,7 @@ class Config(Schema):
     seed: Seed = 0
     num_envs: Annotated[Whole, Field(ge=1, le=65_536)] = 256
     learning_rate: Schedule = [1e-3, 0.0]
-    start_from: str | None = None
+    start_from: Annotated[Any, AfterValidator(_name_or_stages)] = None
     first_stage: Keys = {}
     symmetries: Flag = False
     network: dict[str, Any] | str | None = None
@@ -103,9 +121,39 @@ class Config(Schema):
             raise ValueError(f"'keep_every' would keep more than the limit of {MAX_KEPT:,} policies")
         return self
 
-    @property
-    def is_sweep(self) -> bool:
-        return bool(self.seeds or self.grid)
+
+def default_of(key: str) -> Any:
+    return Config.model_fields[key].default
+
+
+@dataclass(frozen=True)
+class ParsedConfig:
+    config: Config
+    algorithm: type[Algorithm]
+    settings: Any  # the algorithm's own section
+    source: str  # what errors call it
+
+    def stated_network(self) -> Architecture | None:
+        """The network that the algorithm or the config asks for. None if both leave it open."""
+        own = self.algorithm.own_network(self.settings)
+        if own and self.config.network:
+            raise UserError(
+                f"{self.source}: algorithm: {self.config.algorithm} has its network in its own section: "
+                "leave out 'network'"
+            )
+        section = own or self.config.network
+        return Architecture.of(section, self.source) if section else None
+
+    def written_out(self, network: Architecture | None) -> dict[str, Any]:
+        """The config with every default, and each value spelt in one way."""
+        written = self.config.model_dump(mode="json")
+        written["format"] = CONFIG_FORMAT
+        if network is None or self.algorithm.own_network(self.settings):
+            del written["network"]
+        else:
+            written["network"] = network.section
+        written[self.algorithm.section] = self.settings.model_dump(mode="json", by_alias=True)
+        return written
 
 
 def _schema_for(algorithm: type[Algorithm]) -> type[Config]:
@@ -119,6 +167,7 @@ def _schema_for(algorithm: type[Algorithm]) -> type[Config]:
 
 
 def _without_unused_sections(data: dict[str, Any], algorithm: type[Algorithm], source: str) -> dict[str, Any]:
+    """Another algorithm's section may be there only if it is empty or holds nothing but defaults."""
     unused = [name for name in BUILT_IN_SECTIONS if name != algorithm.section and name in data]
     for name in unused:
         schema = ALGORITHMS.find(name).Settings
@@ -130,32 +179,32 @@ def _without_unused_sections(data: dict[str, Any], algorithm: type[Algorithm], s
 
 
 def _with_checked_options(config: Config, source: str) -> Config:
-    """Each set of options is checked beside those that it adds to, and its values are written one way."""
+    """Each set of options is checked beside those that it adds to, and its values are spelt in one way."""
+    spec = find_spec(config.env)
 
     def checked(options: dict[str, Any], key: str, base: dict[str, Any]) -> dict[str, Any]:
-        written = written_out(find_spec(config.env), base | options, source, f"{key}.", typed=True)
+        written = written_out(spec, base | options, source, f"{key}.", typed=True)
         return {name: written[name] for name in options}
 
-    def each_checked(variants: list[Any], key: str, base: dict[str, Any]) -> list[Any]:
-        return [
-            variant.model_copy(update={"options": checked(variant.options, f"{key}.{index}.options", base)})
-            for index, variant in enumerate(variants)
-        ]
+    def checked_variants(variants: list[Any], key: str, base: dict[str, Any]) -> list[Any]:
+        copies = []
+        for index, variant in enumerate(variants):
+            own_options = checked(variant.options, f"{key}.{index}.options", base)
+            copies.append(variant.model_copy(update={"options": own_options}))
+        return copies
 
-    options, evaluation = checked(config.options, "options", {}), config.evaluation
-    changes: dict[str, Any] = {"options": checked(evaluation.options, "evaluation.options", options)}
+    options = checked(config.options, "options", {})
+    evaluated_options = checked(config.evaluation.options, "evaluation.options", options)
+    evaluation = config.evaluation.model_copy(update={"options": evaluated_options})
     if evaluation.variants:
-        changes["variants"] = each_checked(
-            evaluation.variants, "evaluation.variants", options | changes["options"]
-        )
-    variants = each_checked(config.variants, "variants", options)
-    return config.model_copy(
-        update={"options": options, "variants": variants, "evaluation": evaluation.model_copy(update=changes)}
-    )
+        evaluated = checked_variants(evaluation.variants, "evaluation.variants", options | evaluated_options)
+        evaluation = evaluation.model_copy(update={"variants": evaluated})
+    variants = checked_variants(config.variants, "variants", options)
+    return config.model_copy(update={"options": options, "variants": variants, "evaluation": evaluation})
 
 
-def parse_config(data: dict[str, Any], source: str) -> tuple[Config, type[Algorithm], Any]:
-    """The config, its algorithm, and that algorithm's settings."""
+def parse_config(data: dict[str, Any], source: str) -> ParsedConfig:
+    """Check the keys of one stage. An error starts with `source`."""
     try:
         name = ALGORITHMS.name_of(data.get("algorithm", DEFAULT_ALGORITHM))
         algorithm = checked_algorithm(ALGORITHMS.find(name), name)
@@ -164,4 +213,5 @@ def parse_config(data: dict[str, Any], source: str) -> tuple[Config, type[Algori
     data = _without_unused_sections(data | {"algorithm": name}, algorithm, source)
     whole = parse(_schema_for(algorithm), data, source, typed=True)
     config = Config.model_construct(**{key: getattr(whole, key) for key in Config.model_fields})
-    return _with_checked_options(config, source), algorithm, getattr(whole, algorithm.section)
+    settings = getattr(whole, algorithm.section)
+    return ParsedConfig(_with_checked_options(config, source), algorithm, settings, source)

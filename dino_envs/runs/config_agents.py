@@ -1,8 +1,16 @@
-"""Agents that a config names."""
+"""Agents that a config names. A config is a file, so it imports code only with permission."""
 
-from dino_envs.agents.names import parse_name
+import warnings
+from typing import TYPE_CHECKING, Any
+
+from dino_envs.agents.names import build_agent, parse_name
+from dino_envs.common.errors import UserError
 from dino_envs.common.trust import check_may_import
 from dino_envs.engine.game import Game
+from dino_envs.policies.onnx_policy import OnnxPolicy
+
+if TYPE_CHECKING:
+    from dino_envs.policies.policy import Policy
 
 
 def check_trusted(name: str, game: Game) -> None:
@@ -10,3 +18,28 @@ def check_trusted(name: str, game: Game) -> None:
     parsed = parse_name(name, game)
     if parsed.kind == "factory":
         check_may_import(parsed.target)
+
+
+def trusted_agent(name: str, game: Game) -> Any:
+    check_trusted(name, game)
+    return build_agent(name, game, 0)
+
+
+def starting_policy(name: str, game: Game) -> "Policy":
+    """The weights that `start_from` names."""
+    from dino_envs.policies.policy import Policy
+
+    agent = trusted_agent(name, game)
+    policy = getattr(agent, "policy", None)
+    if isinstance(policy, OnnxPolicy):  # a champion names the weights that it was exported from
+        policy = Policy.load(agent.weight_files[0], game.id, options=game.options)
+        if agent.budget:  # champion-v0's file tells only of its last stage
+            policy.facts |= {
+                "total_steps": agent.budget["steps"],
+                "cpu_seconds": 60 * agent.budget["cpu_minutes"],
+            }
+    if not isinstance(policy, Policy):
+        raise UserError(f"{name} is not a config, a run folder, a saved policy or a champion")
+    if getattr(agent, "simulations", 0) or getattr(agent, "temperature", 0):
+        warnings.warn(f"start_from takes only the weights of {name}, not its settings.", stacklevel=1)
+    return policy

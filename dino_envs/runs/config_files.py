@@ -1,6 +1,5 @@
-"""Find a config, read it, and apply overrides."""
+"""Find a config and read it, as plain data."""
 
-import copy
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,8 +17,17 @@ CONFIG_FILE = "config.yaml"
 
 def shipped_configs() -> dict[str, Path]:
     package = Path(__file__).parents[1]
-    folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+    folder = package / "configs"
+    if not folder.is_dir():  # in a clone they lie beside the package
+        folder = package.parent / "configs"
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def names_a_config(start_from: Any) -> bool:
+    """Whether this value of `start_from` is the name of a config, and not of a policy."""
+    if not isinstance(start_from, str):
+        return False
+    return start_from in shipped_configs() or start_from.lower().endswith((".yaml", ".yml"))
 
 
 def find_config(name: PathLike) -> Path:
@@ -28,12 +36,12 @@ def find_config(name: PathLike) -> Path:
     for candidate in (path, path / CONFIG_FILE):
         if candidate.is_file():
             return candidate
-    shipped, short = shipped_configs(), str(name).lower().removesuffix(".yaml")
-    if short not in shipped:
-        raise UserError(
-            f"there is no config file or shipped config {brief(str(name), 200)}. {suggestion(short, shipped)}"
-        )
-    return shipped[short]
+    shipped = shipped_configs()
+    short_name = str(name).lower().removesuffix(".yaml")
+    if short_name not in shipped:
+        offer = suggestion(short_name, shipped)
+        raise UserError(f"there is no config file or shipped config {brief(str(name), 200)}. {offer}")
+    return shipped[short_name]
 
 
 def read_config(file: Path) -> dict[str, Any]:
@@ -50,8 +58,9 @@ def plain(value: Any, source: str, depth: int = 0) -> Any:
     if depth > MAX_DEPTH:
         raise UserError(f"{source}: it is nested more than {MAX_DEPTH} levels deep")
     if isinstance(value, Mapping):
-        for key in (key for key in value if not isinstance(key, str)):
-            raise UserError(f"{source}: a key should be a name, not {brief(key)}")
+        for key in value:
+            if not isinstance(key, str):
+                raise UserError(f"{source}: a key should be a name, not {brief(key)}")
         return {key: plain(item, source, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple | range):
         return [plain(item, source, depth + 1) for item in value]
@@ -60,27 +69,8 @@ def plain(value: Any, source: str, depth: int = 0) -> Any:
     if isinstance(value, os.PathLike):
         return str(value)
     if isinstance(value, type):
-        return (ALGORITHMS if hasattr(value, "iterate") else NETWORKS).name_of(value)
+        registry = ALGORITHMS if hasattr(value, "iterate") else NETWORKS
+        return registry.name_of(value)
     if value is not None and not isinstance(value, str | int | float):
         raise UserError(f"{source}: a config is saved with its run, so it cannot hold {brief(value)}")
     return value
-
-
-def overridden(data: dict[str, Any], overrides: Mapping[str, Any], source: str) -> dict[str, Any]:
-    """A copy of `data` with dotted keys set."""
-    data = copy.deepcopy(data)
-    for key, value in overrides.items():
-        *sections, last = key.split(".")
-        place = data
-        for section in sections:
-            if place.get(section) is None:
-                place[section] = {}
-            elif section == "network" and isinstance(place[section], str):
-                place[section] = {"kind": place[section]}
-            place = place[section]
-            if not isinstance(place, dict):
-                raise UserError(
-                    f"{source}: cannot set {brief(key)}, because {brief(section)} is not a section"
-                )
-        place[last] = copy.deepcopy(value)
-    return data

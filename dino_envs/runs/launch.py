@@ -1,19 +1,22 @@
-"""From a config's name to a finished run folder."""
+"""`train`: from a config's name to a finished run folder."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dino_envs.arena.report import print_standings
 from dino_envs.arena.tournament import tournament
 from dino_envs.common.errors import UserError, flag, keywords, require
-from dino_envs.common.files import PathLike, as_path
+from dino_envs.common.files import PathLike
 from dino_envs.common.terminal import printable, say
-from dino_envs.common.trust import decides_trust
+from dino_envs.common.trust import decides_trust, may_import
 from dino_envs.common.workers import Workers
-from dino_envs.runs.callbacks import as_callbacks
-from dino_envs.runs.config_files import CONFIG_FILE, find_config, overridden, plain, read_config
-from dino_envs.runs.folder import RunFolder, default_folder
+from dino_envs.runs.callbacks import Callback, as_callbacks
+from dino_envs.runs.config_files import plain
+from dino_envs.runs.overrides import Overrides, check_not_shadowed_by_variants, check_order, with_arguments
+
+if TYPE_CHECKING:
+    from dino_envs.runs.plan import Plan
 
 
 @decides_trust
@@ -40,35 +43,53 @@ def train(
     with `allow_imports`. `callbacks` are `Callback`s, or functions of (run, metrics). `quiet` prints nothing.
     Bad input raises `UserError` before any work. Ctrl-C and SIGTERM save, then raise KeyboardInterrupt.
     """
-    resume, quiet = flag("resume", resume), flag("quiet", quiet)
-    workers, callbacks = Workers(jobs, ray), as_callbacks(callbacks)
-    data, source, folder = _config_and_folder(config, out, resume)
-    changes = keywords("overrides", overrides)
-    changes |= {} if steps is None else {"steps": steps}
-    changes |= {} if seed is None else {"seed": seed, "seeds": []}
-    # In their order, so that a new value for a whole section comes after an old one for a key in it.
-    earlier = {key: value for key, value in folder.claim(resume).items() if key not in changes}
-    changes = earlier | plain(changes, "the overrides")
-    source += " with its overrides" if changes else ""
-    data = overridden(data, changes, source)
+    resume = flag("resume", resume)
+    quiet = flag("quiet", quiet)
+    workers = Workers(jobs, ray)
+    callbacks = as_callbacks(callbacks)
+    given = _given_overrides(overrides, steps, seed)
 
     require("Training", "torch", "safetensors")
+    from dino_envs.runs.grid import is_sweep, resolve_sweep
+    from dino_envs.runs.jobs import open_job
     from dino_envs.runs.plan import resolve
-    from dino_envs.runs.run import train_here
-    from dino_envs.runs.sweep import draw_curves, run_sweep
+    from dino_envs.runs.sweep import run_sweep
 
-    if data.get("seeds") or data.get("grid"):
-        run_sweep(data, source, folder, changes, workers, callbacks, quiet)
-        return folder.path
+    job = open_job(config, out, given, resume)
+    if is_sweep(job.data):
+        sweep = resolve_sweep(job.data, job.source, job.folder, job.overrides, here=workers.ray is None)
+        run_sweep(sweep, workers, callbacks, quiet)
+        return job.folder.path
     if workers != Workers():
         raise UserError("--jobs and --ray share out the runs of a config that lists seeds or a grid")
-    plan = resolve(data, source, folder, changes)
+    plan = resolve(job.data, job.source, job.folder, job.overrides)
+    if not job.folder.config.exists():
+        check_not_shadowed_by_variants(given, plan.config, job.source)
+    _train_and_rank(plan, callbacks, quiet)
+    return job.folder.path
+
+
+def _given_overrides(overrides: Any, steps: int | None, seed: int | None) -> Overrides:
+    given = plain(keywords("overrides", overrides), "the overrides")
+    check_order(given, "the overrides")
+    given = with_arguments(given, plain({"steps": steps, "seed": seed}, "the overrides"))
+    if seed is not None:  # it asks for one run, whatever seeds the config lists
+        if given.get("seeds"):
+            raise UserError("--seed asks for one run, and the override 'seeds' for several. Keep one.")
+        given["seeds"] = []
+    return given
+
+
+def _train_and_rank(plan: "Plan", callbacks: Sequence[Callback], quiet: bool) -> None:
+    from dino_envs.runs.sweep import draw_curves
+    from dino_envs.runs.training import train_here
+
+    folder, evaluation = plan.folder, plan.evaluation
     if not quiet:
         what = f"{plan.config['algorithm']} on {plan.setup.game.id} for {plan.setup.steps:,} steps"
         say(printable(f"Training {what} in {folder.path}"))
     history = train_here(plan, callbacks, show_progress=not quiet)
     draw_curves({folder.path.resolve().name: [history]}, folder)
-    evaluation = plan.evaluation
     if evaluation.final_episodes and evaluation.opponents:
         result = tournament(
             evaluation.game.id,
@@ -77,24 +98,9 @@ def train(
             options=evaluation.game.options,
             out=folder.tournament,
             progress=not quiet,
-            allow_imports=allow_imports,
+            allow_imports=may_import(),
         )
         if not quiet:
             print_standings(result)
     if not quiet:
         say(printable(f"The policy is in {folder.path}, which works as an agent's name."))
-    return folder.path
-
-
-def _config_and_folder(
-    config: Any, out: PathLike | None, resume: bool
-) -> tuple[dict[str, Any], str, RunFolder]:
-    if isinstance(config, Mapping):
-        data, source, name = plain(config, "the config"), "the config", "run"
-    else:
-        file = find_config(config)
-        data, source = read_config(file), str(file)
-        name = file.resolve().parent.name if file.name == CONFIG_FILE else file.stem
-        if out is None and resume and file.name == CONFIG_FILE and RunFolder(file.parent).facts.exists():
-            out = file.parent
-    return data, source, default_folder(name, resume) if out is None else RunFolder(as_path(out))

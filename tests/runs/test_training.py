@@ -97,7 +97,7 @@ def test_every_trainer_plays_every_table_and_restores_all_that_it_saved(env_id, 
     variants = [{"options": {"players": players}} for players in (2, 3, 4)]
     folder = train(overrides=changes | {"env": env_id, "options": {}, "variants": variants})
     saved, header = checkpoint()
-    run = Run(planned(read_yaml(folder / "config.yaml")))
+    run = Run(planned(read_yaml(folder / "config.yaml")).stages[-1])
     restored = run.algorithm.tensors()
     assert restored.keys() == saved.keys() and any(name.startswith("optimizer/") for name in saved)
     assert all(torch.equal(restored[name], saved[name]) for name in saved)

@@ -1,0 +1,10 @@
+env: dominance-v0
+options: {size: 5, match: false}
+steps: 60
+num_envs: 2
+threads: 1
+network: {width: 2, depth: 1, features: false}
+ppo: {opponents: random, rollout_steps: 16, batch_size: 128, epochs: 1}
+evaluation: {opponents: random, every: 60, episodes: 2, final_episodes: 0}
+start_from: second.yaml
+first_stage: {ppo: {epochs: 2}}
