@@ -1,48 +1,132 @@
-"""Find the move in a language model's reply."""
+"""Find the move in a language model's reply.
+
+There is one rule: a reply must end by declaring one legal move, and declare no other. Asking again costs
+little, and playing a move that the model only thought about spoils a result, so nothing is guessed.
+"""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 
-MAX_READ = 20_000  # characters, from the end
-_THOUGHTS = re.compile(r"<think>.*?</think>", re.DOTALL)
-_MARKER = re.compile(r"\b(?:move|answer)[*_ ]*[:=]")
-_CUE = r"(?<!not )(?<!n't )(?<!never )\b(?:move|answer|play|place|choose|pick|choice|go with)\b"
-_FILLER = r"(?:\W+(?:is|at|on|to|in|be|will|would|a|my|the|tile|cell))*\W+"
+from dino_envs.agents.words import lists_numbers
 
+# Such as <think>, </reasoning>, [THINK] and ◁/think▷.
+_REASONING_TAG = re.compile(
+    r"[<\[◁](?P<closes>/?)[\w:]{0,20}?(?P<name>think|thought|reason|analysis|scratch|reflect)\w{0,20}"
+    r"(?: \w+=[^<>\n]{0,80})?[>\]▷]"
+)
+_FINAL_CHANNEL = "<|channel|>final<|message|>"  # where some models end their reasoning
+_END_OF_TEXT = re.compile(r"</s>|<eos>|<end_of_turn>|<\|(?:im_end|eot_id|endoftext|end|return)\|>")
+_ANY_TAG = re.compile(r"<[/|]?[a-z][^<>\n]{0,80}>")
 
-def _spellings(moves: Mapping[int, str]) -> dict[str, int]:
-    """Each move's name, and any of its first words that begin no other."""
-    begun: dict[str, set[int]] = {}
-    for action, name in moves.items():
-        words = name.lower().split()
-        for count in range(1, len(words) + 1):
-            begun.setdefault(" ".join(words[:count]), set()).add(action)
-    spellings = {start: min(actions) for start, actions in begun.items() if len(actions) == 1}
-    return spellings | {name.lower(): action for action, name in moves.items()}
+# Emphasis, quotes and brackets. A strike through a move is not among them, since it rejects the move.
+_DECORATION = re.compile(r"""\\(?:boxed|textbf|text)\b|[\\*_`#$"'“”„‘’«»(){}\[\]]""")
+_ANTICLOCKWISE = re.compile(r"\b(?:anti|counter)[- ]?clockwise")
+
+_SENTENCE_START = r"(?:^|(?<=[.!?] ))"
+_DECLARATION = re.compile(
+    _SENTENCE_START + r"(?:(?:so,?|my|the|final|best|next|chosen) ){0,3}(?:move|answer) ?[:=]", re.MULTILINE
+)
+_IN_WORDS = re.compile(
+    r"(?:i|ill|i will) (?:play|choose|pick|go with|go) (.+)|my (?:move|choice|answer) is (.+)"
+)
 
 
 def read_move(reply: str, moves: Mapping[int, str]) -> int | None:
-    """The action that `reply` chooses, or None if it names none of `moves`, or leaves the choice open."""
-    text = " ".join(_THOUGHTS.sub(" ", reply[-MAX_READ:].lower()).replace("\n", " ; ").split())
-    text = re.sub(r"\b(?:anti|counter)[- ]?clockwise", "anticlockwise", text)
+    """The action that `reply` declares, or None if there is any doubt. `moves` names the legal actions."""
+    answer = _without_reasoning(_plain_characters(reply))
+    if answer is None:
+        return None
+    answer = _without_decoration(answer)
     spellings = _spellings(moves)
-    # A shortened name must not go on as an illegal move would: "flip slot 1" is not "flip".
-    whole = {name.lower() for name in moves.values()}
-    patterns = (
-        re.escape(each) + ("" if each in whole else r"(?! (?:slot|to space|on|off|\d)\b)")
-        for each in sorted(spellings, key=len, reverse=True)
-    )
-    name = rf"(?<![a-z0-9])({'|'.join(patterns)})(?![a-z0-9])"
-    *before, declared = _MARKER.split(text)
-    if number := re.fullmatch(r"\W*(\d{1,6})\W*", declared):
-        return int(number[1]) if int(number[1]) in moves else None
-    if before:  # then nothing else counts, even if this is no legal move
-        text = declared.strip(" ;*_").partition(" ; ")[0]
-        if first := re.match(rf"[\W_]*(?:\d+\W+)?{name}", text):
-            return spellings[first[1]]
-    if cued := re.findall(_CUE + _FILLER + name, text):
-        return spellings[cued[-1]]
-    for pattern in (rf"\*\*{name}\*\*", name):
-        if len(named := {spellings[each] for each in re.findall(pattern, text)}) == 1:
-            return named.pop()
-    return None
+    _, *declarations = _DECLARATION.split(answer)
+    if not declarations:
+        return _move_in_words(answer, spellings)
+
+    # An earlier declaration may be followed by reasons. The last must end the reply.
+    declared = [text.strip().partition("\n")[0] for text in declarations[:-1]]
+    declared.append(declarations[-1])
+    actions = {spellings.get(_without_full_stop(text)) for text in declared}
+    return actions.pop() if len(actions) == 1 else None
+
+
+def _move_in_words(answer: str, spellings: Mapping[str, int]) -> int | None:
+    """For a reply without "Move:". It may be the move alone, or end with a sentence like "I play c3"."""
+    answer = _without_full_stop(answer)
+    if answer in spellings:
+        return spellings[answer]
+    last_sentence = re.split(r"[.!?] |\n", answer)[-1]
+    sentence = _IN_WORDS.fullmatch(last_sentence)
+    if sentence is None:
+        return None
+    action = spellings.get(sentence[1] or sentence[2])
+    earlier = answer.removesuffix(last_sentence)
+    for spelling, other in spellings.items():
+        is_other_move = other != action and not spelling.isdecimal()
+        if is_other_move and re.search(rf"(?<!\w){re.escape(spelling)}(?!\w)", earlier):
+            return None  # it may have been cut off while it weighed the two
+    return action
+
+
+def _plain_characters(text: str) -> str:
+    """In lower case, with plain forms for wide letters and for dashes, and without invisible marks."""
+    characters = []
+    for character in unicodedata.normalize("NFKC", text).lower():
+        category = unicodedata.category(character)
+        if category == "Pd":
+            characters.append("-")
+        elif category != "Cf":
+            characters.append(character)
+    return "".join(characters)
+
+
+def _without_reasoning(reply: str) -> str | None:
+    """What follows the last tag that closes reasoning. None if reasoning may still be going on.
+
+    A closing tag needs no opening one, which a chat template often puts in the prompt.
+    """
+    reply = reply.rpartition(_FINAL_CHANNEL)[2]
+    still_open: set[str] = set()
+    answer_start = 0
+    for tag in _REASONING_TAG.finditer(reply):
+        if tag["closes"]:
+            still_open.discard(tag["name"])
+            answer_start = tag.end()
+        else:
+            still_open.add(tag["name"])
+    answer = _END_OF_TEXT.sub("", reply[answer_start:])
+    answer = re.sub(r"<answer>(?:\s*move ?:)?", "\nmove:", answer).replace("</answer>", "")
+    if still_open or _ANY_TAG.search(answer):  # a tag that we do not know may open reasoning too
+        return None
+    return answer
+
+
+def _without_decoration(text: str) -> str:
+    """Also with single spaces, and without empty lines."""
+    lines = [" ".join(line.split()) for line in _DECORATION.sub("", text).splitlines()]
+    return _ANTICLOCKWISE.sub("anticlockwise", "\n".join(line for line in lines if line))
+
+
+def _without_full_stop(text: str) -> str:
+    """A question mark or an ellipsis stays, and so spoils the move: either shows doubt."""
+    text = text.strip()
+    return text[:-1].rstrip() if text.endswith((".", "!", "。")) else text
+
+
+def _spellings(moves: Mapping[int, str]) -> dict[str, int]:
+    """Each way to write a move: its name, first words that no other shares, and any number that it shows."""
+    is_numbered = lists_numbers(moves)
+    by_name: dict[str, set[int]] = {}
+    by_short_form: dict[str, set[int]] = {}
+    for action, name in moves.items():
+        name = _without_full_stop(_without_decoration(_plain_characters(name)))
+        by_name.setdefault(name, set()).add(action)
+        words = name.split()
+        short_forms = [" ".join(words[:count]) for count in range(1, len(words) + 1)]
+        if is_numbered:
+            numbered = [f"{action}{mark} {form}" for form in short_forms for mark in ("", ":", ".", " -")]
+            short_forms += [str(action), *numbered]
+        for form in short_forms:
+            by_short_form.setdefault(form, set()).add(action)
+    spellings = by_short_form | by_name
+    return {text: min(actions) for text, actions in spellings.items() if text and len(actions) == 1}

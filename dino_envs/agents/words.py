@@ -19,11 +19,19 @@ def words_of(game: Game) -> Words:
 
 
 def moves_by_name(game: Game, state: State, mask: np.ndarray) -> dict[int, str]:
-    name = game.spec.action_name or (lambda state, action: f"action {action}")
-    return {action: name(state, action) for action in np.flatnonzero(mask).tolist()}
+    """The name of each action that `mask` allows."""
+    actions = np.flatnonzero(mask).tolist()
+    if game.spec.action_name is None:
+        return {action: f"action {action}" for action in actions}
+    return {action: game.spec.action_name(state, action) for action in actions}
+
+
+def lists_numbers(moves: Mapping[int, str]) -> bool:
+    """Whether `listing` shows each move's number. Names of one word, such as cells, go without."""
+    return len(moves) <= 1 or any(" " in name for name in moves.values())
 
 
 def listing(moves: Mapping[int, str]) -> str:
-    if all(" " not in name for name in moves.values()) and len(moves) > 1:
-        return textwrap.fill(f"Legal moves: {' '.join(moves.values())}", 80)
-    return "Legal moves:\n" + "\n".join(f"  {action}: {name}" for action, name in moves.items())
+    if lists_numbers(moves):
+        return "Legal moves:\n" + "\n".join(f"  {action}: {name}" for action, name in moves.items())
+    return textwrap.fill(f"Legal moves: {' '.join(moves.values())}", 80)

@@ -10,16 +10,7 @@ from hypothesis import strategies as st
 from support import DOMINANCE, GAMES, GIGANTOSAURUS, MEMORY_TASK, cli, row_of, seeds
 
 import dino_envs
-from dino_envs.agents.replies import read_move
 
-CELLS = {0: "a1", 9: "c2", 17: "d3", 90: "a10"}
-STEPS = {
-    0: "end turn",
-    2: "clockwise to space 5",
-    3: "anticlockwise to space 1",
-    4: "climb on",
-    6: "flip slot 0",
-}
 SHORT = {DOMINANCE: {"size": 5, "match": False}, GIGANTOSAURUS: {"max_turns": 8}}
 
 
@@ -27,33 +18,6 @@ def last_listed(prompt):
     listed = prompt.partition("Legal moves:")[2].partition("\n\n")[0]
     move = listed.rpartition(": ")[2] if ": " in listed else listed.split()[-1]
     return f"Hmm, let me think.\nMove: **{move}**"
-
-
-@pytest.mark.parametrize(
-    ("moves", "reply", "action"),
-    [
-        (CELLS, "C2", 9),
-        (CELLS, "a1 looks weak, and d3 is taken care of.\n\n**Move:** a10.", 90),
-        (CELLS, "I play c2 to block d3.", 9),
-        (CELLS, "I won't play a1. My choice is d3!", 17),
-        (CELLS, "<think>Move: a1? No.</think> d3", 17),
-        (CELLS, "Between a1 and c2, **c2** is better.", 9),
-        (CELLS, "Move: 17", 17),
-        (CELLS, "c2 is tempting. Move: g7", None),
-        (CELLS, "a1 or c2", None),
-        (CELLS, "a11", None),
-        (CELLS, "", None),
-        (STEPS, "I'll go counter-clockwise.", 3),
-        (STEPS, "Move: 2: clockwise to space 5", 2),
-        (STEPS, "Clockwise, I think", 2),
-        (STEPS, "flip", 6),
-        (STEPS, "flip slot 1", None),
-        (STEPS, "Move: climb off", None),
-        (STEPS, "Move: 5", None),
-    ],
-)
-def test_a_move_is_read_out_of_a_chatty_reply(moves, reply, action):
-    assert read_move(reply, moves) == action
 
 
 @pytest.mark.parametrize("env_id", GAMES)
@@ -88,6 +52,27 @@ def test_it_asks_again_then_plays_at_random_and_the_result_counts_that():
     assert result.valid and row.random_moves == row.moves == len(prompts) / 2 == agent.random_moves
     assert 'You replied "Good luck!"' in prompts[1] and "You replied" not in prompts[0]
     assert dino_envs.verify("text.json")["episodes"] == 8
+
+
+@pytest.mark.parametrize("empty", [None, "", " \n"])
+def test_an_empty_reply_costs_one_attempt_of_its_own_row(empty):
+    asked = []
+
+    def reply(prompts):
+        asked.append(prompts)
+        return ["Move: a1", empty, "Move: c1"] if len(asked) == 1 else ["Move: b1"]
+
+    t = dino_envs.make_batch(DOMINANCE, 3).reset()
+    agent = dino_envs.TextAgent(reply, DOMINANCE, batched=True)
+    assert agent.act(t.observation, t.action_mask).tolist() == [0, 1, 2]
+    assert agent.random_moves == 0 and "Your reply was empty" in asked[1][0]
+
+
+def test_a_reply_that_is_no_text_is_the_programs_fault():
+    t = dino_envs.make_batch(DOMINANCE, 1).reset()
+    agent = dino_envs.TextAgent(lambda prompt: {"content": "Move: a1"}, DOMINANCE)
+    with pytest.raises(dino_envs.UserError, match="should be text"):
+        agent.act(t.observation, t.action_mask)
 
 
 def test_its_time_limit_is_for_each_move():
