@@ -1,7 +1,6 @@
 """Write a policy's network as ONNX, with the header that makes the file an agent."""
 
 import contextlib
-import copy
 import io
 import json
 import logging
@@ -12,11 +11,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from dino_envs.common.errors import UserError, require
-from dino_envs.common.files import PathLike, as_path, check_writable, write_file
+from dino_envs.common.errors import UserError
 from dino_envs.engine.game import Game
 from dino_envs.policies.header import HEADER_KEY
-from dino_envs.policies.inputs import by_seat, network_inputs
+from dino_envs.policies.inputs import network_inputs
+from dino_envs.policies.network_calls import as_outputs
 
 EXAMPLE_ROWS = 3
 OPSET = 18
@@ -27,14 +26,15 @@ class _Exported(nn.Module):
 
     def __init__(self, network: nn.Module) -> None:
         super().__init__()
-        self.network = copy.deepcopy(network).cpu()
+        self.network = network
+        self.training = False
 
     def forward(
         self, observation: Tensor, features: Tensor | None = None, memory: Tensor | None = None
     ) -> tuple[Tensor, ...]:
         arguments, named = network_inputs(self.network, observation, features, memory)
-        logits, values, *after = self.network(*arguments, **named)
-        return logits.float(), by_seat(values.float()), *after
+        outputs = as_outputs(self.network(*arguments, **named), observation.shape[0])
+        return tuple(output for output in outputs if output is not None)
 
 
 @contextlib.contextmanager
@@ -50,26 +50,36 @@ def _quietly() -> Iterator[None]:
         logger.setLevel(level)
 
 
-def export_onnx(network: nn.Module, game: Game, header: dict[str, Any], path: PathLike) -> None:
-    require("Exporting to ONNX", "onnx", "onnxscript")
-    if as_path(path).suffix.lower() != ".onnx":
-        raise UserError(f"an exported policy is known by its suffix: name it .onnx, not {path}")
-    check_writable(path)
+def _example_inputs(network: nn.Module, game: Game) -> dict[str, Tensor]:
     observation = game.observe(game.initial(EXAMPLE_ROWS, seed=0))
     inputs = {"observation": torch.from_numpy(observation)}
     if feature_set := getattr(network, "feature_set", None):
         inputs["features"] = torch.from_numpy(feature_set(observation))
     if memory_size := getattr(network, "memory_size", 0):
         inputs["memory"] = torch.zeros(EXAMPLE_ROWS, memory_size)
-    board = {1: "height", 2: "width"} if getattr(network, "reads_any_board", False) else {}
+    return inputs
+
+
+def _free_axes(network: nn.Module, input_name: str) -> dict[int, str]:
+    """The axes of an input whose sizes the graph leaves open."""
+    if input_name != "memory" and getattr(network, "reads_any_board", False):
+        return {0: "rows", 1: "height", 2: "width"}
+    return {0: "rows"}
+
+
+def as_onnx(network: nn.Module, game: Game, header: dict[str, Any]) -> bytes:
+    """The content of the file, for a network that is on the CPU and in eval mode."""
+    inputs = _example_inputs(network, game)
+    output_names = ["logits", "values", "next_memory"] if "memory" in inputs else ["logits", "values"]
     try:
-        with _quietly():
+        # Without gradients, torch's transformer layers take a fused path that it cannot export.
+        with _quietly(), torch.enable_grad():
             program = torch.onnx.export(
-                _Exported(network).eval(),
+                _Exported(network),
                 kwargs=inputs,
-                dynamic_shapes={name: {0: "rows"} | ({} if name == "memory" else board) for name in inputs},
+                dynamic_shapes={name: _free_axes(network, name) for name in inputs},
                 input_names=list(inputs),
-                output_names=["logits", "values", *["next_memory"] * bool(memory_size)],
+                output_names=output_names,
                 opset_version=OPSET,
                 dynamo=True,
                 verbose=False,
@@ -82,4 +92,4 @@ def export_onnx(network: nn.Module, game: Game, header: dict[str, Any], path: Pa
     for part in (graph, *graph.node, *graph.value_info, *graph.input, *graph.output, *graph.initializer):
         del part.metadata_props[:]  # tracebacks, with the paths of this machine
     model.metadata_props.add(key=HEADER_KEY, value=json.dumps(header))
-    write_file(path, model.SerializeToString())
+    return bytes(model.SerializeToString())

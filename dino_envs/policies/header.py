@@ -7,12 +7,13 @@ from dino_envs.common.schema import Schema, Whole
 from dino_envs.policies.values import ValueMeaning
 
 HEADER_KEY = "dino-envs"  # in the metadata of a safetensors or ONNX file
+UNSTATED_FEATURES = "unstated"  # in place of their version
 
 
 def _from_format_1(old: Content) -> Content:
-    """Its networks were ours, with the first features or none, and it gave only the kind of its values."""
+    """Format 1 had only our own networks, so it named no features. Of the values it gave only the kind."""
     training = {key: old[key] for key in ("steps", "seed") if key in old}
-    return old | {"features": "unstated", "value": {"kind": old["values"]}, "training": training}
+    return old | {"features": UNSTATED_FEATURES, "value": {"kind": old["values"]}, "training": training}
 
 
 POLICY = Format("policy", upgrades=(_from_format_1,))

@@ -10,6 +10,8 @@ from dino_envs.engine.features import Features
 from dino_envs.engine.game import Game
 from dino_envs.policies.values import ValueMeaning
 
+FORBIDDEN = -1e8  # added to the logit of an illegal action
+
 
 class Prediction(NamedTuple):
     logits: np.ndarray  # (N, A)
@@ -26,12 +28,15 @@ def checked_prediction(
     logits: np.ndarray, values: np.ndarray, memory: np.ndarray | None = None
 ) -> Prediction:
     """A logit may be minus infinity, where a network masks an action itself."""
-    if not (logits.max(initial=0) < np.inf and values.max(initial=0) < np.inf):  # max passes a NaN on
-        raise NotFiniteError
+    for output in (logits, values):
+        if not output.max(initial=0) < np.inf:  # a NaN anywhere makes the maximum NaN, which is not less
+            raise NotFiniteError
     return Prediction(logits, values, memory)
 
 
 class Model:
+    """A `Policy`, which torch runs, or an `OnnxPolicy`."""
+
     game: Game
     value: ValueMeaning
     feature_set: Features | None = None
@@ -39,7 +44,7 @@ class Model:
 
     @property
     def facts(self) -> dict[str, Any]:
-        """About its training."""
+        """What is known about its training, such as its `total_steps`."""
         return {}
 
     @property
@@ -62,22 +67,24 @@ class Model:
         return contextlib.nullcontext()
 
     def for_game(self, game: Game, source: object = "the policy") -> "Model":
+        """The same weights for other options. If they do not fit, the error calls the policy `source`."""
         raise NotImplementedError
 
 
 def check_fits(
     source: object, env_id: str, options: dict[str, Any], shape: tuple[int, ...], game: Game
 ) -> None:
-    """Whether a policy that was trained on `env_id` with `options` can play `game`."""
+    """Refuse `game` for a policy that was trained on `env_id` with `options`, and reads that `shape`."""
     if env_id != game.id:
         raise UserError(f"{source} is a policy for {env_id}, and does not fit {game.id}")
-    if shape != game.observation_shape:
-        changes = ", ".join(
-            f"{key}={value}"
-            for key, value in options.items()
-            if Game(game.id, **game.variants[0] | {key: value}).observation_shape != game.observation_shape
-        )
-        raise UserError(
-            f"{source} does not fit these options: it reads observations of shape {shape}, "
-            f"not {game.observation_shape}. It was trained with {changes}."
-        )
+    if shape == game.observation_shape:
+        return
+    culprits = []
+    for key, value in options.items():
+        as_trained = Game(game.id, **game.variants[0] | {key: value})
+        if as_trained.observation_shape != game.observation_shape:
+            culprits.append(f"{key}={value}")
+    raise UserError(
+        f"{source} does not fit these options: it reads observations of shape {shape}, "
+        f"not {game.observation_shape}. It was trained with {', '.join(culprits)}."
+    )

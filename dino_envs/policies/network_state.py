@@ -45,8 +45,7 @@ def load_network_tensors(module: nn.Module, tensors: Mapping[str, Tensor]) -> No
     state: Any = collections.OrderedDict()
     # Without the versions of its parts, a module would take the state for one of its oldest version.
     state._metadata = getattr(current, "_metadata", None)
-    for saved_name, value in _saved_state(tensors).items():
-        name = _wrapped_name(module, plain_name(module, saved_name))
+    for name, value in _state_for(module, tensors).items():
         if _is_extra_state(name):
             value = copy.deepcopy(value)  # the module may keep the very object, and change it
         elif isinstance(current.get(name), Tensor) and current[name].layout != torch.strided:
@@ -56,6 +55,22 @@ def load_network_tensors(module: nn.Module, tensors: Mapping[str, Tensor]) -> No
         module.load_state_dict(state)
     except Exception as error:  # a module's own hooks may raise anything
         raise MismatchError(_first_misfit(module, state, current) or str(error)) from error
+
+
+def first_misfit(module: nn.Module, tensors: Mapping[str, Tensor]) -> str | None:
+    """The first name or shape in which `tensors` differ from the module's state. It loads nothing."""
+    try:
+        return _first_misfit(module, _state_for(module, tensors), module.state_dict())
+    except MismatchError as error:
+        return str(error)
+
+
+def share_weights(source: nn.Module, target: nn.Module) -> None:
+    """Give `target` the very parameters and saved buffers of `source`, whose names it must have."""
+    for name, value in source.state_dict(keep_vars=True).items():
+        if not _is_extra_state(name):
+            owner, _, attribute = _wrapped_name(target, plain_name(source, name)).rpartition(".")
+            setattr(target.get_submodule(owner), attribute, value)
 
 
 def unwrapped(module: nn.Module) -> nn.Module:
@@ -100,22 +115,24 @@ def _wrapped_child(module: nn.Module) -> str | None:
 
 
 def _child(module: nn.Module, name: str) -> nn.Module | None:
-    child = getattr(module, name, None)
-    return child if isinstance(child, nn.Module) else None
+    """Not by `getattr`, which would run a property of that name."""
+    children = module._modules
+    return children[name] if name in children else None  # noqa: SIM401  (a script module's have no `get`)
 
 
 def _is_extra_state(name: str) -> bool:
     return name.rpartition(".")[2] == _EXTRA_STATE
 
 
-def _saved_state(tensors: Mapping[str, Tensor]) -> dict[str, Any]:
+def _state_for(module: nn.Module, tensors: Mapping[str, Tensor]) -> dict[str, Any]:
+    """The saved state, under the names that the module has now."""
     try:
         state = unflatten_state(tensors)
     except (ValueError, KeyError) as error:
         raise MismatchError(f"its extra state is damaged ({error})") from None
     if not isinstance(state, dict) or not all(isinstance(name, str) for name in state):
         raise MismatchError("it is not the state of a module")
-    return state
+    return {_wrapped_name(module, plain_name(module, name)): value for name, value in state.items()}
 
 
 def _first_misfit(module: nn.Module, found: Mapping[str, Any], expected: Mapping[str, Any]) -> str | None:

@@ -16,6 +16,7 @@ from dino_envs.common.schema import parse
 from dino_envs.engine.contract import MAX_PLAYERS
 from dino_envs.engine.features import features_of
 from dino_envs.engine.game import Game
+from dino_envs.policies.champion_training import unstated_facts
 from dino_envs.policies.header import HEADER_KEY, POLICY, Header
 from dino_envs.policies.model import Model, Prediction, check_fits, checked_prediction
 
@@ -40,59 +41,78 @@ def _session(content: bytes, sizes: tuple[tuple[str, int], ...] = ()) -> Any:
     )
 
 
-def read_header(path: Path) -> tuple[bytes, Header]:
-    content = read_bytes(path, MAX_BYTES)
+def _header_of(content: bytes, source: Path | str) -> Header:
     try:
-        stored = json.loads(_session(content).get_modelmeta().custom_metadata_map.get(HEADER_KEY, "null"))
-    except Exception as error:  # ONNX Runtime's have no common base
-        raise UserError(f"{path} is damaged, or is not an ONNX model: {error}") from None
-    return content, parse(Header, POLICY.opened(stored, path), f"{path} is damaged")
+        metadata = _session(content).get_modelmeta().custom_metadata_map
+        stored = json.loads(metadata.get(HEADER_KEY, "null"))
+    except Exception as error:  # ONNX Runtime's errors have no common base
+        raise UserError(f"{source} is damaged, or is not an ONNX model: {error}") from None
+    return parse(Header, POLICY.opened(stored, source), f"{source} is damaged")
 
 
 class OnnxPolicy(Model):
-    def __init__(self, path: Path, game: Game) -> None:
-        self._content, self._header = read_header(path)
+    """The file at `path`, for playing `game`. If its `content` is given, the path only names it in errors."""
+
+    def __init__(self, path: Path | str, game: Game, content: bytes | None = None) -> None:
+        self._content = read_bytes(path, MAX_BYTES) if content is None else content
+        self._header = _header_of(self._content, path)
         shapes = {each.name: each.shape for each in _session(self._content).get_inputs()}
         self._reads_any_board = list(shapes.get("observation", ())[1:3]) == ["height", "width"]
         self.value = self._header.value
-        self._take_up(game, path)
+        self._set_game(game, path)
         try:
             self.memory_size = int(shapes["memory"][1]) if "memory" in shapes else 0
             memory = np.zeros((2, self.memory_size), np.float32) if self.memory_size else None
             logits, values, _ = self.predict(game.observe(game.initial(2, seed=0)), memory)
         except Exception as error:
             raise UserError(f"{path} cannot play {game.id}: {error}") from None
-        if (logits.shape, values.shape) != ((2, game.num_actions), (2, MAX_PLAYERS)):
+        if logits.shape != (2, game.num_actions) or values.shape != (2, MAX_PLAYERS):
             raise UserError(
                 f"{path} is damaged: its outputs have the shapes {logits.shape} and {values.shape}"
             )
 
-    def _take_up(self, game: Game, source: object) -> None:
+    def _set_game(self, game: Game, source: object) -> None:
         header = self._header
         shape = game.observation_shape if self._reads_any_board else header.observation_shape
         check_fits(source, header.env, header.options, shape, game)
-        self.game, self._board = game, tuple(zip(("height", "width"), shape)) * self._reads_any_board
+        self.game = game
+        self._board = (("height", shape[0]), ("width", shape[1])) if self._reads_any_board else ()
         self.feature_set = features_of(game, header.features) if header.features else None
-        self._sessions: dict[bool, Any] = {}
+        self._sessions: dict[bool, Any] = {}  # by whether it is for a single row
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_sessions": {}}
 
     @property
+    def reads_any_board(self) -> bool:
+        return self._reads_any_board
+
+    @property
     def facts(self) -> dict[str, Any]:
-        return self._header.training
+        return self._header.training | unstated_facts(self.digest())
 
     @property
     def num_parameters(self) -> int | None:
-        return self._header.parameters
+        stated = self._header.parameters
+        return self.facts.get("parameters") if stated is None else stated
 
     def digest(self) -> str:
+        """The SHA-256 of its file."""
         return hashlib.sha256(self._content).hexdigest()
 
     def for_game(self, game: Game, source: object = "the policy") -> "OnnxPolicy":
         other = copy.copy(self)
-        other._take_up(game, source)
+        other._set_game(game, source)
         return other
+
+    def predict(self, observations: np.ndarray, memory: np.ndarray | None = None) -> Prediction:
+        if len(observations) <= ROWS_AT_ONCE:
+            return checked_prediction(*self._run(observations, memory))
+        results = []
+        for first in range(0, len(observations), ROWS_AT_ONCE):
+            rows = slice(first, first + ROWS_AT_ONCE)
+            results.append(self._run(observations[rows], None if memory is None else memory[rows]))
+        return checked_prediction(*(np.concatenate(parts) for parts in zip(*results)))
 
     def _run(self, observations: np.ndarray, memory: np.ndarray | None) -> list[np.ndarray]:
         inputs = {"observation": observations}
@@ -101,19 +121,12 @@ class OnnxPolicy(Model):
         if memory is not None:
             inputs["memory"] = memory
         is_single = len(observations) == 1  # as in a search of one position, where every call counts
-        if is_single not in self._sessions:
-            self._sessions[is_single] = _session(self._content, self._board + (("rows", 1),) * is_single)
-        return self._sessions[is_single].run(None, inputs)
-
-    def predict(self, observations: np.ndarray, memory: np.ndarray | None = None) -> Prediction:
-        if len(observations) <= ROWS_AT_ONCE:
-            outputs = self._run(observations, memory)
-        else:
-            parts = (
-                slice(first, first + ROWS_AT_ONCE) for first in range(0, len(observations), ROWS_AT_ONCE)
-            )
-            results = [
-                self._run(observations[part], None if memory is None else memory[part]) for part in parts
-            ]
-            outputs = [np.concatenate(each) for each in zip(*results)]
-        return checked_prediction(*outputs)
+        try:
+            if is_single not in self._sessions:
+                sizes = (*self._board, ("rows", 1)) if is_single else self._board
+                self._sessions[is_single] = _session(self._content, sizes)
+            return self._sessions[is_single].run(None, inputs)
+        except Exception as error:
+            raise UserError(
+                f"the exported network fails on observations of shape {observations.shape}: {error}"
+            ) from None

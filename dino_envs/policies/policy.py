@@ -2,62 +2,48 @@
 
 import contextlib
 import copy
-import zipfile
 from collections.abc import Iterator, Mapping
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dino_envs.common.errors import UserError, brief, keywords, whole_number
-from dino_envs.common.files import PathLike, as_path
+from dino_envs.common.errors import UserError, brief, described, keywords, require, whole_number
+from dino_envs.common.files import PathLike, as_path, check_writable, write_file
 from dino_envs.common.schema import parse
 from dino_envs.common.trust import decides_trust
-from dino_envs.engine.contract import MAX_PLAYERS
 from dino_envs.engine.features import Features
 from dino_envs.engine.game import Game
-from dino_envs.engine.registry import canonical_id
 from dino_envs.policies.architecture import Architecture
+from dino_envs.policies.champion_training import unstated_facts
 from dino_envs.policies.devices import autocast, find_device, torch_threads
 from dino_envs.policies.effort import noted_time
-from dino_envs.policies.exporting import export_onnx
-from dino_envs.policies.header import POLICY, Header
-from dino_envs.policies.inputs import by_seat, features_for, network_inputs
+from dino_envs.policies.evaluation_mode import in_eval_mode, playing_copy
+from dino_envs.policies.export_check import check_export
+from dino_envs.policies.exporting import as_onnx
+from dino_envs.policies.header import POLICY
+from dino_envs.policies.inputs import features_for, network_inputs
+from dino_envs.policies.loading import features_version, first_not_finite, read_policy
 from dino_envs.policies.locating import find_policy_file
-from dino_envs.policies.model import Model, Prediction, check_fits, checked_prediction
+from dino_envs.policies.logits import for_softmax, masked, share_logits
+from dino_envs.policies.model import FORBIDDEN, Model, Prediction, check_fits, checked_prediction
+from dino_envs.policies.network_calls import Outputs, as_outputs
+from dino_envs.policies.network_state import (
+    MismatchError,
+    load_network_tensors,
+    network_tensors,
+    share_weights,
+)
 from dino_envs.policies.networks.layers import Network
-from dino_envs.policies.sb3_import import read_sb3_zip
-from dino_envs.policies.tensor_files import Tensors, digest_of, first_mismatch, read_tensors, write_tensors
+from dino_envs.policies.round_trip import LOADING_SEED, check_round_trip
+from dino_envs.policies.state_trees import UnsavableError
+from dino_envs.policies.tensor_files import Tensors, digest_of, write_tensors
 from dino_envs.policies.values import ValueMeaning
 
-FORBIDDEN = -1e8  # added to the logit of an illegal action
-VECTOR_WIDTH = 16
+__all__ = ["ROW_MULTIPLE", "Outputs", "Policy", "for_softmax", "masked", "share_logits"]
+
 ROW_MULTIPLE = 16  # torch prepares its kernels anew for every batch size that it meets
-
-
-def masked(logits: Tensor, masks: Tensor) -> Tensor:
-    """By a sum, which unlike a fill costs nothing on the way back."""
-    return torch.add(logits, 1 - masks, alpha=FORBIDDEN)
-
-
-def for_softmax(logits: Tensor, masks: Tensor) -> Tensor:
-    """Masked, and with illegal actions appended if there are so few that torch would not vectorise."""
-    missing = VECTOR_WIDTH - logits.shape[1]
-    logits = masked(logits, masks)
-    return nn.functional.pad(logits, (0, missing), value=FORBIDDEN) if missing > 0 else logits
-
-
-def share_logits(values: Tensor, players: Tensor) -> Tensor:
-    """Values (N, 4) as logits over the seats that are taken."""
-    return values.masked_fill(torch.arange(MAX_PLAYERS, device=values.device) >= players[:, None], FORBIDDEN)
-
-
-class Outputs(NamedTuple):
-    logits: Tensor  # (N, A), float32, not masked
-    values: Tensor  # (N, 4), float32, by seat from the mover's
-    memory: Tensor | None = None
 
 
 class Policy(Model):
@@ -66,17 +52,21 @@ class Policy(Model):
     def __init__(
         self, game: Game, architecture: Architecture, network: nn.Module, value: ValueMeaning | None = None
     ) -> None:
-        self.game, self.architecture, self.network = game, architecture, network
+        self.game = game
+        self.architecture = architecture
+        self.network = network
         self.value = value or ValueMeaning()
         self.feature_set: Features | None = getattr(network, "feature_set", None)
         self.memory_size = getattr(network, "memory_size", 0)
         self.bfloat16 = False
+        # A network, and the weight that tells its device.
         self._first_weight: tuple[nn.Module | None, Tensor] = None, torch.zeros(0)
+        # The facts, and the digest of the weights for which they hold.
         self._facts: tuple[dict[str, Any], str] = {}, ""
 
     @property
     def facts(self) -> dict[str, Any]:
-        """About its training, as its file keeps them. They lapse when the weights change."""
+        """What is known about its training, as its file keeps it. That lapses when the weights change."""
         facts, digest = self._facts
         return facts if facts and digest == self.digest() else {}
 
@@ -115,7 +105,9 @@ class Policy(Model):
         architecture = Architecture.of(network, "Policy.build")
         meaning = parse(ValueMeaning, {"kind": value}, "Policy.build", "value.")
         seed = None if seed is None else whole_number("seed", seed, 0, 2**64 - 1)
-        return cls(game, architecture, architecture.build(game, seed).to(find_device(device)), meaning)
+        network = architecture.build(game, seed)
+        network.to(find_device(device))
+        return cls(game, architecture, network, meaning)
 
     @classmethod
     @decides_trust
@@ -134,71 +126,34 @@ class Policy(Model):
         It is for the options that it was trained with, unless others are given. A network that the file
         names as module:Name is imported only with `allow_imports`. A damaged file is a `UserError`.
         """
-        file, options = find_policy_file(str(as_path(path))), keywords("options", options) | more_options
+        file = find_policy_file(str(as_path(path)))
         if file is None:
             raise UserError(f"there is no saved policy or run folder {brief(str(path), 200)}")
-        if file.suffix.lower() == ".onnx":
-            raise UserError(f"{file} can play, but not be trained: give the policy that it was exported from")
-        if file.suffix.lower() == ".zip" or (file.suffix != ".safetensors" and zipfile.is_zipfile(file)):
-            if env_id is None:
-                raise UserError(f"{file} does not say which game it plays: give the environment's id")
-            game = Game(env_id, **options)
-            section, weights = read_sb3_zip(file, game)
-            return cls._of_weights(file, game, Architecture.of(section, str(file)), weights, device)
-        weights, content = read_tensors(file, POLICY)
-        header = parse(Header, content, f"{file} is damaged")
-        env_id = canonical_id(header.env if env_id is None else env_id)
-        game = Game(env_id, **(header.options if env_id == header.env else {}) | options)
-        trained_on = header.env, header.options, header.observation_shape
-        if env_id != header.env:
-            check_fits(file, *trained_on, game)
-        architecture = Architecture.of(header.network, str(file))
-        try:
-            policy = cls._of_weights(file, game, architecture, weights, device)
-        except UserError:
-            check_fits(file, *trained_on, game)  # the likelier cause
-            raise
-        if header.features not in (policy._features_version, "unstated"):
-            now = policy._features_version
-            raise UserError(
-                f"{file} was trained on the features {header.features}, but its network asks for {now}"
-            )
-        policy.value, policy.facts = header.value, noted_time(file, policy.digest()) | header.training
-        return policy
-
-    @classmethod
-    def _of_weights(
-        cls, file: Path, game: Game, architecture: Architecture, weights: Tensors, device: str
-    ) -> "Policy":
-        def check_against(network: nn.Module | None) -> None:
-            if network is not None and (mismatch := first_mismatch(weights, network.state_dict())):
-                raise UserError(
-                    f"{file} is damaged, or its network has changed since it was saved: {mismatch}"
-                )
-
-        check_against(architecture.outline(game))  # before any memory is taken on the file's word
-        network = architecture.build(game, seed=0)
-        check_against(network)
-        network.load_state_dict(weights)
-        policy = cls(game, architecture, network.to(find_device(device)))
-        if broken := policy.first_not_finite():
-            raise UserError(f"{file} holds weights that are not finite, in {broken}: its training diverged")
+        saved = read_policy(file, env_id, keywords("options", options) | more_options)
+        saved.network.to(find_device(device))
+        policy = cls(saved.game, saved.architecture, saved.network, saved.value)
+        digest = policy.digest()
+        policy._facts = noted_time(file, digest) | saved.training | unstated_facts(digest), digest
         return policy
 
     def for_game(self, game: Game, source: object = "the policy") -> "Policy":
         """The same weights for other options. Observations of another shape need a network that fits any."""
-        if game.id == self.game.id and game.observation_shape == self.game.observation_shape:
+        trained_on = self.game.id, self.game.options, self.game.observation_shape
+        if game.id != self.game.id:
+            check_fits(source, *trained_on, game)
+        if game.observation_shape == self.game.observation_shape:
             other = copy.copy(self)
             other.game = game
             return other
-        weights = self.network.state_dict()
-        network = self.architecture.build(game, seed=0) if game.id == self.game.id else None
-        if network is None or first_mismatch(weights, network.state_dict()):
-            check_fits(source, self.game.id, self.game.options, self.game.observation_shape, game)
-        assert network is not None
-        network.load_state_dict(weights)
-        other = Policy(game, self.architecture, network.to(self.device), self.value)
-        other.bfloat16, other._facts = self.bfloat16, self._facts
+        network = self.architecture.build(game, LOADING_SEED)
+        try:
+            load_network_tensors(network, self._tensors())
+        except MismatchError:
+            check_fits(source, *trained_on, game)  # it raises, and names the options that matter
+        network.to(self.device)
+        other = Policy(game, self.architecture, network, self.value)
+        other.bfloat16 = self.bfloat16
+        other._facts = self._facts
         return other
 
     def tied_to(self, game: Game) -> "Policy":
@@ -206,26 +161,52 @@ class Policy(Model):
         if game.observation_shape == self.game.observation_shape:
             return self
         other = self.for_game(game)
-        for name, weight in self.network.state_dict(keep_vars=True).items():
-            owner, _, attribute = name.rpartition(".")
-            setattr(other.network.get_submodule(owner), attribute, weight)
+        share_weights(self.network, other.network)
         return other
 
     def save(self, path: PathLike) -> None:
         """Write a safetensors file to `path`, which then works as an agent's name and as `start_from`.
 
-        Weights that are not finite, or a path that cannot be written, are a `UserError`.
+        Weights that are not finite, a network that the file would not bring back as it is, or a path that
+        cannot be written, are a `UserError`.
         """
         if as_path(path).suffix.lower() in (".zip", ".onnx"):
             raise UserError(f"{path} would be taken for another kind of file: name it .safetensors")
-        write_tensors(path, self.network.state_dict(), self._header())
+        header = self._header()
+        self.check_savable()
+        write_tensors(path, self._tensors(), header)
+
+    def check_savable(self) -> None:
+        """Raise the `UserError` that `save` would, if a file could not bring this network back."""
+        check_round_trip(self.network, self._tensors(), self.architecture, self.game)
 
     def export(self, path: PathLike) -> None:
         """Write an .onnx file to `path`, which plays as an agent without torch or the code of the network.
 
-        A network that torch cannot export is a `UserError`.
+        The graph is first compared with the network, on one row and on several. A network that torch
+        cannot export, or exports wrongly, is a `UserError`.
         """
-        export_onnx(self.network, self.game, self._header(), path)
+        header = self._header()
+        require("Exporting to ONNX", "onnx", "onnxscript")
+        if as_path(path).suffix.lower() != ".onnx":
+            raise UserError(f"an exported policy is known by its suffix: name it .onnx, not {path}")
+        check_writable(path)
+        try:
+            traced, compared = playing_copy(self.network), playing_copy(self.network)
+        except Exception as error:
+            raise UserError(f"exporting needs a copy of the network: {described(error)}") from error
+        content = as_onnx(traced, self.game, header)
+        check_export(content, Policy(self.game, self.architecture, compared, self.value))
+        write_file(path, content)
+
+    def _tensors(self) -> Tensors:
+        try:
+            return network_tensors(self.network)
+        except UnsavableError as error:
+            raise UserError(
+                f"the state of the network {self.architecture.kind} cannot be saved: {error}. It may hold "
+                "tensors, arrays, numbers and text, in dicts, lists and tuples."
+            ) from None
 
     def _header(self) -> dict[str, Any]:
         if broken := self.first_not_finite():
@@ -235,30 +216,25 @@ class Policy(Model):
             options=self.game.parsed_options.model_dump(mode="json"),
             observation_shape=self.game.observation_shape,
             network=self.architecture.section,
-            features=self._features_version,
+            features=features_version(self.feature_set),
             value=self.value.model_dump(mode="json"),
             training=self.facts,
             parameters=self.num_parameters,
         )
 
     @property
-    def _features_version(self) -> str | None:
-        return self.feature_set.version if self.feature_set else None
-
-    @property
     def device(self) -> torch.device:
-        if self._first_weight[0] is not self.network:  # finding it takes longer than a small layer does
-            self._first_weight = self.network, next(self.network.parameters(), torch.zeros(0))
-        return self._first_weight[1].device
+        network, weight = self._first_weight
+        if network is not self.network:  # finding the weight takes longer than a small layer does
+            weight = next(self.network.parameters(), torch.zeros(0))
+            self._first_weight = self.network, weight
+        return weight.device
 
     def first_not_finite(self) -> str | None:
-        # A buffer may hold an infinity, as an attention mask does.
-        weights = (name for name, weight in self.network.named_parameters() if not weight.isfinite().all())
-        buffers = (name for name, buffer in self.network.named_buffers() if buffer.isnan().any())
-        return next(weights, None) or next(buffers, None)
+        return first_not_finite(self.network)
 
     def digest(self) -> str:
-        return digest_of(self.network.state_dict(), self.architecture.section)
+        return digest_of(self._tensors(), self.architecture.section)
 
     def tensor(self, array: Any) -> Tensor:
         """The `array` as a tensor on the policy's device."""
@@ -268,8 +244,10 @@ class Policy(Model):
         """Logits (N, A), not masked, and values (N, 4), with gradients, for an array or tensor (N, ...)."""
         if self.memory_size:
             raise UserError("a policy with memory is called as policy.outputs(observation, memory=...)")
-        array = observation.detach().cpu() if isinstance(observation, Tensor) else observation
-        return self.outputs(self.tensor(self.game.checked_observations(array)))[:2]
+        if isinstance(observation, Tensor):
+            observation = observation.detach().cpu()
+        outputs = self.outputs(self.tensor(self.game.checked_observations(observation)))
+        return outputs.logits, outputs.values
 
     def outputs(
         self, observation: Tensor, features: Tensor | None = None, memory: Tensor | None = None
@@ -279,10 +257,12 @@ class Policy(Model):
             features = features_for(self.feature_set, observation)
         arguments, named = network_inputs(self.network, observation, features, memory)
         with autocast(observation.device, self.bfloat16):
-            logits, values, *after = self.network(*arguments, **named)
-        if not isinstance(self.network, Network):  # it may mask actions itself, and 0 times infinity is NaN
-            logits = logits.clamp(min=FORBIDDEN)
-        return Outputs(logits.float(), by_seat(values.float()), after[0].float() if after else None)
+            returned = self.network(*arguments, **named)
+        outputs = as_outputs(returned, observation.shape[0])
+        if isinstance(self.network, Network):
+            return outputs
+        # A user's network may mask actions itself, and 0 times minus infinity is NaN.
+        return outputs._replace(logits=outputs.logits.clamp(min=FORBIDDEN))
 
     def unroll(
         self, observation: Tensor, features: Tensor | None, memory: Tensor, first: Tensor, widths: list[int]
@@ -291,35 +271,36 @@ class Policy(Model):
 
         `memory` is each sequence's at its start, and is wiped wherever `first` is set.
         """
-        if "unroll" in vars(type(self.network)):  # a quicker way of its own
+        # Ours have a quicker way, which would skip the `forward` of a subclass.
+        if isinstance(self.network, Network) and "unroll" in vars(type(self.network)):
             with autocast(observation.device, self.bfloat16):
-                logits, values = self.network.unroll(observation, features, memory, first, widths)  # type: ignore[operator]
-            return Outputs(logits.float(), by_seat(values.float()))
-        steps: list[Any] = []
-        parts: Any = [None] * len(widths) if features is None else features.split(widths)
-        for seen, extra, wipe in zip(observation.split(widths), parts, first.split(widths)):
-            steps.append(self.outputs(seen, extra, memory[: len(seen)] * ~wipe[:, None]))
-            memory = steps[-1].memory
-        return Outputs(torch.cat([step.logits for step in steps]), torch.cat([step.values for step in steps]))
+                returned = self.network.unroll(observation, features, memory, first, widths)  # type: ignore[operator]
+            return as_outputs(returned, observation.shape[0])
+        logits, values = [], []
+        start = 0
+        for width in widths:
+            rows = slice(start, start + width)
+            remembered = memory[:width] * ~first[rows, None]
+            step = self.outputs(observation[rows], None if features is None else features[rows], remembered)
+            assert step.memory is not None
+            memory = step.memory
+            logits.append(step.logits)
+            values.append(step.values)
+            start += width
+        return Outputs(torch.cat(logits), torch.cat(values))
 
     def own_return(self, values: Tensor, players: Tensor) -> Tensor:
         """The mover's expected reward, (N,), whichever kind the values are."""
         if self.value.kind == "return":
             return values[:, 0]
-        return (share_logits(values, players).softmax(dim=1)[:, 0] * players - 1) / (players - 1)
+        own_share = share_logits(values, players).softmax(dim=1)[:, 0]
+        return (own_share * players - 1) / (players - 1)
 
     @contextlib.contextmanager
     def evaluating(self) -> Iterator[None]:
-        """Without dropout or gradients."""
-        training = [module for module in self.network.modules() if module.training]
-        try:
-            for module in training:
-                module.training = False
-            with torch.no_grad():
-                yield
-        finally:
-            for module in training:
-                module.training = True
+        """Inside, the network is in eval mode and keeps no gradients."""
+        with in_eval_mode(self.network), torch.no_grad():
+            yield
 
     @contextlib.contextmanager
     def playing(self) -> Iterator[None]:
@@ -327,21 +308,21 @@ class Policy(Model):
         with self.evaluating(), torch_threads(1), torch.autocast(self.device.type, enabled=False):
             yield
 
-    @torch.no_grad()
     def predict(self, observations: np.ndarray, memory: np.ndarray | None = None) -> Prediction:
         """Arrays without gradients for int8 `observations` (N, ...): logits (N, A) and values (N, 4).
 
-        A policy with memory takes its `memory` (N, memory_size), and gives the next third. A NaN is a
-        `UserError`.
+        It runs in eval mode. A policy with memory takes its `memory` (N, memory_size), and returns the new
+        memory as a third array. A NaN is a `UserError`.
         """
         rows = len(observations)
         if memory is None and rows % ROW_MULTIPLE:
             filler = observations[:1].repeat(-rows % ROW_MULTIPLE, axis=0)
             observations = np.concatenate([observations, filler])
-        outputs = self.outputs(
-            self.tensor(observations), None, None if memory is None else self.tensor(memory)
-        )
-        logits, values = outputs.logits[:rows].cpu().numpy(), outputs.values[:rows].cpu().numpy()
-        return checked_prediction(
-            logits, values, None if outputs.memory is None else outputs.memory.cpu().numpy()
-        )
+        memory_tensor = None if memory is None else self.tensor(memory)
+        # A search sets the mode once, which spares each of its calls a look at every layer.
+        with self.evaluating() if self.network.training else torch.no_grad():
+            outputs = self.outputs(self.tensor(observations), memory=memory_tensor)
+        logits = outputs.logits[:rows].cpu().numpy()
+        values = outputs.values[:rows].cpu().numpy()
+        next_memory = None if outputs.memory is None else outputs.memory.cpu().numpy()
+        return checked_prediction(logits, values, next_memory)

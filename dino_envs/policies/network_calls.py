@@ -1,0 +1,90 @@
+"""Call any network in one way, and try it on made-up inputs before it is relied on."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from dino_envs.common.errors import UserError, described
+from dino_envs.engine.contract import MAX_PLAYERS
+from dino_envs.engine.game import Game
+from dino_envs.policies.evaluation_mode import in_eval_mode
+from dino_envs.policies.inputs import by_seat, network_inputs
+
+TRIAL_ROWS = 3
+
+
+class Outputs(NamedTuple):
+    logits: Tensor  # (N, A), float32, not masked
+    values: Tensor  # (N, 4), float32, by seat from the mover's
+    memory: Tensor | None = None
+
+
+def as_outputs(returned: Any, rows: int) -> Outputs:
+    """What a network returned, in float32 and with the rows' axis, which `squeeze()` drops from one row."""
+    logits, values, *rest = returned
+    if values.ndim < 2:
+        values = values.reshape(rows, -1)
+        values = by_seat(values[:, 0]) if values.shape[1] == 1 else values
+    memory = _with_rows(rest[0].float(), rows) if rest else None
+    return Outputs(_with_rows(logits.float(), rows), values.float(), memory)
+
+
+def _with_rows(output: Tensor, rows: int) -> Tensor:
+    return output if output.ndim == 2 else output.reshape(rows, -1)
+
+
+def trial_call(network: nn.Module, game: Game, varied: bool = False) -> Any:
+    """What a network on the CPU returns for inputs of zeros, or if `varied` for fixed zeros and ones."""
+    generator = np.random.default_rng(0)
+
+    def made_up(*shape: int) -> Tensor:
+        return torch.from_numpy(
+            generator.integers(2 if varied else 1, size=(TRIAL_ROWS, *shape), dtype=np.int8)
+        )
+
+    feature_set = getattr(network, "feature_set", None)
+    memory_size = getattr(network, "memory_size", 0)
+    high = torch.tensor(game.layout.observation_high)
+    observation = torch.minimum(made_up(*game.observation_shape), high).to(torch.int8)
+    features = made_up(*feature_set.shape) if feature_set else None
+    memory = made_up(memory_size).float() if memory_size else None
+    arguments, named = network_inputs(network, observation, features, memory)
+    return network(*arguments, **named)
+
+
+def check_outputs(network: nn.Module, game: Game, kind: str) -> None:
+    """Refuse a network that fails, or returns other shapes. The call also gives lazy layers their shapes."""
+    try:
+        with in_eval_mode(network), torch.no_grad():
+            returned = trial_call(network, game)
+    except Exception as error:
+        raise UserError(
+            f"the network {kind} fails on observations of shape "
+            f"{(TRIAL_ROWS, *game.observation_shape)}: {described(error)}"
+        ) from error
+
+    outputs = returned if isinstance(returned, tuple | list) else [returned]
+    shapes = [tuple(each.shape) if isinstance(each, Tensor) else type(each).__name__ for each in outputs]
+    memory_size = getattr(network, "memory_size", 0)
+    memory_shapes = [(TRIAL_ROWS, memory_size)] if memory_size else []
+    for values_shape in [(TRIAL_ROWS,), (TRIAL_ROWS, MAX_PLAYERS)]:
+        if shapes == [(TRIAL_ROWS, game.num_actions), values_shape, *memory_shapes]:
+            return
+    then_memory = ", then its memory" if memory_size else ""
+    raise UserError(
+        f"the network {kind} should return logits (N, {game.num_actions}) and values (N,) or "
+        f"(N, {MAX_PLAYERS}){then_memory}. With N = {TRIAL_ROWS} it gave {shapes}."
+    )
+
+
+def agree(first: Any, second: Any) -> bool:
+    """Whether two networks' outputs are the same, but for the rounding that another kernel may bring."""
+    for ours, theirs in zip(first, second, strict=True):
+        if ours is None and theirs is None:
+            continue
+        ours, theirs = np.asarray(ours), np.asarray(theirs)
+        if ours.shape != theirs.shape or not np.allclose(ours, theirs, rtol=1e-3, atol=1e-3, equal_nan=True):
+            return False
+    return True
