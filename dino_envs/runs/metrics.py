@@ -8,16 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from dino_envs.common.errors import UserError, is_installed
-from dino_envs.common.files import PathLike, read_text, write_file
+from dino_envs.common.files import write_file
 from dino_envs.common.terminal import printable, say
-
-MAX_BYTES = 2**28
-Row = dict[str, float]
+from dino_envs.runs.metrics_csv import Row as Row
+from dino_envs.runs.metrics_csv import read_metrics as read_metrics
 
 
 @contextlib.contextmanager
 def dispensable(told: set[str] | None = None) -> Iterator[None]:
-    """For a file that the run can do without, such as one that a spreadsheet holds open on Windows."""
+    """For a file that the run can do without, such as one that a spreadsheet holds open on Windows.
+
+    A warning that is in `told` is not given again.
+    """
     try:
         yield
     except (UserError, OSError) as error:
@@ -41,10 +43,12 @@ class MetricsLog:
                 self._board = SummaryWriter(csv_file.parent / "tensorboard", purge_step=resumed_at)
 
     def add(self, row: Row) -> None:
-        self.history.append(
-            {name: float(f"{value:.6g}") for name, value in row.items()} | {"steps": row["steps"]}
-        )
+        to_six_digits = {name: float(f"{value:.6g}") for name, value in row.items()}
+        self.history.append(to_six_digits | {"steps": row["steps"]})
         self._write_csv()
+        self._write_tensorboard(row)
+
+    def _write_tensorboard(self, row: Row) -> None:
         board, self._board = self._board, None  # one that has failed is not tried again
         if board is not None:
             with dispensable(self._told):
@@ -70,11 +74,3 @@ class MetricsLog:
         if self._board is not None:
             with dispensable(self._told):
                 self._board.close()
-
-
-def read_metrics(csv_file: PathLike) -> list[Row]:
-    rows = csv.DictReader(io.StringIO(read_text(csv_file, MAX_BYTES), newline=""))
-    try:
-        return [{name: float(cell) for name, cell in row.items() if cell} for row in rows]
-    except (ValueError, TypeError, csv.Error) as error:
-        raise UserError(f"{csv_file} is damaged: {error}") from None
