@@ -30,6 +30,16 @@ class _Standing(_Open):
     score: Number
     score_low: Number
     score_high: Number
+    forfeits: Whole = 0
+    random_moves: Whole = 0
+    moves: Whole = 0
+    caveats: list[str] = []
+
+
+class _Forfeit(_Open):
+    agent: str
+    cause: str
+    episodes: Whole
 
 
 class _Comparison(_Open):
@@ -50,7 +60,10 @@ class _Stored(_Open):
     standings: list[_Standing]
     head_to_head: list[list[Number | None]]
     comparisons: list[_Comparison]
-    forfeits: list[dict[str, Any]]
+    forfeits: list[_Forfeit]
+    truncated_episodes: Whole = 0
+    warnings: list[str] = []
+    boards: list[dict[str, Any]] = []
 
 
 def load_result(path: PathLike) -> Result:
@@ -59,12 +72,15 @@ def load_result(path: PathLike) -> Result:
     Its records have each episode's deal, lineup, shares and actions.
     """
     data = read_json(path, TOURNAMENT, EVALUATION)
-    stored, columns = parse(_Stored, data, f"{path} is damaged"), unpack(data.get("records"), path)
-    if {len(stored.head_to_head), *map(len, stored.head_to_head)} != {len(stored.standings)}:
+    stored = parse(_Stored, data, f"{path} is damaged")
+    columns = unpack(data.get("records"), path)
+    sides = [len(stored.head_to_head), *map(len, stored.head_to_head)]
+    if any(side != len(stored.standings) for side in sides):
         raise UserError(f"{path} is damaged: head_to_head does not fit its standings")
     if max(max(lineup, default=0) for lineup in columns.lineups) >= len(stored.agents):
         raise UserError(f"{path} is damaged: its records name agents that it does not list")
-    data |= {key: list(map(Row, data[key])) for key in ("standings", "comparisons", "forfeits")}
+    for key in ("standings", "comparisons", "forfeits"):
+        data[key] = [Row(row) for row in data[key]]
     records = zip(columns.deals, columns.lineups, columns.shares, columns.actions)
     episodes = [Episode(number, *record, trace=0) for number, record in enumerate(records)]
     return Result(data, episodes, [agent.label for agent in stored.agents])

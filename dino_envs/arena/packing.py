@@ -9,13 +9,23 @@ from pydantic import Field
 
 from dino_envs.arena.episodes import Episode
 from dino_envs.common.errors import UserError
-from dino_envs.common.formats import Format
+from dino_envs.common.formats import Content, Format
 from dino_envs.common.limits import check_memory
 from dino_envs.common.schema import Schema, parse
 
+
+def _from_format_1(old: Content) -> Content:
+    """It had one board, and no budget."""
+    return old | {"boards": [], "budget": None}
+
+
+def _from_format_2(old: Content) -> Content:
+    """Its intervals were bootstrapped, and it did not say how far its agent's run had got."""
+    return old | {"interval_method": "bootstrap", "training": None}
+
+
 TOURNAMENT = Format("tournament")
-# Format 1 had one board, and no budget.
-EVALUATION = Format("evaluation", upgrades=(lambda old: old | {"boards": [], "budget": None},))
+EVALUATION = Format("evaluation", upgrades=(_from_format_1, _from_format_2))
 MAX_EPISODES = 5_000_000  # in one result: each keeps its record in memory
 MAX_UNPACKED_BYTES = 2**29
 BYTES_A_LIST, BYTES_A_NUMBER = 160, 48  # in memory, while they are read and checked
@@ -37,7 +47,8 @@ def pack(episodes: list[Episode]) -> str:
         "shares": [episode.shares for episode in episodes],
         "actions": [episode.actions for episode in episodes],
     }
-    return base64.b64encode(zlib.compress(json.dumps(columns, separators=(",", ":")).encode())).decode()
+    compressed = zlib.compress(json.dumps(columns, separators=(",", ":")).encode())
+    return base64.b64encode(compressed).decode()
 
 
 def _inflated(text: Any, source: object, episodes: int) -> bytes:
@@ -47,7 +58,8 @@ def _inflated(text: Any, source: object, episodes: int) -> bytes:
     if not inflater.eof:
         raise ValueError(f"they are cut short, or above the limit of {MAX_UNPACKED_BYTES // 10**6} MB")
     lists = raw.count(b"[")
-    if lists > 3 * episodes + 4 or raw.count(b"{") > 1 or raw.count(b'"') > 8:
+    # Real records are one dict of four quoted names, each with a list. Three hold a list for each episode.
+    if lists > 3 * episodes + 4 or raw.count(b"{") > 1 or raw.count(b'"') > 2 * 4:
         raise ValueError(f"they hold more than the limit of {episodes:,} episodes")
     needed = BYTES_A_LIST * lists + BYTES_A_NUMBER * raw.count(b",")
     check_memory(f"the records of {source}", needed, "Read it on a larger machine.")

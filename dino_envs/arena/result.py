@@ -1,12 +1,15 @@
 """The result of a tournament or an evaluation."""
 
 import copy
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from dino_envs.arena.display import cautions, game_text, mishaps, shortcomings, standings_cells
+from dino_envs.arena.display import with_interval as with_interval
 from dino_envs.arena.episodes import Episode
 from dino_envs.arena.ratings import ANCHOR_RATING
 from dino_envs.arena.replay import Replay, options_of_deal
@@ -15,6 +18,7 @@ from dino_envs.common import tables
 from dino_envs.common.errors import UserError, brief, one_of, real_number, text, whole_number
 from dino_envs.common.files import PathLike
 from dino_envs.common.formats import write_json
+from dino_envs.common.terminal import printable
 
 FIGURES = ("seeds", "episodes", "rating", "low", "high", "score", "score_low", "score_high")
 
@@ -27,8 +31,9 @@ class Payoffs(NamedTuple):
     columns: list[str]
 
 
-def with_interval(value: float, low: float, high: float, digits: int = 0) -> str:
-    return f"{value:.{digits}f} [{low:.{digits}f}, {high:.{digits}f}]"
+def _in_brief(row: Row) -> str:
+    facts = [f"score {row.score:.3f}", f"rating {row.rating:.0f}", *shortcomings(row)]
+    return f"{row.name!r}: {', '.join(facts)}"
 
 
 @dataclass(repr=False)
@@ -51,34 +56,42 @@ class Result:
         return self.data[name]
 
     def __repr__(self) -> str:
-        rows = (f"{row.name!r}: score {row.score:.3f}, rating {row.rating:.0f}" for row in self.standings)
-        return f"<Result of {self.episodes:,} episodes; {'; '.join(rows)}>"
+        return f"<Result of {self.episodes:,} episodes; {'; '.join(map(_in_brief, self.standings))}>"
 
     def __str__(self) -> str:
-        return f"{self.env}, {self.episodes:,} episodes\n{tables.as_plain(*self._shown())}"
+        table = tables.as_plain(*standings_cells(self.standings))
+        notes = map(printable, [game_text(self.data), *cautions(self.data)])
+        return "\n".join([f"{self.env}, {self.episodes:,} episodes", table, *notes])
 
     def _repr_html_(self) -> str:
-        return tables.as_html(*self._shown())
-
-    def _shown(self) -> tuple[list[str], list[list[str]]]:
-        rows = [
-            [
-                row.name + (f" ({row.seeds} seeds)" if row.seeds > 1 else ""),
-                with_interval(row.rating, row.low, row.high),
-                with_interval(row.score, row.score_low, row.score_high, 3),
-                f"{row.episodes:,}",
-            ]
-            for row in self.standings
-        ]
-        return ["Agent", "Rating [95% interval]", "Score [95% interval]", "Episodes"], rows
+        title = f"{self.env}, {self.episodes:,} episodes. {game_text(self.data)}"
+        return tables.as_html(*standings_cells(self.standings), notes=[title, *cautions(self.data)])
 
     def table(self, format: str = "markdown") -> str:
-        """The standings as text in the `format` "latex", "markdown" or "csv". Any other is a `UserError`."""
+        """The standings as text in the `format` "latex", "markdown" or "csv". Any other is a `UserError`.
+
+        Forfeits, random moves and what is amiss with a method's seeds are in it, where there are any.
+        """
         format = one_of("format", format, ("latex", "markdown", "csv"))
         if format == "csv":
-            rows = [[row.name, *(row[figure] for figure in FIGURES)] for row in self.standings]
-            return tables.as_csv(["agent", *FIGURES], rows)
-        return (tables.as_latex if format == "latex" else tables.as_markdown)(*self._shown())
+            return self._as_csv()
+        write = tables.as_latex if format == "latex" else tables.as_markdown
+        return write(*standings_cells(self.standings))
+
+    def _as_csv(self) -> str:
+        rows = self.standings
+        columns = {"agent": self.names} | {figure: [row[figure] for row in rows] for figure in FIGURES}
+        for count in ("forfeits", "random_moves"):
+            if any(row.get(count) for row in rows):
+                columns[count] = [row.get(count, 0) for row in rows]
+        if any(row.get("caveats") for row in rows):
+            columns["caveats"] = ["; ".join(row.get("caveats", ())) for row in rows]
+        return tables.as_csv(list(columns), list(zip(*columns.values())))
+
+    def _warn_of_mishaps(self) -> None:
+        """For the methods that return bare numbers, which have no room to say so."""
+        for sentence in mishaps(self.data):
+            warnings.warn(printable(sentence), stacklevel=3)
 
     @property
     def names(self) -> list[str]:
@@ -95,12 +108,15 @@ class Result:
         if names is not None and not isinstance(names, list | tuple):
             raise UserError(f"names must be a list, not {brief(names)}")
         chosen = self.names if names is None else list(names)
-        scores, places = np.array(self.head_to_head, float), [self._place(name) for name in chosen]
+        places = [self._place(name) for name in chosen]
+        self._warn_of_mishaps()
+        scores = np.array(self.head_to_head, float)
         np.fill_diagonal(scores, 0.5)
         return Payoffs(scores[np.ix_(places, places)], chosen, chosen.copy())
 
     def pairs(self) -> list[dict[str, Any]]:
         """The `score` of each `agent` against each `opponent` that it met, as records for a DataFrame."""
+        self._warn_of_mishaps()
         return [
             {"agent": agent, "opponent": opponent, "score": score}
             for agent, scores in zip(self.names, self.head_to_head)
@@ -110,23 +126,28 @@ class Result:
 
     def compare(self, first: str, second: str) -> dict[str, Any]:
         """How far the entry `first` is rated above `second`: `difference`, and its 95% `low` and `high`."""
-        first, second = text("an entry's name", first), text("an entry's name", second)
+        gap = self._gap(text("an entry's name", first), text("an entry's name", second))
+        self._warn_of_mishaps()
+        return gap
+
+    def _gap(self, first: str, second: str) -> Row:
         for row in self.comparisons:
             if (row.first, row.second) == (first, second):
                 return row
             if (row.first, row.second) == (second, first):
                 flipped = {"difference": -row.difference, "low": -row.high, "high": -row.low}
-                return type(row)(row, first=first, second=second, **flipped)
+                return Row(row, first=first, second=second, **flipped)
         raise UserError(
             f"compare takes two of {brief(self.names, 300)}, not {brief(first)} and {brief(second)}"
         )
 
     def anchored(self, name: str, rating: float = ANCHOR_RATING) -> "Result":
         """The same result with the entry `name` at `rating`. Each interval is then of the gap to it."""
-        place, rating = self._place(name), real_number("rating", rating, -1e6, 1e6)
+        place = self._place(name)
+        rating = real_number("rating", rating, -1e6, 1e6)
         standings = copy.deepcopy(self.standings)
         for index, row in enumerate(standings):
-            gap: Any = Row(difference=0, low=0, high=0) if index == place else self.compare(row.name, name)
+            gap = Row(difference=0, low=0, high=0) if index == place else self._gap(row.name, name)
             ends = {"rating": gap.difference, "low": gap.low, "high": gap.high}
             row.update({key: round(rating + value, 1) for key, value in ends.items()})
         return replace(self, data=self.data | {"anchor": name, "standings": standings})

@@ -1,22 +1,24 @@
 """Play fixtures in fixed shards, on any number of workers, with a journal to resume from."""
 
 import contextlib
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from dino_envs.arena.entrants import Entrant
-from dino_envs.arena.episodes import Fixtures, Played, play_episodes
+from dino_envs.arena.episodes import Episode, Fixtures, Played, play_episodes
 from dino_envs.arena.journal import Journal, has_forfeit
-from dino_envs.common.errors import flag, real_number, whole_number
+from dino_envs.common.errors import UserError, flag, real_number, whole_number
 from dino_envs.common.files import PathLike
 from dino_envs.common.terminal import progress_bar, say
 from dino_envs.common.workers import Workers
 from dino_envs.engine.game import Game
 
-# A network's logits differ in their last bits between batch sizes, so this never follows the workers.
+# A network's logits differ in their last bits between batch sizes, so these never follow the workers.
 SHARD_EPISODES = 120
+JOINED_EPISODES = 8192  # at most, in a shard that small tables share
 DEFAULT_TIMEOUT = 60.0
 
 
@@ -36,20 +38,21 @@ class Logistics:
 
 
 @dataclass
-class _Match:
+class _ShardPlayer:
+    """What is shipped to a worker, which calls it for each of its shards."""
+
     game: Game
     entrants: list[Entrant]
     seed: int
     timeout: float | None
 
-    def __call__(self, fixtures: Fixtures) -> Played:
+    def __call__(self, shard: Fixtures) -> Played:
         # Named agents are built afresh, so no shard depends on which others a worker played before it.
-        seed = int(np.random.SeedSequence([self.seed, int(fixtures.numbers[0])]).generate_state(1)[0])
-        game = self.game.with_options(fixtures.board)
-        agents = {
-            index: self.entrants[index].build(game, seed) for index in np.unique(fixtures.lineups).tolist()
-        }
-        return play_episodes(game, agents, fixtures, self.seed, self.timeout)
+        agent_seed = int(np.random.SeedSequence([self.seed, int(shard.numbers[0])]).generate_state(1)[0])
+        game = self.game.with_options(shard.board)
+        seated = np.unique(shard.lineups).tolist()
+        agents = {index: self.entrants[index].build(game, agent_seed) for index in seated}
+        return play_episodes(game, agents, shard, self.seed, self.timeout)
 
     def workers(self, logistics: Logistics) -> Workers:
         """With what a shard asks a cluster for, by the agents' settings."""
@@ -63,60 +66,104 @@ def in_shards(table: Fixtures) -> list[Fixtures]:
     return [table[first : first + SHARD_EPISODES] for first in range(0, len(table), SHARD_EPISODES)]
 
 
-def _spot_checks(match: _Match, shards: list[Fixtures], kept: list[int]) -> list[int]:
+def _is_quick_for_any_rows(entrant: Entrant) -> bool:
+    """A script, or a saved network without search: its time goes into being called, not into its rows."""
+    name = entrant.name
+    if name is None or name.simulations or name.target.startswith("mcts"):
+        return False
+    return name.kind == "policy" or name.is_built_in
+
+
+def _joined(tables: list[Fixtures]) -> Fixtures:
+    return Fixtures(
+        np.concatenate([table.numbers for table in tables]),
+        np.concatenate([table.deals for table in tables]),
+        np.concatenate([table.lineups for table in tables]),
+        tables[0].board,
+    )
+
+
+def plan_shards(tables: list[Fixtures], entrants: list[Entrant]) -> list[Fixtures]:
+    """Cut large tables up, and join small ones between quick agents.
+
+    In a joined shard an agent is called once a step for all its tables. Apart, the calls of a round robin
+    would grow with the square of its agents, however few episodes it has.
+    """
+    is_quick = np.array([_is_quick_for_any_rows(entrant) for entrant in entrants])
+    shards: list[Fixtures] = []
+    small: list[Fixtures] = []
+    for table in tables:
+        if len(table) < SHARD_EPISODES and is_quick[table.lineups].all():
+            small.append(table)
+        else:
+            shards += in_shards(table)
+    for _, on_one_board in itertools.groupby(small, lambda table: table.board):
+        whole = _joined(list(on_one_board))
+        shards += [whole[first : first + JOINED_EPISODES] for first in range(0, len(whole), JOINED_EPISODES)]
+    return shards
+
+
+def _spot_checks(player: _ShardPlayer, shards: list[Fixtures], kept: list[int]) -> list[int]:
     """The first and last kept shard of each agent that is not ours, and so may have changed unseen."""
     chosen: set[int] = set()
-    for index, entrant in enumerate(match.entrants):
+    for index, entrant in enumerate(player.entrants):
         if not (entrant.name and entrant.name.is_built_in):
             own = [number for number in kept if index in shards[number].lineups]
             chosen.update(own[:1] + own[-1:])
     return sorted(chosen)
 
 
-def _resumed(
-    journal: Journal, match: _Match, shards: list[Fixtures], logistics: Logistics
-) -> dict[int, Played] | None:
-    """The journal's shards, if today's agents still play them so. None if an agent fails to play."""
-    kept = {index: played for index in range(len(shards)) if (played := journal.read(index))}
-    checks = _spot_checks(match, shards, list(kept))
-    replays = match.workers(logistics).run(match, [shards[index] for index in checks]) if checks else ()
+def _open_journal(
+    player: _ShardPlayer, shards: list[Fixtures], logistics: Logistics
+) -> tuple[Journal | None, dict[int, Played]]:
+    """The journal to write to, and those of its shards that today's agents still play in the same way."""
+    if logistics.journal is None:
+        return None, {}
+    agents = [(entrant.label, entrant.identity, entrant.weights_digest) for entrant in player.entrants]
+    plan = [player.game.id, player.game.options, player.seed, player.timeout, agents]
+    journal = Journal(logistics.journal, plan, shards)
+    kept = {number: played for number in range(len(shards)) if (played := journal.read(number))}
+
+    checks = _spot_checks(player, shards, list(kept))
+    replays = player.workers(logistics).run(player, [shards[number] for number in checks]) if checks else ()
     again = {checks[position]: played for position, played in replays}
     if any(map(has_forfeit, again.values())):
-        return None
-    if all(played.episodes == kept[index].episodes for index, played in again.items()):
-        return kept
+        return None, {}  # the agent may only be broken for now, so its journal is left as it is
+    if all(played.episodes == kept[number].episodes for number, played in again.items()):
+        return journal, kept
     if logistics.progress:
         say("An agent no longer plays as it did before the interruption: starting afresh.", stderr=True)
     journal.discard()
-    return {}
+    return journal, {}
 
 
 @contextlib.contextmanager
 def played_in_shards(
     game: Game, entrants: list[Entrant], tables: list[Fixtures], seed: int, logistics: Logistics
 ) -> Iterator[Played]:
-    """Yields all the episodes. The journal is kept until the block, which stores them, has succeeded."""
-    match = _Match(game, entrants, whole_number("seed", seed, 0, 2**256), logistics.timeout)
-    shards = [shard for table in tables for shard in in_shards(table)]
-    journal, results = None, dict[int, Played]()
-    if logistics.journal is not None:
-        who = [(entrant.label, entrant.identity, entrant.weights_digest) for entrant in entrants]
-        journal = Journal(logistics.journal, [game.id, game.options, match.seed, match.timeout, who], shards)
-        resumed = _resumed(journal, match, shards, logistics)
-        journal, results = (None, {}) if resumed is None else (journal, resumed)
-    missing = [index for index in range(len(shards)) if index not in results]
-    total, done = sum(map(len, shards)), sum(len(shards[index]) for index in results)
+    """Yields the episodes, table by table. The journal is kept until the block has stored them."""
+    player = _ShardPlayer(game, entrants, whole_number("seed", seed, 0, 2**256), logistics.timeout)
+    shards = plan_shards(tables, entrants)
+    journal, finished = _open_journal(player, shards, logistics)
+    missing = [number for number in range(len(shards)) if number not in finished]
+    total = sum(map(len, shards))
+    done = sum(len(shards[number]) for number in finished)
     if done and logistics.progress:
         say(f"Resuming: {done:,} of {total:,} episodes are already played.", stderr=True)
-    tasks = match.workers(logistics).run(match, [shards[index] for index in missing])
+
+    tasks = player.workers(logistics).run(player, [shards[number] for number in missing])
     with progress_bar("Playing", total, done, logistics.progress) as update, contextlib.closing(tasks):
         for position, played in tasks:
-            results[missing[position]] = played
+            finished[missing[position]] = played
             if journal:
                 journal.write(missing[position], played)
             done += len(played.episodes)
             update(done)
-    yield merged([results[index] for index in range(len(shards))])
+
+    whole = merged([finished[number] for number in range(len(shards))])
+    by_number = {episode.number: episode for episode in whole.episodes}
+    whole.episodes = [by_number[number] for table in tables for number in table.numbers.tolist()]
+    yield whole
     if journal:
         journal.discard()
 
@@ -129,3 +176,11 @@ def merged(shards: list[Played]) -> Played:
             for agent, part in getattr(shard, name).items():
                 totals[agent] = np.add(totals.get(agent, 0), part).tolist()
     return whole
+
+
+def refuse_forfeits(episodes: list[Episode], entrants: list[Entrant]) -> None:
+    """For work whose output has no place to show a forfeit."""
+    for episode in episodes:
+        if episode.forfeit_seat is not None:
+            offender = entrants[episode.lineup[episode.forfeit_seat]]
+            raise UserError(f"{offender.label} {episode.forfeit_cause}")

@@ -2,17 +2,22 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from dino_envs.arena.episodes import Played
-from dino_envs.arena.ratings import Estimates, estimate, interval
+from dino_envs.arena.estimates import Estimates, estimate
+from dino_envs.arena.seeds import Review
+from dino_envs.arena.tallies import Tallies
 
 ANCHOR = "greedy-v0"
 FEW_DISTINCT = 0.5  # as a share of the episodes
 FEW_DEALS = 20
+
+Entry = tuple[str, list[int]]  # a label, and an agent for each seed
+Estimator = Callable[[Tallies, Sequence[list[int]], int | None, Mapping[int, int]], Estimates]
 
 
 class Row(dict[str, Any]):
@@ -31,141 +36,194 @@ def anchor_of(identities: Sequence[list[str]]) -> int | None:
 
 
 def distinct_names(labels: Sequence[str]) -> list[str]:
+    """A label that comes again is numbered: greedy, greedy #2."""
     names: list[str] = []
     for label in labels:
-        numbered = (f"{label} #{number}" for number in itertools.count(2))
-        names.append(next(name for name in itertools.chain([label], numbered) if name not in names))
+        name, number = label, 1
+        while name in names:
+            number += 1
+            name = f"{label} #{number}"
+        names.append(name)
     return names
 
 
-def _tally(shares: np.ndarray) -> dict[str, int]:
-    wins, losses = int((shares > 1 - 1e-9).sum()), int((shares == 0).sum())
+def best_first(estimates: Estimates, entries: int) -> list[int]:
+    """Equal ratings keep the order of entry."""
+    return sorted(range(entries), key=lambda entry: -round(estimates.rating(entry).value, 6))
+
+
+def rating_fields(estimates: Estimates, entry: int) -> dict[str, float]:
+    rating = estimates.rating(entry).rounded(1)
+    return {"rating": rating.value, "low": rating.low, "high": rating.high}
+
+
+def outcome_arrays(played: Played) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The lineups and the shares, both (episodes, seats), and the deals."""
+    lineups = np.array([episode.lineup for episode in played.episodes])
+    shares = np.array([episode.shares for episode in played.episodes])
+    return lineups, shares, np.array([episode.deal for episode in played.episodes])
+
+
+def _count_outcomes(shares: np.ndarray) -> dict[str, int]:
+    wins = int((shares > 1 - 1e-9).sum())
+    losses = int((shares == 0).sum())
     return {"wins": wins, "ties": len(shares) - wins - losses, "losses": losses}
 
 
-def best_first(ratings: np.ndarray) -> np.ndarray:
-    return np.argsort(-ratings[0].round(6), kind="stable")
-
-
-def rating_row(samples: np.ndarray) -> dict[str, float]:
-    return {key: round(value, 1) for key, value in zip(("rating", "low", "high"), interval(samples))}
-
-
 class Standings:
-    """Entries are (label, agents). Everything that it gives out is ordered best first."""
+    """Everything that it gives out is ordered best first. Inside, entries go by their order of entry."""
 
     def __init__(
         self,
         lineups: np.ndarray,
         shares: np.ndarray,
         deals: np.ndarray,
-        entries: Sequence[tuple[str, list[int]]],
-        anchor: int | None,
+        entries: Sequence[Entry],
+        estimates: Estimates,
     ) -> None:
-        fitted = estimate(lineups, shares, deals, [agents for _, agents in entries], anchor)
-        order = best_first(fitted.ratings)
-        self.estimates = Estimates(fitted.ratings[:, order], fitted.scores[:, order])
-        self.entries = [entries[index] for index in order]
-        names = distinct_names([label for label, _ in entries])
-        self.names = [names[index] for index in order]
-        self.shares, self.deals = shares, deals
-        self.seats = [np.isin(lineups, agents) for _, agents in self.entries]  # (E, players) each
+        self._entries, self._estimates, self._shares = entries, estimates, shares
+        self._names = distinct_names([label for label, _ in entries])
+        self._deal_places = np.unique(deals, return_inverse=True)[1]
+        entry_of_agent = np.zeros(lineups.max() + 1, np.int32)
+        for entry, (_, agents) in enumerate(entries):
+            entry_of_agent[agents] = entry
+        self._seated = entry_of_agent[lineups]  # (episodes, seats)
+        self.order = best_first(estimates, len(entries))
 
     def rows(self) -> list[Row]:
-        rows = []
-        for index, ((label, agents), seats) in enumerate(zip(self.entries, self.seats)):
-            score, score_low, score_high = (
-                round(value, 6) for value in interval(self.estimates.scores[:, index])
-            )
-            present = seats.any(axis=1)
-            rows.append(
-                Row(
-                    agent=label, name=self.names[index], episodes=int(present.sum()), score=score,
-                    **rating_row(self.estimates.ratings[:, index]),
-                    score_low=score_low, score_high=score_high,
-                    seeds=len(agents), **_tally((self.shares * seats).sum(axis=1)[present]),
-                    by_seat=[_tally(column[held]) for column, held in zip(self.shares.T, seats.T)],
-                )
-            )  # fmt: skip
-        return rows
+        return [self._row(entry) for entry in self.order]
+
+    def _row(self, entry: int) -> Row:
+        label, agents = self._entries[entry]
+        score = self._estimates.score(entry).rounded(6)
+        is_own = self._seated == entry
+        played = is_own.any(axis=1)
+        return Row(
+            agent=label,
+            name=self._names[entry],
+            episodes=int(played.sum()),
+            score=score.value,
+            **rating_fields(self._estimates, entry),
+            score_low=score.low,
+            score_high=score.high,
+            seeds=len(agents),
+            **_count_outcomes((self._shares * is_own).sum(axis=1)[played]),
+            by_seat=[_count_outcomes(shares[held]) for shares, held in zip(self._shares.T, is_own.T)],
+        )
+
+    def _meetings(self, entry: int) -> dict[int, np.ndarray]:
+        """For each other entry that this one met, the numbers of the episodes in which they did."""
+        episodes = np.flatnonzero((self._seated == entry).any(axis=1))
+        seated = self._seated[episodes]
+        others = [other for other in np.unique(seated).tolist() if other != entry]
+        return {other: episodes[(seated == other).any(axis=1)] for other in others}
+
+    def _won_and_held(self, entry: int, episodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """In each of these episodes, the entry's share of the win and its number of seats."""
+        is_own = self._seated[episodes] == entry
+        return (self._shares[episodes] * is_own).sum(axis=1), is_own.sum(axis=1)
 
     def head_to_head(self) -> list[list[float | None]]:
         """The row's part of what it and the column won between them, seat for seat, where they met."""
-        size = len(self.seats)
-        matrix: list[list[float | None]] = [[None] * size for _ in range(size)]
-        held = [seats.sum(axis=1) for seats in self.seats]
-        each = [
-            (self.shares * seats).sum(axis=1) / np.maximum(count, 1) for seats, count in zip(self.seats, held)
-        ]
-        for row, column in itertools.permutations(range(size), 2):
-            met = (held[row] > 0) & (held[column] > 0)
-            own, other = each[row][met].sum(), each[column][met].sum()
-            if own + other:
-                matrix[row][column] = round(float(own / (own + other)), 4)
+        matrix = []
+        for entry in self.order:
+            parts = {}
+            for other, episodes in self._meetings(entry).items():
+                own = np.divide(*self._won_and_held(entry, episodes)).sum()
+                others = np.divide(*self._won_and_held(other, episodes)).sum()
+                if own + others:
+                    parts[other] = round(float(own / (own + others)), 4)
+            matrix.append([parts.get(other) for other in self.order])
         return matrix
 
     def comparisons(self) -> list[Row]:
-        """The difference in rating of every pair, from replicates that they share."""
+        """The gap in rating of every pair."""
         rows = []
-        for first, second in itertools.combinations(range(len(self.names)), 2):
-            gap = self.estimates.ratings[:, first] - self.estimates.ratings[:, second]
-            difference, low, high = (round(value, 1) for value in interval(gap))
-            pair = {"first": self.names[first], "second": self.names[second]}
+        for first, second in itertools.combinations(self.order, 2):
+            difference, low, high = self._estimates.gap(first, second).rounded(1)
+            pair = {"first": self._names[first], "second": self._names[second]}
             rows.append(Row(**pair, difference=difference, low=low, high=high, told_apart=low > 0))
         return rows
 
+    def _beats(self, entry: int, other: int, episodes: np.ndarray) -> bool:
+        """Whether, seat for seat, it is ahead by two standard errors over the deals."""
+        own_won, own_seats = self._won_and_held(entry, episodes)
+        other_won, other_seats = self._won_and_held(other, episodes)
+        leads = np.bincount(self._deal_places[episodes], own_won * other_seats - other_won * own_seats)
+        return len(leads) > 1 and leads.mean() > 2 * leads.std(ddof=1) / np.sqrt(len(leads))
+
     def cycles(self) -> list[list[str]]:
-        """Triples in which each beats the next, and the last the first, by two standard errors."""
-        size = len(self.seats)
-        deal_of = np.unique(self.deals, return_inverse=True)[1]
-        beats = np.zeros((size, size), bool)
-        for row, column in itertools.combinations(range(size), 2):
-            own, other = self.seats[row], self.seats[column]
-            met = own.any(axis=1) & other.any(axis=1)
-            lead = (self.shares * (own * other.sum(axis=1)[:, None] - other * own.sum(axis=1)[:, None])).sum(
-                axis=1
-            )
-            by_deal = np.bincount(deal_of[met], lead[met])
-            if len(by_deal) > 1:
-                margin = 2 * by_deal.std(ddof=1) / np.sqrt(len(by_deal))
-                beats[row, column], beats[column, row] = by_deal.mean() > margin, by_deal.mean() < -margin
-        return [
-            [self.names[index] for index in (a, b, c)]
-            for a, b, c in itertools.permutations(range(size), 3)
-            if a < min(b, c) and beats[a, b] and beats[b, c] and beats[c, a]
-        ]
+        """Triples in which each beats the next, and the last the first. Each starts with its best entry."""
+        beaten_by = {
+            entry: {other for other, met in self._meetings(entry).items() if self._beats(entry, other, met)}
+            for entry in self.order
+        }
+        cycles = []
+        for rank, first in enumerate(self.order):
+            lower = self.order[rank + 1 :]
+            for second, third in itertools.permutations(lower, 2):
+                if second in beaten_by[first] and third in beaten_by[second] and first in beaten_by[third]:
+                    cycles.append([self._names[entry] for entry in (first, second, third)])
+        return cycles
+
+
+def _conduct(played: Played, agents: list[int], roles: Sequence[str], forfeits: int) -> dict[str, Any]:
+    """The fields of a row that tell how its agents played, beside how well."""
+    keys = [str(agent) for agent in agents]
+    seconds, moves = np.sum([played.clocks.get(key, [0, 0]) for key in keys], axis=0)
+    by_role = np.zeros((len(roles), 2), int)
+    for key in keys:
+        by_role += np.array(played.roles.get(key, 0))
+    fields = {
+        "seconds_per_move": float(seconds / moves) if moves else None,
+        "by_role": {
+            role: {"wins": won, "losses": lost} for role, (won, lost) in zip(roles, by_role.tolist())
+        },
+        "forfeits": forfeits,
+    }
+    if random_moves := sum(played.random_moves.get(key, 0) for key in keys):
+        fields |= {"random_moves": random_moves, "moves": int(moves)}
+    return fields
 
 
 def summarise(
-    played: Played, entries: Sequence[tuple[str, list[int]]], anchor: int | None, roles: Sequence[str]
+    played: Played,
+    entries: Sequence[Entry],
+    reviews: Sequence[Review],
+    anchor: int | None,
+    roles: Sequence[str],
+    estimator: Estimator = estimate,
 ) -> dict[str, Any]:
+    """The figures of a result's file. `reviews` has one for each entry."""
     episodes = played.episodes
-    lineups, shares = np.array([e.lineup for e in episodes]), np.array([e.shares for e in episodes])
-    deals = np.array([episode.deal for episode in episodes])
-    standings = Standings(lineups, shares, deals, entries, anchor)
-    rows = standings.rows()
-    forfeits = []
-    for row, (_, agents) in zip(rows, standings.entries):
-        seconds, moves = np.sum([played.clocks.get(str(agent), [0, 0]) for agent in agents], axis=0)
-        row["seconds_per_move"] = float(seconds / moves) if moves else None
-        by_role = sum(
-            (np.array(played.roles.get(str(agent), 0)) for agent in agents), np.zeros((len(roles), 2), int)
-        )
-        row["by_role"] = {
-            role: {"wins": won, "losses": lost} for role, (won, lost) in zip(roles, by_role.tolist())
-        }
-        causes = Counter(
-            e.forfeit_cause
-            for e in episodes
-            if e.forfeit_seat is not None and e.lineup[e.forfeit_seat] in agents
-        )
-        row["forfeits"] = causes.total()
-        if random_moves := sum(played.random_moves.get(str(agent), 0) for agent in agents):
-            row["random_moves"], row["moves"] = random_moves, int(moves)
+    lineups, shares, deals = outcome_arrays(played)
+
+    copies = {}
+    for (_, agents), review in zip(entries, reviews):
+        copies |= review.copies_among(agents)
+    estimates = estimator(
+        Tallies.of(lineups, shares, deals), [agents for _, agents in entries], anchor, copies
+    )
+    standings = Standings(lineups, shares, deals, entries, estimates)
+
+    offences = [
+        (episode.lineup[episode.forfeit_seat], episode.forfeit_cause)
+        for episode in episodes
+        if episode.forfeit_seat is not None
+    ]
+    rows, forfeits = standings.rows(), []
+    for row, entry in zip(rows, standings.order):
+        agents = entries[entry][1]
+        causes = Counter(cause for offender, cause in offences if offender in agents)
+        row.update(_conduct(played, agents, roles, causes.total()))
+        if reviews[entry].caveats:
+            row["caveats"] = reviews[entry].caveats
         forfeits += [
-            Row(agent=row["name"], cause=cause, episodes=count) for cause, count in causes.most_common()
+            Row(agent=row.name, cause=cause, episodes=count) for cause, count in causes.most_common()
         ]
+
     distinct = len({(episode.trace, *episode.lineup) for episode in episodes})
+    warnings = _sample_warnings(distinct, len(episodes), len(np.unique(deals)))
     return {
         "anchor": None if anchor is None else ANCHOR,
         "standings": rows,
@@ -176,11 +234,11 @@ def summarise(
         "comparisons": standings.comparisons(),
         "cycles": standings.cycles(),
         "forfeits": forfeits,
-        "warnings": _warnings(distinct, len(episodes), len(np.unique(deals))),
+        "warnings": warnings + [warning for review in reviews for warning in review.warnings],
     }
 
 
-def _warnings(distinct: int, episodes: int, deals: int) -> list[str]:
+def _sample_warnings(distinct: int, episodes: int, deals: int) -> list[str]:
     # Stored results hold these very words, and `verify` compares them.
     warnings = []
     if distinct < FEW_DISTINCT * episodes:

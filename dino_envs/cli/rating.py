@@ -1,7 +1,7 @@
 """The commands that play agents against each other."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -22,6 +22,9 @@ from dino_envs.cli.arguments import (
 from dino_envs.common.errors import UserError
 from dino_envs.common.terminal import printable, say
 from dino_envs.common.trust import may_import
+
+if TYPE_CHECKING:
+    from dino_envs.arena.result import Result
 
 Agents = Annotated[
     list[str] | None, typer.Argument(metavar="AGENT...", help="Names, run folders or policies.")
@@ -52,9 +55,20 @@ def tournament(
 
     entries = [*agent_names(agents), *map(entrants.parse_method, method or ())]
     result = run(
-        env, entries, episodes, seed, options=game_options(option), jobs=jobs, ray=ray, timeout=timeout,
-        out=out, journal=journal_for(out), progress=True, allow_imports=may_import(), anchor=anchor,
-    )  # fmt: skip
+        env,
+        entries,
+        episodes,
+        seed,
+        options=game_options(option),
+        jobs=jobs,
+        ray=ray,
+        timeout=timeout,
+        out=out,
+        journal=journal_for(out),
+        progress=True,
+        allow_imports=may_import(),
+        anchor=anchor,
+    )
     report.print_standings(result, details)
     if result.episodes_per_table != episodes:
         say(f"Each table played {result.episodes_per_table:,} episodes, to rotate every deal in full.")
@@ -87,54 +101,73 @@ def evaluate(
     details: Details = False,
 ) -> None:
     """Play an agent on a leaderboard track, or verify a result."""
-    from dino_envs.arena import report
     from dino_envs.common.yaml_input import parse_assignments
-    from dino_envs.leaderboard import evaluation, verification
+    from dino_envs.leaderboard.evaluation import evaluate as run
+    from dino_envs.leaderboard.submissions import default_file, submissions
 
     if verify is not None and agent is None and track is None:
-        given = {
-            "out": out,
-            "name": name,
-            "method": method,
-            "episodes": episodes,
-            "ray": ray,
-            "budget": budget or None,
-        }
-        unused = [flag for flag, value in given.items() if value is not None] + ["jobs"] * (jobs != 1)
-        for flag in unused:
-            say(
-                f"Warning: --{flag} has no effect on --verify, which replays the whole file here.",
-                stderr=True,
-            )
-        found = verification.verify(verify, progress=True)
-        say(
-            printable(
-                "Verified: {agent} scores {score:.3f} on {track} over {episodes:,} episodes.".format(**found)
-            )
-        )
-        if not found["identity_checked"]:
-            say("No replay can show what chose its moves, or how long that took.")
+        others = {"out": out, "name": name, "method": method, "episodes": episodes, "ray": ray}
+        others |= {"budget": budget or None, "jobs": None if jobs == 1 else jobs}
+        _verify(verify, unused=[flag for flag, value in others.items() if value is not None])
         return
     if verify is not None or agent is None or track is None:
         raise UserError(
             "give an agent and --track, or else only --verify FILE. dino-envs list shows the tracks."
         )
-    for each, label, of_method, file in evaluation.submissions(agent, track, name, method, out):
-        result = evaluation.evaluate(
-            each, track, name=label, method=of_method, episodes=episodes, jobs=jobs, ray=ray, timeout=timeout,
-            out=file, journal=journal_for(file), progress=True, allow_imports=may_import(),
+
+    planned, warnings = submissions(agent, track, name, method, has_out=out is not None)
+    for warning in warnings:
+        say(printable(f"Warning: {warning}"), stderr=True)
+    for submission in planned:
+        file = out or default_file(track, submission.name or submission.agent)
+        result = run(
+            submission.agent,
+            track,
+            name=submission.name,
+            method=submission.method,
+            episodes=episodes,
+            jobs=jobs,
+            ray=ray,
+            timeout=timeout,
+            out=file,
+            journal=journal_for(file),
+            progress=True,
+            allow_imports=may_import(),
             budget=parse_assignments(budget, "--budget"),
-        )  # fmt: skip
-        report.print_standings(result, details)
-        say(
-            printable(f"{result.agent} scores {result.score:.3f} on {result.track}. The result is in {file}.")
         )
-        if unstated := evaluation.unstated(result):
-            say(f"Its budget lacks {', '.join(unstated)}: declare each with --budget KEY=VALUE.", stderr=True)
+        _print_evaluation(result, file, details)
         if not result.valid:
             raise UserError(
                 "this result is invalid, because episodes were forfeited. Mend the agent, and evaluate again."
             )
+
+
+def _print_evaluation(result: "Result", file: Path, details: bool) -> None:
+    from dino_envs.arena.display import shortcomings
+    from dino_envs.arena.report import print_standings
+    from dino_envs.arena.seeds import described
+    from dino_envs.leaderboard.evaluation import unstated
+
+    print_standings(result, details)
+    row = next(row for row in result.standings if row.name == result.agent)
+    who = described(result.agent, 1, shortcomings(row))
+    say(printable(f"{who} scores {result.score:.3f} on {result.track}. The result is in {file}."))
+    if missing := unstated(result):
+        say(f"Its budget lacks {', '.join(missing)}: declare each with --budget KEY=VALUE.", stderr=True)
+
+
+def _verify(file: Path, unused: list[str]) -> None:
+    from dino_envs.arena.seeds import described
+    from dino_envs.leaderboard.verification import verify
+
+    for flag in unused:
+        say(f"Warning: --{flag} has no effect on --verify, which replays the whole file here.", stderr=True)
+    found = verify(file, progress=True)
+    who = described(found["agent"], 1, found["caveats"])
+    outcome = f"scores {found['score']:.3f} on {found['track']} over {found['episodes']:,} episodes"
+    say(printable(f"Verified: {who} {outcome}."))
+    if not found["identity_checked"]:
+        say("No replay can show what chose its moves, or how long that took.")
 
 
 def leaderboard(
@@ -150,11 +183,14 @@ def leaderboard(
     ] = True,
 ) -> None:
     """Build the leaderboard, as Markdown and HTML, from result files."""
-    from dino_envs.leaderboard.evaluation import RESULTS
     from dino_envs.leaderboard.pages import write_pages
     from dino_envs.leaderboard.ranking import build_leaderboard
+    from dino_envs.leaderboard.submissions import RESULTS
 
-    built = build_leaderboard(results or [RESULTS] * (RESULTS.exists() or not references), references)
+    if not results:
+        shows_only_ours = references and not RESULTS.exists()
+        results = [] if shows_only_ours else [RESULTS]
+    built = build_leaderboard(results, references)
     for reason in built.left_out:
         say(printable(f"Left out {reason}."), stderr=True)
     for page in write_pages(built, out):

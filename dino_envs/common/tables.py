@@ -25,16 +25,30 @@ _LATEX = {
 _ACCENTS = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327"
 
 
+# What Markdown would read as markup. Anything else is left alone, so that the file reads well as plain text.
+_MARKUP = re.compile(
+    r"""
+      [\\`*|~$]                            # escapes, code, emphasis, cells, strike-through, mathematics
+    | (?<![^\W_])_ | _(?![^\W_])           # emphasis, which an underscore inside a word cannot start
+    | \[(?=[\[^!]|.*\][(\[:]) | \](?=[(\[:])  # links, pictures and footnotes
+    | :(?=//|[\w+-]+:) | (?<=www)\.        # addresses and emoji
+    | @(?=[\w-]+\.\w)                      # e-mail addresses
+    | ^[\#>+\[-]                           # headings, quotations and lists
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+
+
 def markdown_text(text: object) -> str:
-    """Numeric entities, which every Markdown dialect reads as text, even inside a table."""
-    return re.sub(
-        r"[\\`*_\[\]<>|&~$@#!]|:(?!\d)|(?<=www)\.", lambda found: f"&#{ord(found[0])};", printable(text)
-    )
+    # Not every dialect takes a backslash before the characters that start HTML.
+    without_entities = re.sub(r"&(?=#?\w+;)", "&amp;", printable(text))
+    return _MARKUP.sub(r"\\\g<0>", without_entities.replace("<", "&lt;"))
 
 
 def csv_text(text: str) -> str:
     """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{printable(text)}" if text.lstrip().startswith(tuple("=+-@")) else printable(text)
+    looks_like_a_formula = text.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{printable(text)}" if looks_like_a_formula else printable(text)
 
 
 def _latex_character(character: str) -> str:
@@ -46,14 +60,16 @@ def _latex_character(character: str) -> str:
 
 
 def latex_text(text: object) -> str:
-    return re.sub(r"-(?=-)|'(?=')", r"\g<0>{}", "".join(map(_latex_character, printable(text))))
+    escaped = "".join(map(_latex_character, printable(text)))
+    return re.sub(r"-(?=-)|'(?=')", r"\g<0>{}", escaped)  # or two of them would be joined into one sign
 
 
 def as_csv(header: Sequence[str], rows: Rows) -> str:
     """Cells that are not text are written as they are."""
     text = io.StringIO()
-    cells = ([csv_text(cell) if isinstance(cell, str) else cell for cell in row] for row in [header, *rows])
-    csv.writer(text, lineterminator="\n").writerows(cells)
+    writer = csv.writer(text, lineterminator="\n")
+    for row in [header, *rows]:
+        writer.writerow([csv_text(cell) if isinstance(cell, str) else cell for cell in row])
     return text.getvalue()
 
 
@@ -61,39 +77,55 @@ def as_csv(header: Sequence[str], rows: Rows) -> str:
 
 
 def as_markdown(header: Sequence[str], rows: Rows) -> str:
-    lines = [
-        header,
-        ["---", *["---:"] * (len(header) - 1)],
-        *([markdown_text(name), *rest] for name, *rest in rows),
-    ]
-    return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
+    alignments = ["---"] + ["---:"] * (len(header) - 1)
+    body = [[markdown_text(name), *map(str, figures)] for name, *figures in rows]
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in [header, alignments, *body])
+
+
+def _latex_line(name: object, *figures: object) -> str:
+    cells = [latex_text(name)]
+    for figure in figures:
+        with_minus_signs = re.sub(r"-(?=\d)", "$-$", str(figure))
+        cells.append(with_minus_signs.replace("%", r"\%"))
+    return " & ".join(cells) + r" \\"
 
 
 def as_latex(header: Sequence[str], rows: Rows) -> str:
     """A tabular that needs no package."""
+    alignments = "l" + "r" * (len(header) - 1)
+    lines = [
+        rf"\begin{{tabular}}{{{alignments}}}",
+        r"\hline",
+        _latex_line(*header),
+        r"\hline",
+        *(_latex_line(*row) for row in rows),
+        r"\hline",
+        r"\end{tabular}",
+    ]
+    return "\n".join(lines) + "\n"
 
-    def line(name: object, *figures: object) -> str:
-        signed = (re.sub(r"-(?=\d)", "$-$", str(figure).replace("%", r"\%")) for figure in figures)
-        return " & ".join([latex_text(name), *signed]) + r" \\"
 
-    start = rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}"
-    body = (line(*row) for row in rows)
-    return "\n".join([start, r"\hline", line(*header), r"\hline", *body, r"\hline", r"\end{tabular}", ""])
+def _html_element(tag: str, text: object) -> str:
+    # The class keeps a notebook from reading dollar signs as mathematics.
+    return f'<{tag} class="tex2jax_ignore mathjax_ignore">{html.escape(printable(text))}</{tag}>'
 
 
-def as_html(header: Sequence[str], rows: Rows) -> str:
-    def line(tag: str, cells: Sequence[object]) -> str:
-        # The class keeps a notebook from reading dollar signs as mathematics.
-        opening = f'<{tag} class="tex2jax_ignore mathjax_ignore">'
-        return f"<tr>{''.join(f'{opening}{html.escape(printable(cell))}</{tag}>' for cell in cells)}</tr>"
+def _html_row(tag: str, cells: Sequence[object]) -> str:
+    return "<tr>" + "".join(_html_element(tag, cell) for cell in cells) + "</tr>"
 
-    body = "".join(line("td", row) for row in rows)
-    return f"<table><thead>{line('th', header)}</thead><tbody>{body}</tbody></table>"
+
+def as_html(header: Sequence[str], rows: Rows, notes: Sequence[str] = ()) -> str:
+    """`notes` are paragraphs under the table."""
+    body = "".join(_html_row("td", row) for row in rows)
+    paragraphs = "".join(_html_element("p", note) for note in notes)
+    return f"<table><thead>{_html_row('th', header)}</thead><tbody>{body}</tbody></table>{paragraphs}"
 
 
 def as_plain(header: Sequence[str], rows: Rows) -> str:
-    lines = [[printable(cell) for cell in row] for row in [header, *rows]]
-    first, *widths = (max(map(len, column)) for column in zip(*lines))
-    return "\n".join(
-        "   ".join([name.ljust(first), *map(str.rjust, figures, widths)]) for name, *figures in lines
-    )
+    cells = [[printable(cell) for cell in row] for row in [header, *rows]]
+    name_width, *figure_widths = (max(map(len, column)) for column in zip(*cells))
+    lines = []
+    for name, *figures in cells:
+        aligned = [figure.rjust(width) for figure, width in zip(figures, figure_widths)]
+        lines.append("   ".join([name.ljust(name_width), *aligned]))
+    return "\n".join(lines)

@@ -8,13 +8,37 @@ from pathlib import Path
 
 import numpy as np
 
+from dino_envs.arena.seeds import Seed
 from dino_envs.common.files import PathLike
 from dino_envs.common.formats import Format, read_json, write_json
-from dino_envs.leaderboard.evaluation import Claims, Stored
-from dino_envs.leaderboard.tracks import find_track
+from dino_envs.common.schema import Schema, Whole, parse
+from dino_envs.leaderboard.claims import Claims, Stored
+from dino_envs.leaderboard.tracks import ENTRANT, find_track
+from dino_envs.policies.training_record import TrainingRecord
 
-REFERENCES, REFERENCES_FILE = Format("references"), Path(__file__).with_name("references.json")
+REFERENCES = Format("references")
+REFERENCES_FILE = Path(__file__).with_name("references.json")
 TWELFTHS = 12  # every share of a win among up to four is a whole number of them
+
+
+class _Standing(Schema):
+    model_config = {"extra": "ignore"}
+    name: str
+    random_moves: Whole = 0
+    moves: Whole = 0
+
+
+class _Standings(Schema):
+    model_config = {"extra": "ignore"}
+    standings: list[_Standing]
+
+
+def random_moves_of(stored: Stored) -> tuple[int, int]:
+    """How many of the entrant's moves were played at random, and of how many. Without any, both are 0."""
+    for row in parse(_Standings, stored.content, f"{stored.path} is damaged").standings:
+        if row.name == stored.claims.agent:
+            return row.random_moves, row.moves
+    return 0, 0
 
 
 @dataclass
@@ -23,26 +47,48 @@ class Entry:
 
     source: str
     claims: Claims
-    lineups: np.ndarray
-    shares: np.ndarray
-    deals: np.ndarray
+    lineups: np.ndarray  # (episodes, seats)
+    shares: np.ndarray  # (episodes, seats)
+    deals: np.ndarray  # (episodes,)
+    random_moves: int = 0
+    hash_of_moves: int | None = None
 
     @classmethod
     def of(cls, stored: Stored) -> "Entry":
         records = stored.records
-        lineups, deals = np.array(records.lineups, np.int8), np.array(records.deals, np.int32)
-        return cls(str(stored.path), stored.claims, lineups, np.array(records.shares), deals)
+        return cls(
+            source=str(stored.path),
+            claims=stored.claims,
+            lineups=np.array(records.lineups, np.int8),
+            shares=np.array(records.shares),
+            deals=np.array(records.deals, np.int32),
+            random_moves=random_moves_of(stored)[0],
+            hash_of_moves=hash(tuple(map(tuple, records.actions))),
+        )
+
+    def as_seed(self) -> Seed:
+        claims, identity = self.claims, self.claims.agents[ENTRANT].identity
+        training = claims.training
+        if training is None and claims.budget and claims.budget.steps:  # declared, or stored by 0.2.0
+            training = TrainingRecord(steps=claims.budget.steps, total_steps=claims.budget.steps)
+        # Live agents and factories may have been given other weights between two evaluations.
+        known_by = [identity] if identity.startswith(("policy-", "live:policy-")) else []
+        played = [] if self.hash_of_moves is None else [self.hash_of_moves]
+        return Seed(claims.agent, training, [*known_by, *played])
+
+
+def _packed(shares: np.ndarray) -> str:
+    twelfths = (shares * TWELFTHS).round().astype(np.uint8)
+    return base64.b64encode(zlib.compress(twelfths.tobytes(), 9)).decode()
+
+
+def _unpacked(text: str) -> np.ndarray:
+    return np.frombuffer(zlib.decompress(base64.b64decode(text)), np.uint8) / TWELFTHS
 
 
 def write_references(entries: Iterable[Entry], path: PathLike = REFERENCES_FILE) -> None:
     """Lineups and deals follow from the track, so only the shares are kept."""
-
-    def packed(shares: np.ndarray) -> str:
-        return base64.b64encode(
-            zlib.compress((shares * TWELFTHS).round().astype(np.uint8).tobytes(), 9)
-        ).decode()
-
-    stored = [{"claims": entry.claims.model_dump(), "shares": packed(entry.shares)} for entry in entries]
+    stored = [{"claims": entry.claims.model_dump(), "shares": _packed(entry.shares)} for entry in entries]
     write_json(path, REFERENCES.stamped(entries=stored), indent=0)
 
 
@@ -53,7 +99,6 @@ def references() -> list[Entry]:
         fixtures = find_track(claims.track).fixtures(claims.episodes_per_table)
         lineups = np.concatenate([table.lineups for table in fixtures]).astype(np.int8)
         deals = np.concatenate([table.deals for table in fixtures]).astype(np.int32)
-        twelfths = np.frombuffer(zlib.decompress(base64.b64decode(stored["shares"])), np.uint8)
-        shares = twelfths.reshape(lineups.shape) / TWELFTHS
+        shares = _unpacked(stored["shares"]).reshape(lineups.shape)
         entries.append(Entry(f"our entry {claims.agent}", claims, lineups, shares, deals))
     return entries

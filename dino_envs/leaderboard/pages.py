@@ -1,12 +1,18 @@
 """The leaderboard as Markdown and as one static HTML page."""
 
 import json
+import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
+from dino_envs.arena.display import rating_text, score_text
+from dino_envs.arena.seeds import described
+from dino_envs.arena.standings import Row
 from dino_envs.common.files import PathLike, as_path, write_file
+from dino_envs.common.replacing import check_replaceable, holds_something, move_files_aside
 from dino_envs.common.tables import markdown_text
 from dino_envs.common.terminal import printable
 from dino_envs.leaderboard.charts import budget_chart, rating_axis
@@ -14,50 +20,63 @@ from dino_envs.leaderboard.ranking import Leaderboard
 from dino_envs.leaderboard.tracks import Track
 
 BUDGET_HEADINGS = ["Steps", "CPU minutes", "Parameters", "Features", "Simulations"]
+MARKDOWN_PAGE, HTML_PAGE = "leaderboard.md", "index.html"
+# By which a page is known to be one of ours, of any release.
+_SIGNATURE = "Ratings are on the Elo scale, from one fit over all results of a track."
 
 
 def _amount(number: float | None) -> str:
+    """To three digits, as in 23.4M."""
     if number is None:
         return "?"
-    unit, suffix = next((each for each in ((1e9, "G"), (1e6, "M"), (1e3, "k")) if number >= each[0]), (1, ""))
-    return f"{float(f'{number / unit:.3g}'):g}{suffix}"
+    for unit, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if number >= unit:
+            return f"{_significant(number / unit, 3):g}{suffix}"
+    return f"{_significant(number, 3):g}"
 
 
-def _budget_cells(row: Any) -> list[str]:
-    budget = row.budget
+def _significant(number: float, digits: int) -> float:
+    return float(f"{number:.{digits}g}")
+
+
+def _budget_cells(row: Row) -> list[str]:
     if not row.episodes:
         return [""] * len(BUDGET_HEADINGS)
+    budget = row.budget
+    minutes = None if budget.cpu_minutes is None else _significant(budget.cpu_minutes, 2)
     features = "script" if budget.parameters == 0 else {True: "yes", False: "no", None: "?"}[budget.features]
-    minutes = budget.cpu_minutes and float(f"{budget.cpu_minutes:.2g}")
     return [*map(_amount, (budget.steps, minutes, budget.parameters)), features, _amount(budget.simulations)]
 
 
-def _assignments(options: Any) -> str:
-    def shown(value: Any) -> str:
-        return (
-            f"any of {shown(value['any'])}"
-            if isinstance(value, dict) and "any" in value
-            else json.dumps(value).strip('"')
-        )
+def _option_value(value: Any) -> str:
+    if isinstance(value, dict) and "any" in value:
+        return f"any of {_option_value(value['any'])}"
+    return json.dumps(value).strip('"')
 
-    return ", ".join(f"{key}={shown(value)}" for key, value in options.items())
+
+def _assignments(options: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key}={_option_value(value)}" for key, value in options.items())
 
 
 def _terms(track: Track) -> str:
-    boards = f", in turn on {'; '.join(map(_assignments, track.boards))}" if track.boards else ""
+    game = f"{track.env} with {_assignments(track.options)}"
+    if track.boards:
+        game += f", in turn on {'; '.join(map(_assignments, track.boards))}"
     against = "at tables that mix the opponents" if track.mixed else "against each opponent"
     training = f" Train only on {_assignments(track.training_options)}." if track.training_options else ""
-    game = f"{track.env} with {_assignments(track.options)}{boards}"
     return f"{game}; {track.episodes:,} episodes {against}.{training}"
 
 
 def _heat(score: float, even: float) -> str:
     """Blue above an even share and orange below, which colour-blind readers can tell apart."""
-    lead = (score - even) / (1 - even if score > even else even)
-    return f"rgba({'33, 113, 181' if lead > 0 else '230, 110, 20'}, {0.6 * abs(lead) ** 0.7:.2f})"
+    if score > even:
+        colour, lead = "33, 113, 181", (score - even) / (1 - even)
+    else:
+        colour, lead = "230, 110, 20", (even - score) / even
+    return f"rgba({colour}, {0.6 * lead**0.7:.2f})"
 
 
-def write_pages(leaderboard: Leaderboard, folder: PathLike) -> list[Path]:
+def _render(leaderboard: Leaderboard, name: str) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("dino_envs.leaderboard"),
         autoescape=jinja2.select_autoescape(["html"]),
@@ -65,21 +84,46 @@ def write_pages(leaderboard: Leaderboard, folder: PathLike) -> list[Path]:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"markdown": markdown_text, "printable": printable, "heat": _heat, "terms": _terms}
     environment.filters |= {
-        "axis": rating_axis,
-        "chart": budget_chart,
-        "budget": _budget_cells,
         "amount": _amount,
+        "axis": rating_axis,
+        "budget": _budget_cells,
+        "chart": budget_chart,
+        "described": lambda row: described(row.name, row.seeds, row.caveats),
+        "heat": _heat,
+        "markdown": markdown_text,
+        "printable": printable,
+        "rating": rating_text,
+        "score": score_text,
+        "terms": _terms,
     }
-    pages = {
-        as_path(folder) / name: environment.get_template(name) for name in ("leaderboard.md", "index.html")
-    }
-    for path, template in pages.items():
-        write_file(
-            path,
-            template.render(
-                boards=leaderboard.boards, left_out=leaderboard.left_out, budget_headings=BUDGET_HEADINGS
-            ),
-        )
-    return list(pages)
+    return environment.get_template(name).render(
+        boards=leaderboard.boards, left_out=leaderboard.left_out, budget_headings=BUDGET_HEADINGS
+    )
+
+
+def _read_page(path: Path) -> str:
+    return path.read_text(encoding="utf-8", errors="replace")
+
+
+def _rows_in(markdown: str) -> set[tuple[str, str]]:
+    """The track and the name of every row of a page, without the remarks in brackets."""
+    rows = set()
+    for section in markdown.split("\n## ")[1:]:
+        track = section.partition("\n")[0].strip()
+        rows |= {(track, name) for name in re.findall(r"^\| (.*?) [(|]", section, re.MULTILINE)}
+    return rows
+
+
+def write_pages(leaderboard: Leaderboard, folder: PathLike) -> list[Path]:
+    """An earlier leaderboard is brought up to date. If it has rows that this one lacks, it is moved aside."""
+    folder = as_path(folder)
+    pages = {name: _render(leaderboard, name) for name in (MARKDOWN_PAGE, HTML_PAGE)}
+    for name in pages:
+        check_replaceable(folder / name, "a leaderboard", lambda path: _SIGNATURE in _read_page(path))
+    earlier = folder / MARKDOWN_PAGE
+    if holds_something(earlier) and _rows_in(_read_page(earlier)) - _rows_in(pages[MARKDOWN_PAGE]):
+        move_files_aside(folder, list(pages), "a leaderboard with other entries")
+    for name, page in pages.items():
+        write_file(folder / name, page)
+    return [folder / name for name in pages]

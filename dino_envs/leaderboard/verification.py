@@ -1,8 +1,5 @@
 """Check an evaluation's file by playing it again, without the entrant's code."""
 
-import importlib.metadata
-import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,24 +10,19 @@ from dino_envs.arena.entrants import Entrant, enter, names_a_built_in
 from dino_envs.arena.episodes import Fixtures, Played, Scorer
 from dino_envs.arena.replay import RecordError, replayed
 from dino_envs.arena.shards import in_shards, merged
-from dino_envs.arena.standings import anchor_of, summarise
-from dino_envs.common.errors import UserError, brief, flag
+from dino_envs.common.errors import UserError, flag
 from dino_envs.common.files import PathLike
 from dino_envs.common.terminal import progress_bar
 from dino_envs.engine.game import Game
 from dino_envs.envs.batch import Batch
 from dino_envs.leaderboard.budget import known_budget
-from dino_envs.leaderboard.evaluation import Stored, read_evaluation
+from dino_envs.leaderboard.claims import ClaimedAgent, Stored, read_evaluation
+from dino_envs.leaderboard.entries import random_moves_of
+from dino_envs.leaderboard.figure_check import check_figures
 from dino_envs.leaderboard.tracks import ENTRANT
 
 # Between processors the last bits of a logit differ, which now and then decides between two moves.
 NETWORK_SLACK = 0.002
-# Another NumPy may draw other replicates. The ends of an interval then move by a share of its width.
-INTERVAL_SLACK = 0.25
-_INTERVALS = {"low": ("low", "high"), "score_low": ("score_low", "score_high")}
-_INTERVALS |= {high: (low, high) for low, high in _INTERVALS.values()}
-_ROUNDING = {"rating": 0.11, "difference": 0.11, "low": 0.11, "high": 0.11}
-_UNSEEN = {"random_moves", "moves"}  # a TextAgent's, which no replay can tell
 
 
 def verify(path: PathLike, progress: bool = False) -> dict[str, Any]:
@@ -38,130 +30,119 @@ def verify(path: PathLike, progress: bool = False) -> dict[str, Any]:
 
     It holds if every move is legal, every move of an opponent or a built-in entrant is what that agent plays
     there, and every figure but the timings follows. That cannot show what chose another entrant's moves.
-    Returns `track`, `agent`, `identity`, `episodes`, `score`, and whether `identity_checked`.
-    `progress` shows a bar.
+    Returns `track`, `agent`, `identity`, `episodes`, `score`, whether `identity_checked`, and the `caveats`
+    that the file states, such as random moves. `progress` shows a bar.
     """
     stored = read_evaluation(path)
-    claims, track, game = stored.claims, stored.track, stored.track.game()
+    claims, game = stored.claims, stored.track.game()
     if not claims.valid:
         raise UserError(f"{path} is invalid: its agent forfeited episodes")
-    entrants = _who_played(stored, game)
+    entrants = [_known_agent(stored, index, game) for index in range(len(claims.agents))]
+
     shards = [shard for table in stored.fixtures for shard in in_shards(table)]
     replays, done = [], 0
     with progress_bar("Verifying", len(stored.records.deals), show=flag("progress", progress)) as update:
         for shard in shards:
             replays.append(_replay_shard(stored, game.with_options(shard.board), entrants, shard, done))
-            update(done := done + len(shard))
-    _check_figures(stored, game, merged(replays))
-    if (entrant := entrants[ENTRANT]) and claims.budget:
-        for key, value in known_budget(entrant, track):
-            if value is not None and (getattr(claims.budget, key) or 0) < value:
-                raise UserError(f"{path} does not hold: its budget should have {key}={value}")
+            done += len(shard)
+            update(done)
+    check_figures(stored, merged(replays))
+    if entrant := entrants[ENTRANT]:
+        _check_budget(stored, entrant)
     return {
-        "track": track.id,
+        "track": stored.track.id,
         "agent": claims.agent,
         "identity": claims.agents[ENTRANT].identity,
-        "identity_checked": entrants[ENTRANT] is not None,
+        "identity_checked": entrant is not None,
         "episodes": done,
         "score": claims.score,
+        "caveats": _caveats(stored),
     }
 
 
-def _who_played(stored: Stored, game: Game) -> list[Entrant | None]:
-    """Each agent that can be played again: the track's opponents, and an entrant that is said to be ours."""
-    entrants: list[Entrant | None] = []
-    for index, claimed in enumerate(stored.claims.agents):
-        if index == ENTRANT and not names_a_built_in(claimed.identity):
-            digest = claimed.identity.removeprefix("live:").partition(":")[0].removeprefix("policy-")
-            holds = digest == claimed.identity.removeprefix("live:").partition(":")[0]
-            holds = holds or (claimed.sha256 or "")[:12] == digest
-            entrants.append(None)
-        else:
-            try:
-                entrant = enter(claimed.identity, game)
-            except UserError as error:
-                raise UserError(f"{stored.path} cannot be verified: {error}") from None
-            # A live champion was once entered without its digest.
-            holds = entrant.identity == claimed.identity and claimed.sha256 in (entrant.digest, None)
-            entrants.append(entrant)
-        if not holds:
-            raise UserError(f"{stored.path} does not hold: its digest is not that of {claimed.identity}")
-    return entrants
+def _caveats(stored: Stored) -> list[str]:
+    caveats = []
+    if stored.claims.training and stored.claims.training.is_unfinished:
+        caveats.append("unfinished")
+    random_moves, moves = random_moves_of(stored)
+    if random_moves:
+        caveats.append(f"{random_moves:,} random moves of {moves:,}")
+    return caveats
+
+
+def _check_budget(stored: Stored, entrant: Entrant) -> None:
+    if stored.claims.budget is None:  # release 0.1.0 stored none
+        return
+    for key, value in known_budget(entrant, stored.track):
+        if value is not None and (getattr(stored.claims.budget, key) or 0) < value:
+            raise UserError(f"{stored.path} does not hold: its budget should have {key}={value}")
+
+
+def _is_named_by_its_digest(claimed: ClaimedAgent) -> bool:
+    """A policy's identity holds the start of its digest. Nothing ties another agent's to one."""
+    name = claimed.identity.removeprefix("live:").partition(":")[0]
+    return not name.startswith("policy-") or name == f"policy-{(claimed.sha256 or '')[:12]}"
+
+
+def _known_agent(stored: Stored, index: int, game: Game) -> Entrant | None:
+    """An agent that can be played again: a track's opponent, or an entrant that is said to be ours."""
+    claimed = stored.claims.agents[index]
+    misnamed = UserError(f"{stored.path} does not hold: its digest is not that of {claimed.identity}")
+    if index == ENTRANT and not names_a_built_in(claimed.identity):
+        if not _is_named_by_its_digest(claimed):
+            raise misnamed
+        return None
+    try:
+        entrant = enter(claimed.identity, game)
+    except UserError as error:
+        raise UserError(f"{stored.path} cannot be verified: {error}") from None
+    # A live champion was once entered without its digest.
+    if entrant.identity != claimed.identity or claimed.sha256 not in (entrant.digest, None):
+        raise misnamed
+    return entrant
 
 
 def _replay_shard(
     stored: Stored, game: Game, entrants: list[Entrant | None], fixtures: Fixtures, offset: int
 ) -> Played:
+    """`offset` is the number of the shard's first episode in the file."""
+
     def refusal(row: int, problem: str) -> UserError:
         return UserError(f"{stored.path} does not hold: in episode {offset + row}, {problem}")
 
-    seed, present = stored.track.seed, np.unique(fixtures.lineups)
-    agents = [
-        each.build(game, 0) if each and index in present else None for index, each in enumerate(entrants)
-    ]
-    seats = np.where([agent is not None for agent in agents], np.arange(len(agents)), CALLER)[
-        fixtures.lineups
-    ]
-    lineup = Lineup(agents, seats, seed, fixtures.numbers)
+    agents: list[Any] = [None] * len(entrants)
+    for index in np.unique(fixtures.lineups).tolist():
+        if entrant := entrants[index]:
+            agents[index] = entrant.build(game, 0)
+    can_be_asked = np.array([agent is not None for agent in agents])
+    seats = np.where(can_be_asked[fixtures.lineups], fixtures.lineups, CALLER)
+    lineup = Lineup(agents, seats, stored.track.seed, fixtures.numbers)
+
     recorded = stored.records.actions[offset : offset + len(fixtures)]
-    slack = [NETWORK_SLACK * sum(map(len, recorded)) * isinstance(agent, PolicyAgent) for agent in agents]
+    network_slack = NETWORK_SLACK * sum(map(len, recorded))
+    other_moves_allowed = [network_slack if isinstance(agent, PolicyAgent) else 0 for agent in agents]
     batch = Batch(game, len(fixtures), autoreset=False)
-    first = batch.reset(seed, episodes=fixtures.deals)
+    first = batch.reset(stored.track.seed, episodes=fixtures.deals)
     scorer = Scorer(batch, fixtures)
     try:
         for step in replayed(batch, first, recorded):
             movers = seats[step.rows, step.before.player]
-            turn = np.flatnonzero(movers != CALLER)
-            for wrong in turn[lineup.moves(step.rows[turn], step.before, turn) != step.actions[turn]]:
-                slack[movers[wrong]] -= 1
-                if slack[movers[wrong]] < 0:
-                    name = stored.claims.agents[movers[wrong]].identity
-                    raise refusal(step.rows[wrong], f"step {step.number} is not the move that {name} makes")
+            asked = np.flatnonzero(movers != CALLER)
+            answers = lineup.moves(step.rows[asked], step.before, asked)
+            for place in asked[answers != step.actions[asked]]:
+                other_moves_allowed[movers[place]] -= 1
+                if other_moves_allowed[movers[place]] < 0:
+                    name = stored.claims.agents[movers[place]].identity
+                    raise refusal(step.rows[place], f"step {step.number} is not the move that {name} makes")
             scorer.note(step.rows, step.actions)
     except RecordError as error:
         raise refusal(error.row, f"step {error.step} {error.problem}") from None
-    for row in np.flatnonzero(~game.done(batch.live.states)).tolist():
+
+    if unfinished := np.flatnonzero(~game.done(batch.live.states)).tolist():
+        row = unfinished[0]
         raise refusal(row, f"the record ends after step {len(recorded[row])}, before the episode")
     played = scorer.played({})
     for row, episode in enumerate(played.episodes):
         if not np.allclose(episode.shares, stored.records.shares[offset + row], rtol=0, atol=1e-9):
             raise refusal(row, "the recorded outcome is not the one that the moves lead to")
     return played
-
-
-def _differences(claimed: Any, found: Any, where: str, interval_slack: float, slack: float) -> Iterator[str]:
-    """The places at which `claimed` is not `found`."""
-    if isinstance(found, dict) and isinstance(claimed, dict) and claimed.keys() - _UNSEEN == found.keys():
-        for key, value in found.items():
-            own_slack = _ROUNDING.get(key, 2e-6)
-            if key in _INTERVALS:
-                low, high = _INTERVALS[key]
-                own_slack += interval_slack * (found[high] - found[low])
-            if key == "told_apart" and isinstance(claimed["low"], float):
-                value = claimed["low"] > 0
-            if key == "seconds_per_move":  # no replay can tell
-                value = (
-                    claimed[key] if isinstance(claimed[key], float) and 0 <= claimed[key] < math.inf else 0.0
-                )
-            yield from _differences(claimed[key], value, f"{where}.{key}", interval_slack, own_slack)
-    elif isinstance(found, list) and isinstance(claimed, list) and len(claimed) == len(found):
-        for index, pair in enumerate(zip(claimed, found)):
-            yield from _differences(*pair, f"{where}.{index}", interval_slack, slack)
-    elif isinstance(found, float) and type(claimed) in (int, float):
-        if not found - slack <= claimed <= found + slack:
-            yield f"{where} is {brief(claimed)}, not {found}"
-    elif type(claimed) is not type(found) or claimed != found:
-        yield f"{where} is {brief(claimed)}, not {brief(found)}"
-
-
-def _check_figures(stored: Stored, game: Game, played: Played) -> None:
-    agents = stored.claims.agents
-    entries = [(agent.label, [index]) for index, agent in enumerate(agents)]
-    figures = summarise(played, entries, anchor_of([[agent.identity] for agent in agents]), game.spec.roles)
-    same_numpy = stored.claims.versions.get("numpy") == importlib.metadata.version("numpy")
-    for key, found in figures.items():
-        claimed = stored.content.get(key)
-        for difference in _differences(claimed, found, key, 0 if same_numpy else INTERVAL_SLACK, 2e-6):
-            raise UserError(
-                f"{stored.path} does not hold: its standings do not follow from its episodes ({difference})"
-            )

@@ -35,9 +35,10 @@ def _by_layout(folder: Path) -> Points:
 
 
 def sweep_points(name: PathLike) -> Points:
-    """Empty, unless `name` is a sweep's folder. One that is not finished is a `UserError`."""
-    is_agent = isinstance(name, str) and versioned(name) in AGENTS  # which a folder never stands in for
-    folder = None if is_agent else existing_path(os.fspath(name))
+    """Empty, unless `name` is a sweep's folder. One with a run that has no policy yet is a `UserError`."""
+    if isinstance(name, str) and versioned(name) in AGENTS:  # a folder never stands in for an agent
+        return {}
+    folder = existing_path(os.fspath(name))
     if folder is None or not folder.is_dir() or (folder / POLICY_FILE).exists():
         return {}
     file = folder / SWEEP_FILE
@@ -45,6 +46,9 @@ def sweep_points(name: PathLike) -> Points:
         return _by_layout(folder)
     stored = parse(_Sweep, read_json(file, SWEEP), f"{file} is damaged").points
     points = {point: [folder / run for run in runs] for point, runs in stored.items()}
-    for run in (run for runs in points.values() for run in runs if not (run / POLICY_FILE).exists()):
-        raise UserError(f"{run} has no policy yet: finish the sweep with dino-envs train {folder} --resume")
+    unstarted = [run for runs in points.values() for run in runs if not (run / POLICY_FILE).exists()]
+    if unstarted:
+        raise UserError(
+            f"{unstarted[0]} has no policy yet: finish the sweep with dino-envs train {folder} --resume"
+        )
     return points

@@ -2,56 +2,153 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dino_envs.arena.ratings import seed_noise
+from dino_envs.arena.display import options_text
+from dino_envs.arena.intervals import mean_margin, share_interval
+from dino_envs.arena.seeds import Review, Seed, described, review_seeds
 from dino_envs.common.files import PathLike
 from dino_envs.common.tables import as_csv
+from dino_envs.policies.training_record import LENGTH_TOLERANCE, are_close, are_equally_long
 from dino_envs.render.figures import new_figure, plain, save_figure, tidy
+from dino_envs.runs.histories import History
 from dino_envs.runs.metrics import Row
 
 PANELS_A_ROW = 3
-Methods = Mapping[str, Sequence[list[Row]]]  # by name, each seed's metrics
+Seeds = Sequence[History | list[Row]]  # each seed's metrics
+Methods = Mapping[str, Seeds]
 
 
 class Curve(NamedTuple):
     steps: np.ndarray
     mean: np.ndarray
-    band: np.ndarray | None  # (2, steps), a 95% interval over the seeds, if there are several
+    band: np.ndarray | None  # (2, steps): a 95% interval, or NaN where it has none. None for one seed.
+    seeds: np.ndarray  # how many reach each step
 
 
-def curve_of(runs: Sequence[list[Row]], column: str) -> Curve | None:
-    """At the first seed's steps, over the stretch that all seeds cover."""
-    curves = [np.array([(row["steps"], row[column]) for row in run if column in row]) for run in runs]
-    if not all(map(len, curves)):
+class Panel(NamedTuple):
+    column: str  # of the metrics
+    options: str  # those in which its game differs from that of another panel of this column
+    curves: dict[str, Curve]  # by method
+
+
+def _histories(seeds: Seeds) -> list[History]:
+    return [seed if isinstance(seed, History) else History(seed) for seed in seeds]
+
+
+def _review(method: str, histories: list[History]) -> Review:
+    seeds = []
+    for history in histories:
+        without_clocks = [
+            item for row in history.rows for item in row.items() if not item[0].startswith("time/")
+        ]
+        seeds.append(Seed(method, history.training, [repr(without_clocks)]))
+    return review_seeds(method, seeds)
+
+
+def _distinct(histories: list[History]) -> list[History]:
+    """Identical seeds count as one, or they would narrow the band."""
+    copies = _review("", histories).copies
+    return [history for place, history in enumerate(histories) if place not in copies]
+
+
+def _end_together(histories: list[History], last_steps: list[float]) -> bool:
+    trainings = [history.training for history in histories if history.training]
+    return are_equally_long(trainings) if len(trainings) == len(histories) else are_close(last_steps)
+
+
+def _band_at(values: np.ndarray, histories: list[History], column: str) -> tuple[float, float]:
+    """Around the mean of one value for each seed."""
+    if len(values) < 2 or not np.isfinite(values).all():
+        return math.nan, math.nan
+    mean, margin = float(values.mean()), mean_margin(values)
+    is_score = column.startswith("eval/") and 0 <= values.min() <= values.max() <= 1
+    episodes = min(history.episodes or 0 for history in histories)
+    if is_score and episodes:
+        deals = math.ceil(episodes / histories[0].options["players"])
+        score = share_interval(mean, episodes * len(values), deals, seed_margin=margin)
+        return score.low, score.high
+    if np.ptp(values) == 0:  # seeds that agree exactly say nothing about the error
+        return math.nan, math.nan
+    if is_score:
+        return max(mean - margin, 0), min(mean + margin, 1)
+    return mean - margin, mean + margin
+
+
+def curve_of(seeds: Seeds, column: str) -> Curve | None:
+    """At the steps of the longest seed. Each point is the mean of those seeds that reach it."""
+    histories = [each for each in _distinct(_histories(seeds)) if any(column in row for row in each.rows)]
+    if not histories:
         return None
-    first, last = max(curve[0, 0] for curve in curves), min(curve[-1, 0] for curve in curves)
-    steps = np.unique(curves[0][:, 0].clip(min(first, last), last))
-    values = np.array([np.interp(steps, *curve.T) for curve in curves])
-    if len(runs) == 1:
-        return Curve(steps, values[0], None)
-    noise = (seed_noise(at, 4000, np.random.default_rng(0)) for at in values.T)
-    band = values.mean(axis=0) + np.transpose([np.percentile(each, [2.5, 97.5]) for each in noise])
-    return Curve(steps, values.mean(axis=0), band.clip(0, 1) if column.startswith("eval/") else band)
+    # Each is (points, 2), with the steps and the values.
+    lines = [
+        np.array([(row["steps"], row[column]) for row in each.rows if column in row]) for each in histories
+    ]
+
+    last_steps = [line[-1, 0] for line in lines]
+    if _end_together(histories, last_steps):
+        # So that the last point is that of the final policies, at the steps that the ratings give for them.
+        end = round(np.mean(last_steps))
+        lines = [np.vstack([line[:-1][line[:-1, 0] < end], (end, line[-1, 1])]) for line in lines]
+    firsts, lasts = np.array([(line[0, 0], line[-1, 0]) for line in lines]).T
+    start_together = np.ptp(firsts) <= LENGTH_TOLERANCE * lasts.max()
+    start = min(firsts.max(), lasts.min()) if start_together else firsts.min()
+    steps = np.unique(np.concatenate([lines[lasts.argmax()][:, 0].clip(min=start), [start], lasts]))
+
+    values = np.array([np.interp(steps, *line.T) for line in lines])  # (seeds, steps)
+    reaches = (firsts[:, None] <= steps) & (steps <= lasts[:, None])
+    points = [values[reaches[:, place], place] for place in range(len(steps))]
+    means = np.array([point.mean() for point in points])
+    band = np.transpose([_band_at(point, histories, column) for point in points]) if len(lines) > 1 else None
+    return Curve(steps, means, band, reaches.sum(axis=0))
 
 
-def _columns(methods: Methods) -> list[str]:
-    logged = (name for runs in methods.values() for run in runs for row in run for name in row)
-    return list(dict.fromkeys(name for name in logged if name.startswith("eval/"))) or ["train/loss"]
+def _panels_of(column: str, methods: dict[str, list[History]]) -> list[Panel]:
+    """One for each game on which the column's scores were taken."""
+    logged = [
+        (method, history, history.options_behind(column))
+        for method, histories in methods.items()
+        for history in histories
+        if any(column in row for row in history.rows)
+    ]
+    games = [options for _, _, options in logged]
+    by_game: dict[str, dict[str, list[History]]] = {}
+    for method, history, options in logged:
+        varied = {
+            key: value for key, value in options.items() if any(game.get(key) != value for game in games)
+        }
+        by_game.setdefault(options_text(varied), {}).setdefault(method, []).append(history)
+
+    panels = []
+    for game, its_methods in by_game.items():
+        curves = {
+            method: curve for method, seeds in its_methods.items() if (curve := curve_of(seeds, column))
+        }
+        panels.append(Panel(column, game, curves))
+    return panels
+
+
+def _panels(methods: Methods) -> list[Panel]:
+    """Of the evaluations against each opponent and on each variant, or of the loss if there were none."""
+    histories = {method: _histories(seeds) for method, seeds in methods.items()}
+    rows = [row for seeds in histories.values() for history in seeds for row in history.rows]
+    columns = dict.fromkeys(column for row in rows for column in row if column.startswith("eval/"))
+    return [panel for column in columns or ["train/loss"] for panel in _panels_of(column, histories)]
 
 
 def curves_csv(methods: Methods) -> str:
+    """Where games differ, the metric's name says on which it was taken."""
     rows = []
-    for column in _columns(methods):
-        for label, runs in methods.items():
-            if curve := curve_of(runs, column):
-                low, high = (
-                    [[None] * len(curve.steps)] * 2 if curve.band is None else curve.band.round(6).tolist()
-                )
-                points = zip(curve.steps.astype(int).tolist(), curve.mean.round(6).tolist(), low, high)
-                rows += [[label, column, len(runs), *point] for point in points]
+    for panel in _panels(methods):
+        metric = f"{panel.column} with {panel.options}" if panel.options else panel.column
+        for method, curve in panel.curves.items():
+            for place, steps in enumerate(curve.steps):
+                has_band = curve.band is not None and not np.isnan(curve.band[0, place])
+                ends = curve.band[:, place].round(6).tolist() if has_band else [None, None]  # type: ignore[index]
+                mean = round(float(curve.mean[place]), 6)
+                rows.append([method, metric, int(curve.seeds[place]), int(steps), mean, *ends])
     return as_csv(["method", "metric", "seeds", "steps", "mean", "low", "high"], rows)
 
 
@@ -60,30 +157,67 @@ def line_style(number: int) -> dict[str, str]:
     return {"color": f"C{number % 10}", "marker": "os^Dv<>"[number % 7]}
 
 
+def add_legend(figure: Any, lines: dict[str, Any], title: str | None) -> None:
+    """Under the panels. `lines` are by their labels."""
+    labels = [plain(label) for label in lines]
+    figure.legend(lines.values(), labels, loc="outside lower center", ncols=2, frameon=False, title=title)
+
+
+def _draw_curve(axes: Any, curve: Curve, seeds: int, style: dict[str, str]) -> Any:
+    """It is dotted where fewer than all the method's `seeds` reach."""
+    millions = curve.steps / 1e6
+    if curve.band is not None:
+        axes.fill_between(millions, *curve.band, color=style["color"], alpha=0.2, lw=0)
+    is_whole = curve.seeds == seeds
+    if not is_whole.all():
+        axes.plot(millions, curve.mean, ":", ms=3, mfc="white", clip_on=False, **style)
+    return axes.plot(millions, np.where(is_whole, curve.mean, np.nan), ms=3, clip_on=False, **style)[0]
+
+
+def _title(panel: Panel) -> str:
+    title = plain(panel.column.replace("eval/", "Score against ", 1)).replace(" on ", "\non ", 1)
+    return f"{title}\nwith {plain(panel.options)}" if panel.options else title
+
+
+def _panels_across(panels: list[Panel]) -> int:
+    """If there are variants or several games, each of them starts a row where that fits."""
+    opponents = len({panel.column for panel in panels if " on " not in panel.column})
+    if opponents == 4:
+        return 4
+    return max(min(opponents if opponents > 1 else len(panels), PANELS_A_ROW), 1)
+
+
 def plot_curves(methods: Methods, path: PathLike, *more_paths: PathLike) -> None:
-    """A panel for each opponent and variant, and a line for each method, given as its seeds' metrics."""
-    columns = _columns(methods)
-    opponents = sum(" on " not in column for column in columns)
-    across = min(opponents if opponents > 1 else len(columns), PANELS_A_ROW + (opponents == 4))
-    down = math.ceil(len(columns) / across)
-    figure, lines = new_figure(max(3.6 * across, 6), 0.6 + 2.8 * down + 0.12 * len(methods)), {}
-    for place, column in enumerate(columns, start=1):
-        panel = figure.add_subplot(down, across, place)
-        for number, (label, runs) in enumerate(methods.items()):
-            if curve := curve_of(runs, column):
-                style = line_style(number)
-                if curve.band is not None:
-                    panel.fill_between(curve.steps / 1e6, *curve.band, color=style["color"], alpha=0.2, lw=0)
-                lines[plain(label)] = panel.plot(curve.steps / 1e6, curve.mean, ms=3, clip_on=False, **style)[
-                    0
-                ]
-        title = plain(column.replace("eval/", "Score against ", 1)).replace(" on ", "\non ", 1)
-        panel.set(title=title, xlabel="million steps", xlim=(0, None))
-        if column.startswith("eval/"):
-            panel.set_ylim(0, 1)
-        tidy(panel)
-    bands = "Bands: 95% intervals over seeds" if any(len(runs) > 1 for runs in methods.values()) else None
-    figure.legend(
-        lines.values(), list(lines), loc="outside lower center", ncols=2, frameon=False, title=bands
-    )
+    """A panel for each opponent, variant and game, with a line for each method's seeds."""
+    panels = _panels(methods)
+    games = list(dict.fromkeys(panel.options for panel in panels))
+    panels.sort(key=lambda panel: games.index(panel.options))
+    across = _panels_across(panels)
+    down = max(math.ceil(len(panels) / across), 1)
+    figure = new_figure(max(3.6 * across, 6), 0.6 + 2.8 * down + 0.12 * len(methods))
+
+    reviews = {method: _review(method, _histories(seeds)) for method, seeds in methods.items()}
+    lines, has_dots = {}, False
+    for place, panel in enumerate(panels, start=1):
+        axes = figure.add_subplot(down, across, place)
+        for method, curve in panel.curves.items():
+            seeds = len(methods[method]) - len(reviews[method].copies)
+            lines[method] = _draw_curve(axes, curve, seeds, line_style(list(methods).index(method)))
+            has_dots = has_dots or curve.seeds.min() < seeds
+        axes.set(title=_title(panel), xlabel="million steps", xlim=(0, None))
+        if panel.column.startswith("eval/"):
+            axes.set_ylim(0, 1)
+        tidy(axes)
+
+    keys = []
+    if any(curve.band is not None for panel in panels for curve in panel.curves.values()):
+        keys.append("Bands: 95% intervals over seeds")
+    if has_dots:
+        keys.append("Dotted: only some of the seeds")
+    labelled = {
+        described(method, len(seeds), reviews[method].caveats): lines[method]
+        for method, seeds in methods.items()
+        if method in lines
+    }
+    add_legend(figure, labelled, ". ".join(keys) or None)
     save_figure(figure, [path, *more_paths])

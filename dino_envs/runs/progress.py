@@ -2,29 +2,32 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dino_envs.arena import seating
-from dino_envs.arena.entrants import enter
-from dino_envs.arena.ratings import estimate, interval
-from dino_envs.arena.shards import Logistics, played_in_shards
-from dino_envs.common.errors import UserError
+from dino_envs.arena.entrants import Entrant, enter
+from dino_envs.arena.episodes import Fixtures, Played
+from dino_envs.arena.estimates import Estimates, estimate
+from dino_envs.arena.seeds import review_seeds, seeds_of
+from dino_envs.arena.shards import Logistics, played_in_shards, refuse_forfeits
+from dino_envs.arena.standings import outcome_arrays
+from dino_envs.arena.tallies import Tallies
 from dino_envs.common.tables import as_csv
 from dino_envs.common.trust import may_import
 from dino_envs.engine.game import Game
 from dino_envs.policies.effort import Effort, effort_of
 from dino_envs.policies.locating import POLICY_FILE, kept_file, kept_steps
 from dino_envs.render.figures import new_figure, plain, save_figure, tidy
-from dino_envs.runs.curves import line_style
+from dino_envs.runs.curves import add_legend, line_style
 
 MOST_POINTS = 12  # of one method
 MOST_POLICIES = 240
 
 
 class Point(NamedTuple):
-    """A method at one stage, as the mean of its seeds. An opponent has no steps."""
+    """A method at one moment of its training, as the mean of its seeds. An opponent has no steps."""
 
     method: str
     seeds: int
@@ -35,25 +38,66 @@ class Point(NamedTuple):
     high: float
 
 
-def _stages(runs: Sequence[Path], most: int) -> list[tuple[list[Path], list[Effort]]]:
+class _Moment(NamedTuple):
+    """A method's policies at one moment of its training, one for each seed."""
+
+    method: str
+    files: list[Path]
+    efforts: list[Effort]
+
+    @property
+    def steps(self) -> int | None:
+        mean = _mean_if_known([effort.total_steps for effort in self.efforts])
+        return None if mean is None else round(mean)
+
+    @property
+    def cpu_minutes(self) -> float | None:
+        mean = _mean_if_known([effort.cpu_seconds for effort in self.efforts])
+        return None if mean is None else round(mean / 60, 3)
+
+
+def _mean_if_known(values: Sequence[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return float(np.mean(known)) if len(known) == len(values) else None
+
+
+def shared_kept_steps(runs: Sequence[Path]) -> list[int]:
+    return sorted(set.intersection(*(set(kept_steps(run)) for run in runs)))
+
+
+def _moments(method: str, runs: Sequence[Path], most: int) -> list[_Moment]:
     """The policies that all seeds kept at one step, thinned out evenly, and then their last."""
     from dino_envs.policies.policy import Policy
 
-    steps = sorted(set.intersection(*(set(kept_steps(run)) for run in runs)))
+    steps = shared_kept_steps(runs)
     chosen = np.unique(np.linspace(0, len(steps) - 1, min(len(steps), most - 1)).round().astype(int))
-    stages: list[tuple[list[Path], list[Effort]]] = []
-    for files in [
-        *([kept_file(run, steps[index]) for run in runs] for index in chosen),
-        [run / POLICY_FILE for run in runs],
-    ]:
+    kept = [[kept_file(run, steps[index]) for run in runs] for index in chosen]
+    last = [run / POLICY_FILE for run in runs]
+
+    moments: list[_Moment] = []
+    for files in [*kept, last]:
         efforts = [effort_of(Policy.load(file, allow_imports=may_import()).facts) for file in files]
-        if not stages or efforts != stages[-1][1]:
-            stages.append((files, efforts))
-    return stages
+        if not moments or efforts != moments[-1].efforts:  # the last policy may also have been kept
+            moments.append(_Moment(method, files, efforts))
+    return moments
 
 
-def _mean(values: Sequence[float | None], unit: float = 1) -> float | None:
-    return None if None in values else float(np.mean(values)) / unit  # type: ignore[arg-type]
+def _fixtures(agents: int, opponents: int, players: int, episodes: int) -> list[Fixtures]:
+    """The first agents are the opponents. Each agent meets those of them that come before it."""
+    fixtures: list[Fixtures] = []
+    for agent in range(agents):
+        for opponent in range(min(agent, opponents)):
+            order = (agent, *[opponent] * (players - 1))
+            fixtures.append(seating.duplicate([order], episodes, table=len(fixtures)))
+    return fixtures
+
+
+def _estimates(played: Played, entrants: list[Entrant], entries: list[list[int]], anchor: int) -> Estimates:
+    seeds = seeds_of(entrants, [None] * len(entrants), played.episodes)
+    copies = {}
+    for agents in entries:
+        copies |= review_seeds("", [seeds[agent] for agent in agents]).copies_among(agents)
+    return estimate(Tallies.of(*outcome_arrays(played)), entries, anchor, copies)
 
 
 def rate_progress(
@@ -66,85 +110,72 @@ def rate_progress(
     logistics: Logistics,
 ) -> list[Point]:
     """Every policy plays the `opponents`, who also play each other. One fit rates them all."""
+    runs = sum(map(len, methods.values()))
+    most_points = min(max(MOST_POLICIES // runs, 1), MOST_POINTS)
+    moments = [moment for name, seeds in methods.items() for moment in _moments(name, seeds, most_points)]
+
     entrants = [enter(name, game) for name in opponents]
-    entries, facts = [[index] for index in range(len(opponents))], [(name, None, None) for name in opponents]
-    most = min(max(MOST_POLICIES // sum(map(len, methods.values())), 1), MOST_POINTS)
-    for name, runs in methods.items():
-        for files, efforts in _stages(runs, most):
-            entries.append(list(range(len(entrants), len(entrants) + len(files))))
-            entrants += [enter(file, game) for file in files]
-            steps, minutes = (
-                _mean([each.total_steps for each in efforts]),
-                _mean([each.cpu_seconds for each in efforts], 60),
-            )
-            facts.append((name, steps and round(steps), minutes and round(minutes, 3)))  # type: ignore[arg-type]
-    pairs = [
-        (agent, opponent) for agent in range(len(entrants)) for opponent in range(min(agent, len(opponents)))
-    ]
-    fixtures = [
-        seating.duplicate([(agent, *[opponent] * (game.players - 1))], episodes, table)
-        for table, (agent, opponent) in enumerate(pairs)
-    ]
+    entries = [[index] for index in range(len(opponents))]
+    for moment in moments:
+        entries.append(list(range(len(entrants), len(entrants) + len(moment.files))))
+        entrants += [enter(file, game) for file in moment.files]
+    fixtures = _fixtures(len(entrants), len(opponents), game.players, episodes)
     with played_in_shards(game, entrants, fixtures, seed, logistics) as played:
-        for each in (each for each in played.episodes if each.forfeit_seat is not None):
-            raise UserError(f"{entrants[each.lineup[each.forfeit_seat or 0]].label} {each.forfeit_cause}")
-        lineups, shares, deals = map(
-            np.array, zip(*((each.lineup, each.shares, each.deal) for each in played.episodes))
-        )
-    ratings = estimate(lineups, shares, deals, entries, opponents.index(anchor)).ratings
-    return [
-        Point(name, len(seeds), *costs, *(round(value, 1) for value in interval(samples)))  # type: ignore[arg-type]
-        for (name, *costs), seeds, samples in zip(facts, entries, ratings.T)
-    ]
+        refuse_forfeits(played.episodes, entrants)
+
+    estimates = _estimates(played, entrants, entries, opponents.index(anchor))
+    ratings = [estimates.rating(entry).rounded(1) for entry in range(len(entries))]
+    points = [Point(name, 1, None, None, *rating) for name, rating in zip(opponents, ratings)]
+    for moment, rating in zip(moments, ratings[len(opponents) :]):
+        points.append(Point(moment.method, len(moment.files), moment.steps, moment.cpu_minutes, *rating))
+    return points
 
 
 def progress_csv(points: Sequence[Point]) -> str:
     return as_csv(Point._fields, points)
 
 
+def _draw_method(axes: Any, points: list[Point], costs: list[float], style: dict[str, str]) -> Any:
+    lows, highs = [point.low for point in points], [point.high for point in points]
+    if len(points) > 1:
+        axes.fill_between(costs, lows, highs, color=style["color"], alpha=0.2, lw=0)
+    else:
+        axes.vlines(costs, lows, highs, color=style["color"], alpha=0.2, lw=6)
+    return axes.plot(costs, [point.rating for point in points], ms=3, **style)[0]
+
+
 def plot_progress(
-    points: Sequence[Point], methods: Sequence[str], opponents: int, anchor: str, paths: Sequence[Path]
+    points: Sequence[Point], labels: Mapping[str, str], opponents: int, anchor: str, paths: Sequence[Path]
 ) -> None:
-    """The first of `points` are the `opponents`, which are drawn as lines across."""
-    figure, lines = new_figure(9, 3.9 + 0.12 * len(methods)), {}
-    panels = figure.subplots(1, 2, sharey=True)
-    for panel, cost, unit, title in zip(
-        panels, ("steps", "cpu_minutes"), (1e6, 1), ("million steps", "CPU minutes")
-    ):
-        for each in points[:opponents]:
-            panel.axhline(each.rating, color="0.55", lw=0.8, ls="--")
-        for number, name in enumerate(methods):
+    """The first of `points` are the `opponents`, which are drawn as lines across. `labels` are by entry."""
+    opponent_points, method_points = points[:opponents], points[opponents:]
+    methods = list(dict.fromkeys(point.method for point in method_points))
+    figure = new_figure(9, 3.9 + 0.12 * len(methods))
+    by_steps, by_time = figure.subplots(1, 2, sharey=True)
+    panels = [(by_steps, "steps", 1e6, "million steps"), (by_time, "cpu_minutes", 1, "CPU minutes")]
+
+    lines = {}
+    for axes, cost, unit, title in panels:
+        for point in opponent_points:
+            axes.axhline(point.rating, color="0.55", lw=0.8, ls="--")
+        for number, method in enumerate(methods):
             own = [
-                each for each in points[opponents:] if each.method == name and getattr(each, cost) is not None
+                point
+                for point in method_points
+                if point.method == method and getattr(point, cost) is not None
             ]
             if own:
-                x, rating, low, high = np.array([(getattr(each, cost) / unit, *each[-3:]) for each in own]).T
-                style = line_style(number)
-                band = panel.fill_between if len(own) > 1 else panel.vlines
-                band(x, low, high, color=style["color"], alpha=0.2, lw=0 if len(own) > 1 else 6)
-                lines[plain(name)] = panel.plot(x, rating, ms=3, **style)[0]
-        panel.set(xlabel=title, xlim=(0, None))
-        tidy(panel)
-    for each in points[:opponents]:
-        panels[1].text(
-            1.01,
-            each.rating,
-            plain(each.method),
-            transform=panels[1].get_yaxis_transform(),
-            va="center",
-            color="0.35",
-        )
-    ratings = [each.rating for each in points]  # a perfect record's interval is too wide to show whole
+                costs = [getattr(point, cost) / unit for point in own]
+                lines[labels[method]] = _draw_method(axes, own, costs, line_style(number))
+        axes.set(xlabel=title, xlim=(0, None))
+        tidy(axes)
+
+    right_edge = {"transform": by_time.get_yaxis_transform(), "va": "center", "color": "0.35"}
+    for point in opponent_points:
+        by_time.text(1.01, point.rating, plain(labels[point.method]), **right_edge)
+    ratings = [point.rating for point in points]  # a perfect record's interval is too wide to show whole
     margin = 0.15 * (max(ratings) - min(ratings)) + 30
-    panels[0].set(
-        ylabel=plain(f"rating, with {anchor} at 1,000"), ylim=(min(ratings) - margin, max(ratings) + margin)
-    )
-    figure.legend(
-        lines.values(),
-        list(lines),
-        loc="outside lower center",
-        ncols=2,
-        frameon=False,
-        title="Bands: 95% intervals",
-    )
+    by_steps.set_ylim(min(ratings) - margin, max(ratings) + margin)
+    by_steps.set_ylabel(plain(f"rating, with {anchor} at 1,000"))
+    add_legend(figure, lines, "Bands: 95% intervals")
     save_figure(figure, paths)

@@ -1,55 +1,38 @@
 """From finished runs and sweeps to a paper's curves, table and ratings."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from dino_envs.agents.names import is_name
+from dino_envs.arena.display import options_text, shortcomings
 from dino_envs.arena.entrants import Method, labelled
 from dino_envs.arena.result import Result
+from dino_envs.arena.seeds import described
 from dino_envs.arena.shards import Logistics
 from dino_envs.arena.standings import ANCHOR, distinct_names
-from dino_envs.arena.tournament import rated_game, tournament
+from dino_envs.arena.storing import check_result_path, holds_the_same_job
+from dino_envs.arena.tournament import tournament
 from dino_envs.common.errors import UserError, brief, flag, keywords, require, suggestion, text, whole_number
-from dino_envs.common.files import PathLike, as_path, check_writable, write_file
+from dino_envs.common.files import PathLike, as_path, write_file
 from dino_envs.common.registry import versioned
-from dino_envs.common.schema import Schema, listed, parse
+from dino_envs.common.replacing import check_replaceable, holds_something, move_files_aside
+from dino_envs.common.schema import listed
 from dino_envs.common.terminal import printable, say
 from dino_envs.common.trust import decides_trust
 from dino_envs.common.workers import Workers
 from dino_envs.engine.game import Game
-from dino_envs.engine.registry import find_spec
-from dino_envs.engine.variants import split_by_table, written_out
-from dino_envs.policies.locating import kept_steps
 from dino_envs.runs.config_agents import check_trusted
-from dino_envs.runs.config_files import read_config
 from dino_envs.runs.curves import curves_csv, plot_curves
 from dino_envs.runs.folder import RunFolder
-from dino_envs.runs.metrics import read_metrics
-from dino_envs.runs.progress import plot_progress, progress_csv, rate_progress
+from dino_envs.runs.histories import History, StoredConfig, history_of
+from dino_envs.runs.progress import Point, plot_progress, progress_csv, rate_progress, shared_kept_steps
 
+STANDINGS = "standings.json"
 TABLES = {"table.tex": "latex", "table.md": "markdown", "table.csv": "csv"}
+FIGURES = [f"{figure}.{suffix}" for figure in ("curves", "ratings") for suffix in ("csv", "pdf", "png")]
 PROGRESS_EPISODES = 200  # at most, of each kept policy against each opponent
-
-
-class _Evaluation(Schema):
-    model_config = {"extra": "ignore"}
-    options: dict[str, Any] = {}
-    opponents: list[str] | None = None
-
-
-class _Stored(Schema):
-    """What a report needs of a run's config. Reading no more, it imports nothing that the config names."""
-
-    model_config = {"extra": "ignore"}
-    env: str
-    options: dict[str, Any] = {}
-    evaluation: _Evaluation = _Evaluation()
-
-    def game(self, changes: dict[str, Any]) -> Game:
-        spec, options = find_spec(self.env), self.options | self.evaluation.options | changes
-        table = split_by_table(spec, written_out(spec, options, f"options of {spec.id}"))[0]
-        return rated_game(self.env, {key: table[key] for key in options} | {"reward": "outcome"})
 
 
 def _run_folder(given: Any) -> Path:
@@ -64,32 +47,93 @@ def _run_folder(given: Any) -> Path:
 
 
 def _methods(runs: Any) -> dict[str, list[Path]]:
-    entries = labelled(runs if isinstance(runs, Mapping) else listed(runs))
-    if not entries:
+    """Each method's run folders, by its name."""
+    labels, folders = [], []
+    for label, seeds, _ in labelled(runs if isinstance(runs, Mapping) else listed(runs)):
+        folders.append([_run_folder(seed) for seed in seeds])
+        labels.append(label or folders[-1][0].resolve().name)
+    if not labels:
         raise UserError("a report needs at least one run's or sweep's folder")
-    folders = [[_run_folder(seed) for seed in seeds] for _, seeds, _ in entries]
-    labels = [label or seeds[0].resolve().name for (label, _, _), seeds in zip(entries, folders)]
     return dict(zip(distinct_names(labels), folders))
 
 
-def _setting(methods: dict[str, list[Path]], options: dict[str, Any]) -> tuple[Game, list[str]]:
-    """The game on which all the runs were evaluated, and all their opponents."""
-    files = [RunFolder(run).config for runs in methods.values() for run in runs]
-    configs = [parse(_Stored, read_config(file), str(file)) for file in files]
-    game = configs[0].game(options)
-    for file, other in ((file, config.game(options)) for file, config in zip(files, configs)):
+def _shared_game(configs: dict[Path, StoredConfig], changes: dict[str, Any]) -> Game:
+    """The game on which all the runs were evaluated, once the user's `changes` are made."""
+    first_run, first_config = next(iter(configs.items()))
+    game = first_config.game(changes)
+    for run, config in configs.items():
+        other = config.game(changes)
         if other.id != game.id:
+            raise UserError(f"{run} is of {other.id}, and {first_run} of {game.id}: report them apart")
+        if differing := [key for key, value in game.options.items() if other.options[key] != value]:
             raise UserError(
-                f"{file.parent} is of {other.id}, and {files[0].parent} of {game.id}: report them apart"
+                f"{run} and {first_run} were evaluated with different options: "
+                f"choose the table's with --option {differing[0]}=VALUE"
             )
-        for key in (key for key in game.options if game.options[key] != other.options[key]):
-            raise UserError(
-                f"{file.parent} and {files[0].parent} were evaluated with different options: "
-                f"choose the table's with --option {key}=VALUE"
-            )
+    return game
+
+
+def _their_opponents(configs: dict[Path, StoredConfig], game: Game) -> list[str]:
+    """All those of the runs' evaluations. They are named by files, and so need permission to import."""
     scripts = ["random", *(name for name in ("greedy", "expert") if getattr(game.spec, name))]
-    named = (scripts if each.evaluation.opponents is None else each.evaluation.opponents for each in configs)
-    return game, list(dict.fromkeys(name for names in named for name in names)) or scripts
+    names: list[str] = []
+    for config in configs.values():
+        names += scripts if config.evaluation.opponents is None else config.evaluation.opponents
+    names = list(dict.fromkeys(names)) or scripts
+    for name in names:
+        check_trusted(name, game)
+    return names
+
+
+def _anchor(given: str | None, opponents: list[str]) -> str:
+    if given is None:
+        return next((name for name in opponents if versioned(name) == ANCHOR), opponents[0])
+    if text("anchor", given) not in opponents:
+        raise UserError(
+            f"the anchor {brief(given)} is not among the opponents. {suggestion(given, opponents)}"
+        )
+    return given
+
+
+def _check_folder(folder: Path) -> None:
+    """Files with a report's names may be replaced only if a report's standings lie beside them."""
+    if RunFolder(folder).facts.exists():
+        raise UserError(f"{folder} is a run's or a sweep's own folder: give the report another")
+    check_result_path(folder / STANDINGS)
+    holds_a_report = holds_something(folder / STANDINGS)
+    for name in [*TABLES, *FIGURES]:
+        check_replaceable(folder / name, "part of a report", lambda _: holds_a_report)
+
+
+def _curve_warnings(histories: dict[str, list[History]], game: Game) -> list[str]:
+    sentences = []
+    for method, seeds in histories.items():
+        for history in seeds:
+            sentences += history.warnings
+            other = {key: value for key, value in history.options.items() if value != game.options[key]}
+            if other:
+                in_table = options_text({key: game.options[key] for key in other})
+                sentences.append(
+                    f"The curves of {method} are with {options_text(other)}, "
+                    f"and the table and the ratings with {in_table}."
+                )
+    return list(dict.fromkeys(sentences))
+
+
+def _write(folder: Path, result: Result, histories: dict[str, list[History]], points: list[Point]) -> None:
+    if holds_something(folder / STANDINGS) and not holds_the_same_job(folder / STANDINGS, result):
+        move_files_aside(folder, [STANDINGS, *TABLES, *FIGURES], "a different report")
+    result.save(folder / STANDINGS)  # first, since it marks the other files as a report's
+    for file, format in TABLES.items():
+        write_file(folder / file, result.table(format))
+
+    write_file(folder / "curves.csv", curves_csv(histories))
+    plot_curves(histories, folder / "curves.pdf", folder / "curves.png")
+
+    labels = {row.name: described(row.name, row.seeds, shortcomings(row)) for row in result.standings}
+    opponents = len(labels) - len(histories)
+    write_file(folder / "ratings.csv", progress_csv(points))
+    plot_progress(points, labels, opponents, result.anchor, [folder / "ratings.pdf", folder / "ratings.png"])
 
 
 @decides_trust
@@ -112,52 +156,50 @@ def report(
     each other and the `opponents`, by default those of their evaluations, for `episodes` a table, dealt by
     `seed`. `anchor` is the opponent that is rated 1,000: by default `greedy`, or else the first. `options`
     change the game, and `jobs`, `progress` and `allow_imports` are as in `tournament`, whose `Result` it
-    returns. Runs of unlike games, or a folder that holds none, are a `UserError`.
+    returns. Its `warnings` name what is amiss with seeds or metrics. A different report that is already in
+    `out` is moved aside. Runs of unlike games, or a folder that holds none, are a `UserError`.
     """
     require("A report", "torch", "safetensors", "matplotlib")
-    methods, folder, episodes = _methods(runs), as_path(out), whole_number("episodes", episodes, 1)
-    game, their_opponents = _setting(methods, keywords("options", options))
+    methods, folder = _methods(runs), as_path(out)
+    episodes = whole_number("episodes", episodes, 1)
+    configs = {run: StoredConfig.of(run) for seeds in methods.values() for run in seeds}
+    game = _shared_game(configs, keywords("options", options))
     if opponents is None:
-        for name in their_opponents:
-            check_trusted(name, game)
-    names = (
-        their_opponents
-        if opponents is None
-        else list(dict.fromkeys(text("an opponent's name", each) for each in listed(opponents)))
-    )
-    if not names or set(names) & methods.keys():
+        opponents = _their_opponents(configs, game)
+    opponents = list(dict.fromkeys(text("an opponent's name", name) for name in listed(opponents)))
+    if not opponents or set(opponents) & methods.keys():
         raise UserError("a report needs opponents, whose names differ from those of its methods")
-    if anchor is None:
-        anchor = next((name for name in names if versioned(name) == ANCHOR), names[0])
-    if text("anchor", anchor) not in names:
-        raise UserError(f"the anchor {brief(anchor)} is not among the opponents. {suggestion(anchor, names)}")
-    if RunFolder(folder).facts.exists():
-        raise UserError(f"{folder} is a run's or a sweep's own folder: give the report another")
-    check_writable(folder / "table.tex")
-    histories = {
-        name: [read_metrics(RunFolder(run).metrics) for run in seeds] for name, seeds in methods.items()
-    }
+    anchor = _anchor(anchor, opponents)
+    _check_folder(folder)
+    histories = {name: [history_of(run) for run in seeds] for name, seeds in methods.items()}
 
     logistics = Logistics(
         Workers(jobs), journal=folder / "report.partial", progress=flag("progress", progress)
     )
     result = tournament(
-        game.id, [*(Method(*method) for method in methods.items()), *names], episodes, seed,
-        options=game.options, anchor=anchor, jobs=jobs, journal=logistics.journal, progress=progress,
+        game.id,
+        [*(Method(name, seeds) for name, seeds in methods.items()), *opponents],
+        episodes,
+        seed,
+        options=game.options,
+        anchor=anchor,
+        jobs=jobs,
+        journal=logistics.journal,
+        progress=progress,
         allow_imports=allow_imports,
-    )  # fmt: skip
-    fewer = min(episodes, PROGRESS_EPISODES)
-    points = rate_progress(methods, game, names, anchor, fewer, seed, logistics)
-    result.save(folder / "standings.json")
-    for file, format in TABLES.items():
-        write_file(folder / file, result.table(format))
-    write_file(folder / "curves.csv", curves_csv(histories))
-    plot_curves(histories, folder / "curves.pdf", folder / "curves.png")
-    write_file(folder / "ratings.csv", progress_csv(points))
-    plot_progress(points, list(methods), len(names), anchor, [folder / "ratings.pdf", folder / "ratings.png"])
-    for name in (name for name, seeds in methods.items() if progress and not all(map(kept_steps, seeds))):
-        say(
-            printable(f"Only the last policy of {name} is rated: train with keep_every for a curve."),
-            stderr=True,
+    )
+    result.data["warnings"] += _curve_warnings(histories, game)
+    points = rate_progress(
+        methods, game, opponents, anchor, min(episodes, PROGRESS_EPISODES), seed, logistics
+    )
+    _write(folder, result, histories, points)
+
+    if not progress:  # the command prints them with the standings
+        for sentence in result.warnings:
+            warnings.warn(printable(sentence), stacklevel=3)
+    elif without_curve := [name for name, seeds in methods.items() if not shared_kept_steps(seeds)]:
+        hint = (
+            f"Only the last policy of {', '.join(without_curve)} is rated: train with keep_every for a curve."
         )
+        say(printable(hint), stderr=True)
     return result

@@ -167,6 +167,7 @@ def test_rows_without_a_context_draw_apart():
     assert len(np.unique(drawn)) == 200
 
 
+@pytest.mark.slow
 def test_a_factory_in_a_script_plays_on_workers():
     done = python("""
 import dino_envs

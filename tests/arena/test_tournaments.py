@@ -22,6 +22,7 @@ from support import (
 import dino_envs
 from dino_envs.agents.names import CHAMPIONS
 from dino_envs.arena.entrants import enter
+from dino_envs.policies.policy import Policy
 
 
 @pytest.mark.parametrize("env_id", GAMES)
@@ -112,6 +113,7 @@ def test_methods_are_rated_over_their_seeds_and_compared():
     )
 
 
+@pytest.mark.slow
 @posix_only
 def test_one_job_two_jobs_ray_and_a_killed_tournament_agree():
     policy = CHAMPIONS / f"{GIGANTOSAURUS}.safetensors"
@@ -141,6 +143,23 @@ def test_one_job_two_jobs_ray_and_a_killed_tournament_agree():
     for other in others:
         assert without_clocks(other) == without_clocks(one)
         assert other["records"] == one["records"]
+
+
+def test_small_tables_share_their_policies_calls_and_play_the_same_episodes(monkeypatch):
+    files = [f"{seed}.safetensors" for seed in range(6)]
+    for seed, file in enumerate(files):
+        Policy.build(DOMINANCE, {"kind": "mlp", "width": 4}, seed=seed).save(file)
+    calls, predict = [], Policy.predict
+    monkeypatch.setattr(Policy, "predict", lambda *given: calls.append(1) or predict(*given))
+
+    def played():
+        calls.clear()
+        return dino_envs.tournament(DOMINANCE, [*files, "random"], 2).records, len(calls)
+
+    joined, joined_calls = played()
+    monkeypatch.setattr("dino_envs.arena.shards.SHARD_EPISODES", 2)  # so that no table counts as small
+    apart, calls_apart = played()
+    assert joined == apart and joined_calls < calls_apart / 2.5
 
 
 def test_a_shipped_policy_needs_no_file():

@@ -3,6 +3,7 @@
 import base64
 import html
 import json
+import re
 import sys
 import zlib
 from pathlib import Path
@@ -11,12 +12,13 @@ import numpy as np
 import pytest
 import sample_agents
 from markdown_it import MarkdownIt
-from support import ROOT, cli
+from support import ROOT, cli, row_of
 
 import dino_envs
+from dino_envs.arena.display import with_interval
 from dino_envs.common.registry import TRACKS
+from dino_envs.leaderboard.claims import read_evaluation
 from dino_envs.leaderboard.entries import Entry, references
-from dino_envs.leaderboard.evaluation import read_evaluation
 
 TRACK = "gigantosaurus-2p-v0"
 NASTY = "<b>x</b>|[red]"
@@ -35,7 +37,13 @@ def edit(path, change):
     path.write_text(json.dumps(data))
 
 
-@pytest.mark.parametrize("track", list(filter(TRACKS.is_built_in, TRACKS)))
+def _slow_unless(quick, names):
+    return [name if name in quick else pytest.param(name, marks=pytest.mark.slow) for name in names]
+
+
+@pytest.mark.parametrize(
+    "track", _slow_unless([TRACK, "dominance-3p-v1"], filter(TRACKS.is_built_in, TRACKS))
+)
 def test_a_result_verifies_on_every_track(track):
     dino_envs.evaluate(sample_agents.First(), track, episodes=1, out="a.json")
     assert dino_envs.verify("a.json")["track"] == track
@@ -119,6 +127,41 @@ def test_seeds_of_a_method_are_one_row_and_a_repeated_name_is_refused():
     assert "repeats the name" in cli("leaderboard").err
 
 
+def test_seeds_that_are_identical_or_played_unequal_episodes_are_named():
+    for name, (agent, episodes) in {"a": ("expert", 12), "b": ("expert", 12), "c": ("random", 4)}.items():
+        dino_envs.evaluate(
+            agent, TRACK, name=name, method="mine", episodes=episodes, out=f"results/{name}.json"
+        )
+    assert cli("leaderboard", "--no-references").code == 0
+    for page in ("leaderboard/leaderboard.md", "leaderboard/index.html"):
+        text = Path(page).read_text()
+        assert "count as one seed: a, b." in text and "unequal episodes a table: a 12; b 12; c 4." in text
+    scores = [dino_envs.load_result(f"results/{name}.json").score for name in "ac"]
+    row = r"mine \(3 seeds, only 2 distinct, unequal episodes\) \|[^|]+\| " + f"{np.mean(scores):.3f} "
+    assert re.search(row, Path("leaderboard/leaderboard.md").read_text())
+
+
+def test_an_entry_has_the_same_score_interval_as_in_its_own_result():
+    own = row_of(dino_envs.load_result(evaluated("expert", name="mine")), "mine")
+    cli("leaderboard")
+    score = with_interval(own.score, own.score_low, own.score_high, 3)
+    assert f"| {score} |" in Path("leaderboard/leaderboard.md").read_text()
+
+
+def test_random_moves_show_on_the_leaderboard_and_in_a_verification():
+    mute = dino_envs.TextAgent(lambda prompt: "Good luck!", "gigantosaurus-v0", attempts=1)
+    dino_envs.evaluate(mute, TRACK, episodes=2, out="results/mute.json")
+    assert f"({mute.random_moves} random moves of" in cli("evaluate", "--verify", "results/mute.json").out
+    cli("leaderboard")
+    for page in ("leaderboard/leaderboard.md", "leaderboard/index.html"):
+        assert f"{mute.random_moves} random moves" in Path(page).read_text()
+
+
+def test_taking_the_name_of_one_of_our_entries_is_pointed_out():
+    evaluated(name="ppo-quickstart")
+    assert f"Left out our entry ppo-quickstart on {TRACK}" in cli("leaderboard").err
+
+
 def test_a_name_stays_text_everywhere():
     done = cli("evaluate", "random", "--track", TRACK, "--episodes", 4, "--name", NASTY + "\x1b[2J")
     assert NASTY + r"\x1b[2J" in done.out and "\x1b" not in done.out
@@ -130,18 +173,25 @@ def test_a_name_stays_text_everywhere():
     assert "http" not in page.replace("http-equiv", "") and "<script" not in page
 
 
-def test_the_committed_leaderboard_follows_from_the_committed_results():
-    """The page is built from the entries that ship, and those are checked against the files."""
+def test_the_committed_leaderboard_follows_from_the_entries_that_ship():
+    assert cli("leaderboard").code == 0
+    for page in ("leaderboard/leaderboard.md", "leaderboard/index.html"):
+        assert Path(page).read_text(encoding="utf-8") == (ROOT / page).read_text(encoding="utf-8")
+    assert not re.search(r"&#?\w+;|\\", Path("leaderboard/leaderboard.md").read_text(encoding="utf-8"))
+
+
+@pytest.mark.slow
+def test_the_entries_that_ship_are_the_committed_results():
     shipped = {(entry.claims.track, entry.claims.agent): entry for entry in references()}
     for file in (ROOT / "results").glob("*/*.json"):
         entry = Entry.of(read_evaluation(file))
         twin = shipped.pop((entry.claims.track, entry.claims.agent))
         assert twin.claims == entry.claims and np.allclose(twin.shares, entry.shares)
         assert None not in twin.claims.budget.model_dump(exclude={"held_out"}).values()
-    assert not shipped and cli("leaderboard").code == 0
-    assert Path("leaderboard/leaderboard.md").read_text() == (ROOT / "leaderboard/leaderboard.md").read_text()
+    assert not shipped
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("track", ["dominance-2p-v0", "gigantosaurus-memory-v0"])
 def test_committed_results_still_verify(track):
     assert dino_envs.verify(ROOT / "results" / track / "greedy.json")["agent"] == "greedy"

@@ -12,8 +12,9 @@ from support import DOMINANCE, GIGANTOSAURUS, cli, train
 import dino_envs
 from dino_envs.arena.replay import load_replay
 from dino_envs.arena.standings import Row
+from dino_envs.leaderboard.boards import HELD_OUT, UNSTATED
 from dino_envs.leaderboard.charts import rating_axis
-from dino_envs.leaderboard.ranking import HELD_OUT, UNSTATED, build_leaderboard
+from dino_envs.leaderboard.ranking import build_leaderboard
 from dino_envs.leaderboard.tracks import find_track
 
 TRANSFER = "gigantosaurus-transfer-v0"
@@ -66,17 +67,8 @@ def test_entries_that_may_have_seen_held_out_options_are_ranked_apart():
         "honest": {"die": {"any": "without-3"}},
         "peeked": {"lair": {"any": [8, 9]}},
     }.items():
-        assert (
-            cli(
-                "evaluate",
-                train(name, RACE | {"options": options}, steps=1),
-                "--track",
-                TRANSFER,
-                "--episodes",
-                2,
-            ).code
-            == 0
-        )
+        run = train(name, RACE | {"options": options}, steps=1)
+        assert cli("evaluate", run, "--track", TRANSFER, "--episodes", 2).code == 0
     cli("evaluate", "honest", "--track", "gigantosaurus-transfer-training-v0", "--episodes", 2)
     done = cli("evaluate", "sample_agents:First", "--name", "silent", "--track", TRANSFER, "--episodes", 2)
     assert "budget lacks steps" in done.err
@@ -92,9 +84,8 @@ def test_entries_that_may_have_seen_held_out_options_are_ranked_apart():
         "peeked": HELD_OUT,
         "silent": UNSTATED,
     }
-    assert {row.name for row in board.rows[-2:]} == {"peeked", "silent"} and rows[
-        "stated"
-    ].budget.steps == 2e6
+    assert {row.name for row in board.rows[-2:]} == {"peeked", "silent"}
+    assert rows["stated"].budget.steps == 2e6
     assert rows["honest"].beside is not None and rows["stated"].beside is None
     with pytest.raises(dino_envs.UserError, match="but peeked has held_out=True"):
         dino_envs.evaluate("peeked", TRANSFER, budget={"held_out": False})

@@ -6,11 +6,11 @@ import json
 import zlib
 from pathlib import Path
 
+import numpy as np
 import pytest
-from support import cli
+from support import ROOT, cli
 
 import dino_envs
-from dino_envs.leaderboard import verification
 
 
 def leaves(value, path=()):
@@ -38,27 +38,44 @@ def edited(content, path, value):
     return "edited.json"
 
 
-def test_no_figure_can_be_edited_unnoticed(monkeypatch):
-    content = dino_envs.evaluate("mcts:2", "gigantosaurus-2p", episodes=6, out="result.json").data
+def is_unnoticed(content, path, value):
+    is_rating = path[-1] in ("rating", "difference", "low", "high")
+    try:
+        dino_envs.verify(edited(content, path, changed(value, is_rating)))
+    except dino_envs.UserError:
+        return False
+    return True
+
+
+@pytest.mark.slow
+def test_no_figure_can_be_edited_unnoticed():
+    dino_envs.evaluate("mcts:2", "gigantosaurus-2p", episodes=6, out="result.json")
     assert dino_envs.verify("result.json")["identity_checked"]
-    summary = {}
-    summarise = verification.summarise  # the same for all but a few edits, and slow
-    monkeypatch.setattr(
-        verification,
-        "summarise",
-        lambda *given: summary.get(str(given[1:])) or summary.setdefault(str(given[1:]), summarise(*given)),
-    )
-    unnoticed = set()
-    for path, value in leaves(json.loads(json.dumps(content))):
-        try:
-            dino_envs.verify(
-                edited(content, path, changed(value, path[-1] in ("rating", "difference", "low", "high")))
-            )
-            unnoticed.add(path[-1] if path[0] in ("standings", "agents") else path[0])
-        except dino_envs.UserError:
-            pass
+    content = json.loads(Path("result.json").read_text())
+    unnoticed = {
+        path[-1] if path[0] in ("standings", "agents") else path[0]
+        for path, value in leaves(content)
+        if is_unnoticed(content, path, value)
+    }
     # What no replay can show: timings, versions, and whose agent it was if it is not said to be ours.
     assert unnoticed == {"seconds_per_move", "version", "versions", "method", "identity", "budget"}
+
+
+@pytest.mark.parametrize("format", [1, 2, 3])
+def test_a_result_of_any_release_verifies_by_its_own_method_and_no_less_strictly(format):
+    file = ROOT / f"tests/data/format-{format}/evaluation.json"
+    if format == 3:
+        file = Path("today.json")
+        dino_envs.evaluate("expert", "gigantosaurus-2p", episodes=6, out=file)
+    content = json.loads(file.read_text())
+    assert content["format"] == format and dino_envs.verify(file)["score"] == content["score"]
+    dino_envs.load_result(file).save("saved-again.json")
+    assert dino_envs.verify("saved-again.json")["score"] == content["score"]
+
+    # Only a bootstrap under another NumPy has any slack.
+    content["versions"]["numpy"] = np.__version__ if format < 3 else "another"
+    for path in [("standings", 1, "score_low"), ("standings", 0, "high"), ("comparisons", 0, "low")]:
+        assert not is_unnoticed(content, path, content[path[0]][path[1]][path[2]])
 
 
 @pytest.mark.parametrize("claimed", ["expert-v0", "champion-v0", "mcts-v0:50", "policy-0123456789ab"])

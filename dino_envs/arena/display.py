@@ -1,0 +1,89 @@
+"""A result's figures as text, with all that a reader has to know beside them."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from dino_envs.arena.seeds import described
+from dino_envs.arena.standings import Row
+
+_MOST_DIGITS = 6
+
+
+def with_interval(value: float, low: float, high: float, digits: int = 0) -> str:
+    """It takes more than `digits` where the two ends would otherwise look the same."""
+    while low != high and round(low, digits) == round(high, digits) and digits < _MOST_DIGITS:
+        digits += 1
+    return f"{value:z.{digits}f} [{low:z.{digits}f}, {high:z.{digits}f}]"
+
+
+def rating_text(row: Row) -> str:
+    if row.low == row.high:  # fixed by definition, and not an estimate
+        return f"{row.rating:.0f} (anchor)"
+    return with_interval(row.rating, row.low, row.high)
+
+
+def score_text(row: Row) -> str:
+    return with_interval(row.score, row.score_low, row.score_high, 3)
+
+
+def shortcomings(row: Row) -> list[str]:
+    """In a few words each, for where an entry's score stands outside a table."""
+    found = list(row.get("caveats", ()))
+    if row.get("forfeits"):
+        found.append(f"{row.forfeits:,} forfeits")
+    if row.get("random_moves"):
+        found.append(f"{row.random_moves:,} random moves")
+    return found
+
+
+def options_text(options: Mapping[str, Any]) -> str:
+    """As --option takes them."""
+    values = [value if isinstance(value, str) else json.dumps(value) for value in options.values()]
+    return ", ".join(f"{key}={value}" for key, value in zip(options, values))
+
+
+def game_text(data: Mapping[str, Any]) -> str:
+    """The options with which a result was played. On a track with several boards, those of each."""
+    boards = data.get("boards")
+    if not boards:
+        return f"Options: {options_text(data['options'])}."
+    shared = {key: value for key, value in data["options"].items() if key not in boards[0]}
+    return f"Options: {options_text(shared)}; in turn with {'; '.join(map(options_text, boards))}."
+
+
+def standings_cells(rows: list[Row]) -> tuple[list[str], list[list[str]]]:
+    """The headings and cells of the standings. Forfeits and random moves get columns if there were any."""
+    columns = {
+        "Agent": [described(row.name, row.seeds, row.get("caveats", ())) for row in rows],
+        "Rating [95% interval]": [rating_text(row) for row in rows],
+        "Score [95% interval]": [score_text(row) for row in rows],
+        "Episodes": [f"{row.episodes:,}" for row in rows],
+    }
+    if any(row.get("forfeits") for row in rows):
+        columns["Forfeits"] = [f"{row.get('forfeits', 0):,}" for row in rows]
+    if any(row.get("random_moves") for row in rows):
+        columns["Random moves"] = [
+            f"{row.random_moves:,} of {row.moves:,}" if "random_moves" in row else "0" for row in rows
+        ]
+    return list(columns), [list(cells) for cells in zip(*columns.values())]
+
+
+def mishaps(data: Mapping[str, Any]) -> list[str]:
+    """A sentence for each way in which the scores are not those of the agents' own play."""
+    sentences = [
+        f"{row.agent} forfeited {row.episodes:,} episodes: it {row.cause}" for row in data["forfeits"]
+    ]
+    for row in data["standings"]:
+        if "random_moves" in row:
+            times = f"{row.random_moves:,} times in {row.moves:,}"
+            sentences.append(f"{row.name} gave no readable move {times}, and played at random.")
+    return sentences
+
+
+def cautions(data: Mapping[str, Any]) -> list[str]:
+    """The sentences that go under a table of the standings."""
+    sentences = mishaps(data)
+    if truncated := data.get("truncated_episodes"):
+        sentences.append(f"{truncated:,} episodes ran out of turns, and count as ties.")
+    return sentences + [f"Warning: {warning}" for warning in data.get("warnings", ())]

@@ -1,0 +1,101 @@
+"""The one method behind every 95% interval: of scores, ratings, gaps and curves.
+
+A figure is uncertain for two reasons. Other deals would have given other episodes, and other training seeds
+other agents. Each reason gives a margin by Student's t, and the margins add as independent errors do.
+docs/evaluation.md describes the method and how often its intervals hold the truth.
+"""
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+CONFIDENCE = 0.95
+LENT_WINS = 0.5  # for each side, so that a perfect record has finite odds and still some doubt
+
+
+class Interval(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+    def rounded(self, digits: int) -> "Interval":
+        # Adding 0.0 turns a negative zero into a plain one.
+        return Interval(*(round(float(number), digits) + 0.0 for number in self))
+
+    def widened(self, margin: float) -> "Interval":
+        """With a further, independent source of error (the method of variance estimates recovery)."""
+        below = math.hypot(self.value - self.low, margin)
+        above = math.hypot(self.high - self.value, margin)
+        return Interval(self.value, self.value - below, self.value + above)
+
+
+@functools.cache
+def student_t(samples: int) -> float:
+    """How many standard errors to allow on each side, when they were estimated from this many samples."""
+    freedom = max(samples - 1, 1)
+    # With t = sqrt(freedom) * tan(angle), the density of the angle is cos(angle) ** (freedom - 1).
+    widest = min(math.pi / 2, 10 / math.sqrt(freedom))
+    angles = np.linspace(0, widest, 20_001)
+    middles = (angles[1:] + angles[:-1]) / 2
+    mass = np.append(0, np.cumsum(np.cos(middles) ** (freedom - 1)))
+    return math.sqrt(freedom) * math.tan(np.interp(CONFIDENCE * mass[-1], mass, angles))
+
+
+def seeds_margin(pulls: np.ndarray) -> float:
+    """The margin for a method's seeds. `pulls` says how far each seed moved the figure, and sums to zero."""
+    seeds = len(pulls)
+    if seeds < 2:
+        return 0.0
+    variance = seeds / (seeds - 1) * float(np.sum(pulls**2))
+    return student_t(seeds) * math.sqrt(variance)
+
+
+def mean_margin(values: np.ndarray) -> float:
+    """`seeds_margin` for the mean of one value for each seed. This is the usual t interval."""
+    return seeds_margin((values - values.mean()) / len(values))
+
+
+def log_odds_ends(with_lent: float, without_lent: float, variance: float, deals: int) -> tuple[float, float]:
+    """Wilson's interval, in log odds, where it is a margin on either side (Newcombe's inverse sinh).
+
+    The margin is laid around both estimates, with and without the lent wins. So a perfect record, which
+    only the lent wins hold back, has an interval that is open on that side.
+    """
+    margin = 2 * math.asinh(student_t(deals) * math.sqrt(variance) / 2)
+    return min(with_lent, without_lent) - margin, max(with_lent, without_lent) + margin
+
+
+def _log_odds(share: float) -> float:
+    if not 0 < share < 1:
+        return math.copysign(math.inf, share - 0.5)
+    return math.log(share / (1 - share))
+
+
+def _share(log_odds: float) -> float:
+    return (1 + math.tanh(log_odds / 2)) / 2
+
+
+def share_interval(
+    share: float,
+    episodes: float,
+    deals: int,
+    *,
+    measured_variance: float = 0.0,
+    unmeasured_part: float = 1.0,
+    seed_margin: float = 0.0,
+) -> Interval:
+    """The interval of a mean share of the win.
+
+    The spread between deals shows most of the variance: `measured_variance`. The `unmeasured_part` is taken
+    to be that of independent wins and losses. By default that is all of it, for when only the mean is known.
+    """
+    with_lent = (share * episodes + LENT_WINS) / (episodes + 2 * LENT_WINS)
+    win_or_lose = with_lent * (1 - with_lent)
+    from_lent_wins = LENT_WINS * (with_lent**2 + (1 - with_lent) ** 2) / (episodes + 2 * LENT_WINS) ** 2
+    variance = measured_variance + unmeasured_part * win_or_lose / episodes + from_lent_wins
+
+    low, high = log_odds_ends(_log_odds(with_lent), _log_odds(share), variance / win_or_lose**2, deals)
+    widened = Interval(share, _share(low), _share(high)).widened(seed_margin)
+    return Interval(share, max(widened.low, 0.0), min(widened.high, 1.0))

@@ -1,0 +1,98 @@
+"""Which results `dino-envs evaluate` makes of an agent or a sweep, and where they go."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from dino_envs.arena.seeds import Seed, review_seeds
+from dino_envs.arena.storing import stored_content
+from dino_envs.common.errors import UserError
+from dino_envs.common.schema import parse
+from dino_envs.leaderboard.claims import Claims
+from dino_envs.leaderboard.tracks import ENTRANT, find_track
+from dino_envs.policies.locating import POLICY_FILE
+from dino_envs.policies.sweeps import sweep_points
+from dino_envs.policies.training_record import training_record
+
+RESULTS = Path("results")
+
+
+@dataclass(frozen=True)
+class Submission:
+    agent: str
+    name: str | None
+    method: str | None
+
+
+def default_file(track: str, label: str) -> Path:
+    """results/TRACK/NAME.json, or else NAME-2.json and so on if that file is not a result of this name."""
+    folder = RESULTS / find_track(track).id
+    stem = re.sub(r"[^A-Za-z0-9_.]+", "-", label).strip("-.")[-80:] or "agent"
+    path, number = folder / f"{stem}.json", 1
+    while path.exists() and (stored_content(path) or {}).get("agent") != label:
+        number += 1
+        path = folder / f"{stem}-{number}.json"
+    return path
+
+
+def submissions(
+    agent: str, track: str, name: str | None, method: str | None, has_out: bool
+) -> tuple[list[Submission], list[str]]:
+    """The results to make, and warnings about their seeds. A sweep's folder gives one for each run."""
+    points = sweep_points(agent)
+    if not points:
+        return [Submission(agent, name, method)], []
+    if name or has_out:
+        raise UserError("a sweep's runs are named after its grid: leave out --name and --out")
+
+    earlier = _earlier_results(track)
+    planned, warnings = [], []
+    for point, runs in points.items():
+        own_method = method or point
+        if method and len(points) > 1:
+            own_method = f"{method} {point}"
+        seeds = [_as_seed(f"{own_method} {run.name}", run) for run in runs]
+        _check_no_other_sweep(own_method, seeds, earlier)
+        warnings += review_seeds(own_method, seeds).warnings
+        planned += [Submission(str(run), seed.label, own_method) for run, seed in zip(runs, seeds)]
+    return planned, warnings
+
+
+def _as_seed(label: str, run: Path) -> Seed:
+    policy = run / POLICY_FILE
+    if not policy.is_file():
+        raise UserError(f"{run} has no policy yet: continue it with dino-envs train {run} --resume")
+    return Seed(label, training_record(policy), [hashlib.sha256(policy.read_bytes()).hexdigest()])
+
+
+def _earlier_results(track: str) -> dict[Path, Claims]:
+    """Those that the leaderboard would join with new ones, which is to say that they have a method."""
+    found = {}
+    for file in sorted((RESULTS / find_track(track).id).glob("*.json")):
+        content = stored_content(file)
+        if content and content.get("method"):
+            found[file] = parse(Claims, content, f"{file} is damaged")
+    return found
+
+
+def _belongs_with(claims: Claims, seeds: list[Seed]) -> bool:
+    """Whether a result is of one of these seeds, at any point of its training, or of a further one."""
+    for seed in seeds:
+        if claims.agents[ENTRANT].sha256 in seed.fingerprints:
+            return True
+        theirs, ours = claims.training, seed.training
+        if theirs is None or ours is None or theirs.recipe is None or theirs.recipe != ours.recipe:
+            continue
+        if claims.agent == seed.label or theirs.planned_steps == ours.planned_steps:
+            return True
+    return False
+
+
+def _check_no_other_sweep(method: str, seeds: list[Seed], earlier: dict[Path, Claims]) -> None:
+    for file, claims in earlier.items():
+        if claims.method == method and not _belongs_with(claims, seeds):
+            raise UserError(
+                f"{file} is a seed of another method that is also called {method!r}, and the leaderboard "
+                "would mix the two. Name this sweep with --method NAME, or remove those results."
+            )
