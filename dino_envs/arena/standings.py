@@ -198,7 +198,7 @@ def summarise(
     episodes = played.episodes
     lineups, shares, deals = outcome_arrays(played)
 
-    copies = {}
+    copies: dict[int, int] = {}
     for (_, agents), review in zip(entries, reviews):
         copies |= review.copies_among(agents)
     estimates = estimator(

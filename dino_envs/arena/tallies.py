@@ -66,7 +66,7 @@ class Tallies:
     @functools.cached_property
     def was_played(self) -> np.ndarray:
         """(deals, tables)."""
-        return self.by_deal.any(axis=2)
+        return self.by_deal.sum(axis=2) > 0
 
     def surprises(self, tables: np.ndarray) -> np.ndarray:
         """(deals, tables, seats): what each seat of these tables won on each deal, beyond its usual share."""

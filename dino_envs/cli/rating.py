@@ -106,7 +106,13 @@ def evaluate(
     from dino_envs.leaderboard.submissions import default_file, submissions
 
     if verify is not None and agent is None and track is None:
-        others = {"out": out, "name": name, "method": method, "episodes": episodes, "ray": ray}
+        others: dict[str, object] = {
+            "out": out,
+            "name": name,
+            "method": method,
+            "episodes": episodes,
+            "ray": ray,
+        }
         others |= {"budget": budget or None, "jobs": None if jobs == 1 else jobs}
         _verify(verify, unused=[flag for flag, value in others.items() if value is not None])
         return

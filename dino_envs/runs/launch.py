@@ -88,18 +88,18 @@ def _train_and_rank(plan: "Plan", callbacks: Sequence[Callback], quiet: bool) ->
     if not quiet:
         what = f"{plan.config['algorithm']} on {plan.setup.game.id} for {plan.setup.steps:,} steps"
         say(printable(f"Training {what} in {folder.path}"))
-    history = train_here(plan, callbacks, show_progress=not quiet)
-    draw_curves({folder.path.resolve().name: [history]}, folder)
+    train_here(plan, callbacks, show_progress=not quiet)
+    draw_curves({folder.path.resolve().name: [folder.path]}, folder)
     if evaluation.final_episodes and evaluation.opponents:
         result = tournament(
             evaluation.game.id,
             [folder.path, *evaluation.opponents],
             evaluation.final_episodes,
             options=evaluation.game.options,
-            out=folder.tournament,
             progress=not quiet,
             allow_imports=may_import(),
         )
+        result.save(folder.tournament)
         if not quiet:
             print_standings(result)
     if not quiet:

@@ -94,7 +94,7 @@ def _fixtures(agents: int, opponents: int, players: int, episodes: int) -> list[
 
 def _estimates(played: Played, entrants: list[Entrant], entries: list[list[int]], anchor: int) -> Estimates:
     seeds = seeds_of(entrants, [None] * len(entrants), played.episodes)
-    copies = {}
+    copies: dict[int, int] = {}
     for agents in entries:
         copies |= review_seeds("", [seeds[agent] for agent in agents]).copies_among(agents)
     return estimate(Tallies.of(*outcome_arrays(played)), entries, anchor, copies)

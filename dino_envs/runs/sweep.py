@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from dino_envs.arena.entrants import Method
@@ -21,7 +22,7 @@ from dino_envs.runs.callbacks import Callback
 from dino_envs.runs.evaluation import options_label
 from dino_envs.runs.folder import RunFolder
 from dino_envs.runs.grid import Point, Sweep
-from dino_envs.runs.metrics import Row, dispensable
+from dino_envs.runs.metrics import dispensable
 from dino_envs.runs.parallel import train_all
 
 
@@ -88,13 +89,8 @@ def run_sweep(sweep: Sweep, workers: Workers, callbacks: Sequence[Callback], qui
         write_points(folder.path, {point.label: point.folders for point in sweep.points})
         if not quiet:
             say(printable(f"Training {len(sweep.plans)} runs in {folder.path}"))
-        histories = train_all(sweep.plans, workers, callbacks, quiet)
-        curves = {}
-        for ranking in rankings:
-            for point in ranking.points:
-                label = f"{point.label} (on {ranking.game_label})" if ranking.game_label else point.label
-                curves[label] = [histories[run] for run in point.folders]
-        draw_curves(curves, folder)
+        train_all(sweep.plans, workers, callbacks, quiet)
+        draw_curves({point.label: point.folders for point in sweep.points}, folder)
         _rank(played, folder, workers, quiet)
     if not quiet:
         results = "the table and curves.png" if played else "and curves.png"
@@ -113,10 +109,10 @@ def _rank(rankings: list[_Ranking], folder: RunFolder, workers: Workers, quiet: 
             options=ranking.game.options,
             jobs=workers.jobs,
             ray=workers.ray,
-            out=folder.tournament if number == 1 else folder.path / f"tournament-{number}.json",
             progress=not quiet,
             allow_imports=may_import(),
         )
+        result.save(folder.tournament if number == 1 else folder.path / f"tournament-{number}.json")
         results.append(result)
         if not quiet:
             if ranking.game_label:
@@ -145,11 +141,13 @@ def _summary(rankings: list[_Ranking], results: list[Result]) -> str:
     return text.getvalue()
 
 
-def draw_curves(methods: Mapping[str, Sequence[list[Row]]], folder: RunFolder) -> None:
+def draw_curves(methods: Mapping[str, Sequence[Path]], folder: RunFolder) -> None:
     if not is_installed("matplotlib"):
         say("There is no curves.png, since matplotlib is not installed.", stderr=True)
         return
     from dino_envs.runs.curves import plot_curves
+    from dino_envs.runs.histories import history_of
 
     with dispensable():
-        plot_curves(methods, folder.curves)
+        histories = {name: [history_of(run) for run in runs] for name, runs in methods.items()}
+        plot_curves(histories, folder.curves)
