@@ -52,10 +52,12 @@ def state_dtype(*fields: tuple[Any, ...]) -> np.dtype:
             f"each field is (name, dtype) or (name, dtype, shape), with a new name: {error}"
         ) from None
     # NumPy leaves padding undefined when it copies. As fields, the gaps keep equal states equal in bytes.
-    gapless = [
-        (name, kind, *shape) if name else (f"padding_{index}", np.uint8, np.dtype(kind).itemsize)
-        for index, (name, kind, *shape) in enumerate(aligned.descr)
-    ]
+    gapless = []
+    for index, (name, kind, *shape) in enumerate(aligned.descr):
+        if name:
+            gapless.append((name, kind, *shape))
+        else:
+            gapless.append((f"padding_{index}", np.uint8, np.dtype(kind).itemsize))
     return np.dtype((np.record, np.dtype(gapless, align=True)))
 
 
@@ -77,12 +79,12 @@ class Symmetries:
     actions: np.ndarray
 
     def of_observations(self, observations: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-        """Each row under its own symmetry."""
+        """Permute each of the `observations` by the symmetry whose number is in the same row of `chosen`."""
         flat = observations.reshape(len(observations), -1)
         return np.take_along_axis(flat, self.observations[chosen], axis=1).reshape(observations.shape)
 
     def of_actions(self, by_action: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-        """The same for masks or policies."""
+        """Permute each row of masks or policies, as `of_observations` does for observations."""
         return np.take_along_axis(by_action, self.actions[chosen], axis=1)
 
 
@@ -113,7 +115,7 @@ class FeatureSet:
 
 @dataclass(frozen=True)
 class Words:
-    """A game in words, for people and for language models. None may tell what the players cannot see."""
+    """A game in words, for people and for language models. They must not tell what the players cannot see."""
 
     rules: Callable[[State], str]  # under that state's options
     view: Callable[[State], str]  # of a state that was restored from an observation, and so has no history
@@ -152,14 +154,15 @@ class GameSpec:
     greedy: Script | None = None  # the agent greedy-v0
     expert: Script | None = None  # the agent expert-v0, which gets `Layout.memory`
     hints: WriteArray | None = None  # a weight for each action: how much a search should try it
-    playout: Estimate | None = None
-    stage: Callable[[State], int] | None = None  # `mcts` stops where this changes...
-    appraise: Estimate | None = None  # ...and asks this, as it would `playout`
+    playout: Estimate | None = None  # play on from a search's leaf, and write each seat's share of the win
+    stage: Callable[[State], int] | None = None  # a search looks no further than where this number changes
+    appraise: Estimate | None = None  # takes the place of `playout` at the start of a new stage
     features: WriteArray | None = None  # the feature set v0, whose shape and unit are in `Layout`
 
     options: type[Options] = Options
     tournament_options: Mapping[str, Any] = field(default_factory=dict)  # defaults when agents are rated
-    arrange: Callable[[Any, State, Any], list[Outcome]] | None = None  # options, state, setup; returns rolls
+    # Takes the options, a dealt state and a user's setup. It changes the state, and returns the fixed rolls.
+    arrange: Callable[[Any, State, Any], list[Outcome]] | None = None
     describe: Callable[[State], str] | None = None
     action_name: Callable[[State, Action], str] | None = None
     picture: "Callable[[State], Canvas] | str | None" = None  # as "module:function", it is imported late
@@ -171,8 +174,8 @@ class GameSpec:
     feature_sets: Mapping[str, FeatureSet] = field(default_factory=dict)  # by version: v1, v2, ...
     # By option, named sets of its values for `{any: NAME}`. The one named "all" is what a bare `any` means.
     option_sets: Mapping[str, Mapping[str, Sequence[Any]]] = field(default_factory=dict)
-    # For options that forget: observations and their seats' `Layout.memory` bytes, which it brings up to
-    # date, to the observations of a player who forgets nothing.
+    # For options under which observations forget. It takes observations and their seats' `Layout.memory`
+    # bytes, updates those bytes, and returns the observations of a player who forgets nothing.
     recall: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
     words: "Words | None" = None
     notation: "Notation | None" = None  # by default a position is the record's bytes, as text

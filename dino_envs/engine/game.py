@@ -1,6 +1,7 @@
 """The rules of a game under given options, for searches and for the environments."""
 
 import copy
+import functools
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -13,10 +14,20 @@ from dino_envs.engine.contract import MAX_PLAYERS, RUNNING, TERMINATED, GameSpec
 from dino_envs.engine.kernels import Kernels, kernels
 from dino_envs.engine.notation import AS_BYTES, MAX_LENGTH, require
 from dino_envs.engine.registry import find_spec
-from dino_envs.engine.variants import Draws, draws_of, fixed_options, with_draws, write_settings
+from dino_envs.engine.variants import (
+    CERTAIN,
+    CopyingList,
+    Draws,
+    SharedValues,
+    draws_of,
+    fixed_options,
+    with_draws,
+    write_settings,
+)
 
 MAX_GAMES = 2**22
 WHY_MAX_GAMES = "each game takes up to 2 kB with its outputs, and larger batches are no faster"
+_FEW_VARIANTS = 32  # so many are quick to write out anew
 
 
 def as_array(what: str, values: Any) -> np.ndarray:
@@ -27,7 +38,7 @@ def as_array(what: str, values: Any) -> np.ndarray:
 
 
 def integers(what: str, values: Any, rows: int) -> np.ndarray:
-    """One int64 for each row."""
+    """`values` as a contiguous int64 array of shape (rows,). Anything but integers is a `UserError`."""
     array = as_array(what, values)
     if array.dtype.kind not in "iu" and array.size:
         raise UserError(f"{what} must be integers, not {array.dtype}")
@@ -44,22 +55,17 @@ def integers(what: str, values: Any, rows: int) -> np.ndarray:
 
 
 def _is_plain(array: np.ndarray, dtype: Any) -> bool:
+    """Whether compiled code can take the array as it is."""
     return array.dtype == dtype and array.flags.carray
 
 
-def _all_among(values: np.ndarray, allowed: np.ndarray) -> bool:
-    """Row by row."""
-    if len(allowed) == 1:
-        return bool((values == allowed).all())
-    as_bytes = f"S{allowed[:1].nbytes}"
-    found, known = (np.frombuffer(rows.tobytes(), as_bytes) for rows in (values, allowed))
-    return bool(np.isin(found, known).all())
-
-
 def win_shares(states: np.ndarray, players: int) -> np.ndarray:
-    winners = np.where(states["status"] == TERMINATED, states["winners"], 0)
-    won = (np.where(winners, winners, (1 << states["players"]) - 1)[:, None] >> np.arange(players)) & 1
-    return won / won.sum(axis=1, keepdims=True)
+    """Each seat's share of the win, (N, players). Where nobody has won, all the seats at the table share."""
+    winners = np.where(states["status"] == TERMINATED, states["winners"], 0)  # a bit for each seat
+    every_seat = (1 << states["players"]) - 1
+    sharers = np.where(winners, winners, every_seat)
+    has_a_share = (sharers[:, None] >> np.arange(players)) & 1
+    return has_a_share / has_a_share.sum(axis=1, keepdims=True)
 
 
 class Game:
@@ -72,15 +78,16 @@ class Game:
     def __init__(self, env_id: str, /, **options: Any) -> None:
         self.spec: GameSpec = find_spec(env_id)
         self.id = self.spec.id
-        plain = {
-            key: value.tolist() if isinstance(value, np.ndarray) else value for key, value in options.items()
-        }
-        self._drawn = with_draws(self.spec, plain)
-        draws = self._drawn and draws_of(self.spec, self._drawn)
-        # Where options are drawn, the first variant with the most players stands for all.
-        self.parsed_options = (
-            draws.options[draws.templates["players"].argmax()] if draws else fixed_options(self.spec, plain)
-        )
+        for key, value in options.items():
+            if isinstance(value, np.ndarray):
+                options[key] = value.tolist()
+        self._drawn = with_draws(self.spec, options)
+        if self._drawn is None:
+            draws = None
+            self.parsed_options = fixed_options(self.spec, options)
+        else:  # the first variant with the most players stands for all
+            draws = draws_of(self.spec, self._drawn)
+            self.parsed_options = draws.options[draws.templates["players"].argmax()]
         self.layout = self.spec.layout(self.parsed_options)
         self.players: int = self.parsed_options.players
         if not isinstance(self.players, int) or not 2 <= self.players <= MAX_PLAYERS:
@@ -88,13 +95,14 @@ class Game:
         self.pay_points = self.parsed_options.reward == "points"
         self.num_actions = self.layout.actions
         self.observation_shape = self.layout.observation_high.shape
-        high = self.layout.state_high
-        self.state_high = self.layout.observation_high if high is None else high
+        state_high = self.layout.state_high
+        self.state_high = self.layout.observation_high if state_high is None else state_high
         # A state (1,) before the deal: it holds what the options fix, and zeros elsewhere.
         self.template = np.zeros(1, self.spec.dtype)
         write_settings(self.template, self.parsed_options, self.layout)
-        self.draws = Draws((self.parsed_options,), self.template, np.array([2**62]), self.layout.memory)
-        if draws:  # copied, so that an edit cannot reach other games
+        if draws is None:
+            self.draws = Draws((self.parsed_options,), self.template, np.array([CERTAIN]), self.layout.memory)
+        else:  # the arrays are copied, so that an edit cannot reach other games
             self.draws = replace(draws, templates=draws.templates.copy(), thresholds=draws.thresholds.copy())
             self.layout = replace(self.layout, memory=draws.memory)
         self.fewest_players = int(self.draws.templates["players"].min())
@@ -108,7 +116,9 @@ class Game:
     @property
     def options(self) -> dict[str, Any]:
         """Every option with its value, ready for JSON."""
-        return copy.deepcopy(self._drawn) or self.parsed_options.model_dump(mode="json")
+        if self._drawn is not None:
+            return copy.deepcopy(self._drawn)
+        return self.parsed_options.model_dump(mode="json")
 
     @property
     def blank(self) -> np.ndarray:
@@ -121,13 +131,22 @@ class Game:
 
     @property
     def variants(self) -> list[dict[str, Any]]:
-        """The options of each setting that an episode can draw. Without variants there is one."""
-        return [options.model_dump(mode="json") for options in self.draws.options]
+        """Each combination of options that an episode can draw. Without variants there is one."""
+        if len(self.draws.options) <= _FEW_VARIANTS:
+            return [options.model_dump(mode="json") for options in self.draws.options]
+        return CopyingList(self._shared_variants)
+
+    @functools.cached_property
+    def _shared_variants(self) -> list[SharedValues]:
+        return [SharedValues(options.model_dump(mode="json")) for options in self.draws.options]
 
     def with_options(self, changes: Mapping[str, Any]) -> "Game":
-        return Game(self.id, **self.options | dict(changes)) if changes else self
+        if not changes:
+            return self
+        return Game(self.id, **(self.options | dict(changes)))
 
     def with_fixed_players(self, what: str) -> "Game":
+        """This game, if all its variants have as many players. `what` names the thing that needs that."""
         if self.fewest_players < self.players:
             raise UserError(f"{what} has a fixed number of players: leave players out of the variants")
         return self
@@ -138,18 +157,21 @@ class Game:
 
     @property
     def symmetries(self) -> Symmetries:
-        unchanged = Symmetries(
-            np.arange(self.layout.observation_high.size)[None], np.arange(self.num_actions)[None]
-        )
-        return self.layout.symmetries or unchanged
+        if self.layout.symmetries is not None:
+            return self.layout.symmetries
+        entries, actions = np.arange(self.layout.observation_high.size), np.arange(self.num_actions)
+        return Symmetries(entries[None], actions[None])  # only the one that changes nothing
 
     def generators(self, count: int, seed: int | None = None) -> np.ndarray:
         """One random generator for each of `count` rows, as the compiled functions take them."""
-        return mix_arrays(seed_key(seed), np.arange(whole_number("count", count, 0, MAX_GAMES)))
+        key = seed_key(seed)
+        rows = np.arange(whole_number("count", count, 0, MAX_GAMES))
+        return mix_arrays(key, rows)
 
     def initial(self, count: int = 1, seed: int | None = None) -> np.ndarray:
         """`count` fresh deals, drawn by `seed`, each ready for its first action."""
-        states = np.zeros(whole_number("count", count, 1, MAX_GAMES, WHY_MAX_GAMES), self.spec.dtype)
+        count = whole_number("count", count, 1, MAX_GAMES, WHY_MAX_GAMES)
+        states = np.zeros(count, self.spec.dtype)
         generators = self.generators(count, seed)
         drawn = self.draws.of_keys(mix_arrays(generators, VARIANT_STREAM)) if self.has_variants else [0]
         self.compiled.deal(states, self.draws.templates[drawn], generators)
@@ -187,8 +209,11 @@ class Game:
         if (running & (after["chance"] != 0)).any():
             raise UserError("a state waits for chance: call roll or resolve before step")
         in_range = (actions >= 0) & (actions < self.num_actions)
-        allowed = in_range & (self.legal_actions(after)[np.arange(len(after)), actions * in_range] != 0)
-        for row in np.flatnonzero(running & ~allowed)[:1]:
+        masks = self.legal_actions(after)
+        is_legal = in_range & (masks[np.arange(len(after)), np.where(in_range, actions, 0)] != 0)
+        wrong_rows = np.flatnonzero(running & ~is_legal)
+        if len(wrong_rows):
+            row = wrong_rows[0]
             raise UserError(f"action {actions[row]} is illegal in row {row}")
         rewards = self._no_rewards(after)
         self.compiled.step(after, actions, self.pay_points, rewards)
@@ -197,15 +222,18 @@ class Game:
     def chance_outcomes(self, states: np.ndarray) -> np.ndarray:
         """The probability of each outcome, (N, outcomes). `states` that wait for none have all zeros."""
         counts = np.where(self.done(states), 0, states["chance"])[:, None]
-        return (np.arange(counts.max(initial=0)) < counts) / np.maximum(counts, 1)
+        is_possible = np.arange(counts.max(initial=0)) < counts
+        return is_possible / np.maximum(counts, 1)
 
     def resolve(self, states: np.ndarray, outcomes: Any) -> tuple[np.ndarray, np.ndarray]:
         """As `step`, for the chosen `outcomes` (N,) in each of `states` that waits for chance."""
         after = self.checked_states(states).copy()
         outcomes = integers("outcomes", outcomes, len(after))
-        for row in np.flatnonzero((after["chance"] > 0) & ((outcomes < 0) | (outcomes >= after["chance"])))[
-            :1
-        ]:
+        waits = after["chance"] > 0
+        in_range = (outcomes >= 0) & (outcomes < after["chance"])
+        wrong_rows = np.flatnonzero(waits & ~in_range)
+        if len(wrong_rows):
+            row = wrong_rows[0]
             raise UserError(f"row {row} has outcomes 0 to {after['chance'][row] - 1}, not {outcomes[row]}")
         rewards = self._no_rewards(after)
         self.compiled.resolve(after, outcomes, self.pay_points, rewards)
@@ -222,7 +250,9 @@ class Game:
         """What `seat` sees of `states`, int8 (N, ...): one seat, one a row, or by default the mover."""
         states = self.checked_states(states)
         seats = states["player"].astype(np.int64) if seat is None else self.checked_seats(seat, len(states))
-        for row in np.flatnonzero(seats >= states["players"])[:1]:
+        wrong_rows = np.flatnonzero(seats >= states["players"])
+        if len(wrong_rows):
+            row = wrong_rows[0]
             raise UserError(f"row {row} has {states['players'][row]} players, and so no seat {seats[row]}")
         observations = np.empty((len(states), *self.observation_shape), np.int8)
         self.compiled.observe(states, seats, observations)
@@ -270,12 +300,18 @@ class Game:
 
     def action_name(self, state: Any, action: int) -> str:
         """What the `action` is called in one `state`."""
-        state, action = self.checked_state(state), whole_number("action", action, 0, self.num_actions - 1)
+        state = self.checked_state(state)
+        action = whole_number("action", action, 0, self.num_actions - 1)
         return self.spec.action_name(state, action) if self.spec.action_name else f"action {action}"
 
     def position(self, state: Any) -> str:
         """One `state`, such as states[0], as a line of text. It holds what is hidden, but no dice to come."""
         return (self.spec.notation or AS_BYTES).write(self.checked_state(state))
+
+    def positions(self, states: np.ndarray) -> list[str]:
+        """Each of `states` as a line of text, as `position` writes it."""
+        notation = self.spec.notation or AS_BYTES
+        return [notation.write(state) for state in self.checked_states(states)]
 
     def from_position(self, position: str) -> np.ndarray:
         """The states, (1,), that the line `position` stands for.
@@ -284,7 +320,9 @@ class Game:
         """
         if self.has_variants:
             raise UserError("a position needs fixed options: give them without variants")
-        line, states = text("a position", position).strip().removeprefix("\ufeff"), self.template.copy()
+        line = text("a position", position).strip()
+        line = line.removeprefix("\ufeff").strip()  # the byte-order mark of a file that held the line
+        states = self.template.copy()
         try:
             require(0 < len(line) <= MAX_LENGTH, "it is empty, or too long")
             (self.spec.notation or AS_BYTES).read(states[0], line)
@@ -301,10 +339,11 @@ class Game:
         if not isinstance(states, np.ndarray) or states.dtype != self.spec.dtype or states.ndim != 1:
             raise UserError(f"states must be a 1-D array of {self.id} states; for one row, use states[i:i+1]")
         for name in ("players", *self.layout.settings):
-            if not _all_among(states[name], self.draws.templates[name]):
+            if not self.draws.can_have(name, states[name]):
                 raise UserError(f"the states come from a game with other options ({name} differs)")
         states = np.require(states, self.spec.dtype, ["C", "W", "E"])
-        if (row := self.compiled.first_invalid(states)) >= 0:
+        row = self.compiled.first_invalid(states)
+        if row >= 0:
             raise UserError(f"the state in row {row} could not occur in {self.id}: a field is out of range")
         return states
 
@@ -334,8 +373,10 @@ class Game:
         return whole
 
     def _restored(self, observations: np.ndarray) -> np.ndarray:
-        states, zeros = np.zeros(len(observations), self.spec.dtype), np.zeros(len(observations), np.int64)
-        self.compiled.sample(states, self.template, observations, zeros, zeros.copy())
+        states = np.zeros(len(observations), self.spec.dtype)
+        seats = np.zeros(len(observations), np.int64)
+        generators = np.zeros(len(observations), np.int64)
+        self.compiled.sample(states, self.template, observations, seats, generators)
         return states
 
     def could_occur(self, observations: np.ndarray) -> bool:
@@ -366,7 +407,8 @@ class Game:
         return array.astype(np.int8, order="C")
 
     def checked_seats(self, seat: Any, rows: int) -> np.ndarray:
-        seats = integers("seat", np.full(rows, seat) if as_array("seat", seat).ndim == 0 else seat, rows)
+        is_one_for_all = as_array("seat", seat).ndim == 0
+        seats = integers("seat", np.full(rows, seat) if is_one_for_all else seat, rows)
         if ((seats < 0) | (seats >= self.players)).any():
             raise UserError(f"seat must be from 0 to {self.players - 1}, not {brief(seat)}")
         return seats

@@ -1,12 +1,13 @@
 """Options that each episode draws anew: a list of `variants`, and `any` in place of a value."""
 
+import copy
 import functools
 import itertools
 import json
 import math
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -18,26 +19,75 @@ from dino_envs.engine.contract import MAX_PLAYERS, GameSpec, Layout
 
 ANY, VARIANTS = "any", "variants"
 MAX_VARIANTS = 100_000
+CERTAIN = 2**62  # odds of 1, on the scale of the random keys
 _RANGE = re.compile(r"(\d{1,9})\s*\.\.\s*(\d{1,9})")
 Values = dict[str, Any]  # of options, by name
 
 
 @dataclass(frozen=True)
 class Draws:
-    """Every setting that an episode may have."""
+    """Every combination of options that an episode may draw."""
 
     options: tuple[Any, ...]  # parsed
-    templates: np.ndarray  # a record for each, with its settings
-    thresholds: np.ndarray  # cumulative odds, of 2**62
-    memory: int  # the most that any asks for
+    templates: np.ndarray  # for each, a state that holds its settings
+    thresholds: np.ndarray  # their cumulative odds, up to CERTAIN
+    memory: int  # the most bytes that any of them gives a script
+    # By setting, its few distinct values, so that a check does not go through thousands of templates.
+    distinct_values: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def of_episodes(self, seed_key: int, episodes: np.ndarray) -> np.ndarray:
-        """Which one each episode draws."""
+        """The index of the combination that each episode draws."""
         keys = mix_arrays(mix_arrays(seed_key, VARIANT_STREAM), episodes)
         return self.of_keys(keys)
 
     def of_keys(self, keys: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.thresholds, keys, side="right")
+
+    def can_have(self, name: str, values: np.ndarray) -> bool:
+        """Whether every row of `values` is one that the setting `name` can have."""
+        allowed = self.distinct_values.get(name, self.templates[name])
+        if len(allowed) == 1:
+            return bool((values == allowed).all())
+        # A row may be an array itself, such as a die, so rows are compared as strings of bytes.
+        as_bytes = f"S{allowed[:1].nbytes}"
+        found = np.frombuffer(values.tobytes(), as_bytes)
+        return bool(np.isin(found, np.frombuffer(allowed.tobytes(), as_bytes)).all())
+
+
+class SharedValues(Values):
+    """Options that several lists hold, and so must be copied before a user gets them."""
+
+
+class CopyingList(list[Values]):
+    """A list that starts with shared options, and copies each only when it is first looked at.
+
+    So it is quick to make, and an edit to it or to one of its items reaches no other list.
+    """
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [self[place] for place in range(len(self))[index]]
+        item = super().__getitem__(index)
+        if isinstance(item, SharedValues):
+            item = self[index] = copy.deepcopy(dict(item))
+        return item
+
+    def __iter__(self) -> Iterator[Values]:
+        return iter(self[:])
+
+    def __reversed__(self) -> Iterator[Values]:
+        return reversed(self[:])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (self[:],)
+
+    def copy(self) -> list[Values]:
+        return self[:]
+
+    def pop(self, index: Any = -1) -> Values:
+        item = self[index]
+        del self[index]
+        return item
 
 
 def _is_any(value: Any) -> bool:
@@ -47,7 +97,7 @@ def _is_any(value: Any) -> bool:
 
 
 def _is_drawn(spec: GameSpec, key: str, value: Any) -> bool:
-    """A game's own option that takes such a value keeps it."""
+    """Whether `value` asks for a draw. It does not if the game's option accepts it as an ordinary value."""
     if not _is_any(value) or key not in spec.options.model_fields:
         return False
     try:
@@ -57,43 +107,64 @@ def _is_drawn(spec: GameSpec, key: str, value: Any) -> bool:
     return False
 
 
-def _listed_variants(spec: GameSpec, options: Mapping[str, Any]) -> tuple[Values, Any]:
+def _split_off_variants(spec: GameSpec, options: Mapping[str, Any]) -> tuple[Values, Any]:
+    """The other options, and the list of variants or None. A game may have its own option of that name."""
     shared = dict(options)
-    return shared, None if VARIANTS in spec.options.model_fields else shared.pop(VARIANTS, None)
+    if VARIANTS in spec.options.model_fields:
+        return shared, None
+    variants = shared.pop(VARIANTS, None)
+    return shared, variants
 
 
 def _named_sets(spec: GameSpec, key: str) -> Mapping[str, Sequence[Any]]:
+    """The sets of values that `{any: NAME}` can name for an option."""
     if key == "players":
-        return {"all": range(2, MAX_PLAYERS + 1)} | dict(spec.option_sets.get(key, {}))
-    is_flag = spec.options.model_fields[key].annotation is bool
-    return spec.option_sets.get(key, {"all": (False, True)} if is_flag else {})
+        return {"all": range(2, MAX_PLAYERS + 1), **spec.option_sets.get(key, {})}
+    if key in spec.option_sets:
+        return spec.option_sets[key]
+    if spec.options.model_fields[key].annotation is bool:
+        return {"all": (False, True)}
+    return {}
+
+
+def _offered_by(value: Any) -> Any:
+    """What an `any` draws from: a list, a range as text, or the name of a set."""
+    offered = value[ANY] if isinstance(value, Mapping) else "all"
+    if isinstance(offered, np.ndarray):
+        return offered.tolist()
+    if isinstance(offered, str):
+        return offered.strip().lower()
+    return offered
 
 
 def choices(spec: GameSpec, key: str, value: Any) -> Sequence[Any]:
     """The values that an option may take."""
     if not _is_drawn(spec, key, value):
         return [value]
-    given = value[ANY] if isinstance(value, Mapping) else "all"
-    given = given.tolist() if isinstance(given, np.ndarray) else given
-    if isinstance(given, list | tuple | range) and len(given):
-        return given
-    if not isinstance(given, str):
+    offered = _offered_by(value)
+    if isinstance(offered, list | tuple | range) and len(offered):
+        return offered
+    if not isinstance(offered, str):
         raise UserError(
-            f"'{key}': any takes a list of values, a range like 1..8, or a set's name, not {brief(given)}"
+            f"'{key}': any takes a list of values, a range like 1..8, or a set's name, not {brief(offered)}"
         )
-    if (ends := _RANGE.fullmatch(given.strip())) and int(ends[1]) <= int(ends[2]):
+    ends = _RANGE.fullmatch(offered)
+    if ends and int(ends[1]) <= int(ends[2]):
         return range(int(ends[1]), int(ends[2]) + 1)
     sets = _named_sets(spec, key)
-    if given.strip().lower() not in sets:
-        offer = suggestion(given, sets) + " Or list" if sets else "List"
-        raise UserError(f"'{key}' has no set {brief(given)}. {offer} the values, as in {{any: [1, 2]}}.")
-    return sets[given.strip().lower()]
+    if offered not in sets:
+        mend = f"{suggestion(offered, sets)} Or list" if sets else "List"
+        raise UserError(f"'{key}' has no set {brief(offered)}. {mend} the values, as in {{any: [1, 2]}}.")
+    return sets[offered]
 
 
 def written_out(
     spec: GameSpec, options: Values, source: str, prefix: str = "", typed: bool = False
 ) -> Values:
-    """Checked options without `variants`, with their defaults, as JSON. Drawn ones stay drawn."""
+    """Check options that have no `variants`, and return them with their defaults, ready for JSON.
+
+    An `any` stays an `any`. `source`, `prefix` and `typed` are as for `parse`.
+    """
 
     def checked(values: Values) -> Values:
         return parse(spec.options, values, source, prefix, typed).model_dump(mode="json")
@@ -106,19 +177,21 @@ def written_out(
         raise UserError(f"{source}: {error}") from None
     if math.prod(map(len, drawn.values())) > MAX_VARIANTS:
         raise UserError(f"{source}: they make more than the limit of {MAX_VARIANTS:,} variants")
+    # Each drawn value is checked beside the first value of every other drawn option.
     first = options | {key: values[0] for key, values in drawn.items()}
     written = checked(first)
     for key, values in drawn.items():
-        listed = [checked(first | {key: value})[key] for value in values]
-        given = options[key][ANY] if isinstance(options[key], Mapping) else "all"
-        written[key] = {ANY: given.strip().lower() if isinstance(given, str) else listed}
+        checked_values = [checked(first | {key: value})[key] for value in values]
+        offered = _offered_by(options[key])
+        written[key] = {ANY: offered if isinstance(offered, str) else checked_values}
     return written
 
 
 def with_draws(spec: GameSpec, options: Mapping[str, Any]) -> Values | None:
     """The options written out, or None if nothing in them is drawn."""
-    shared, variants = _listed_variants(spec, options)
-    if variants is None and not any(_is_drawn(spec, *pair) for pair in shared.items()):
+    shared, variants = _split_off_variants(spec, options)
+    has_any = any(_is_drawn(spec, key, value) for key, value in shared.items())
+    if variants is None and not has_any:
         return None
     written = written_out(spec, shared, f"options of {spec.id}")
     if variants is None:
@@ -135,69 +208,81 @@ def with_draws(spec: GameSpec, options: Mapping[str, Any]) -> Values | None:
 
 def fixed_options(spec: GameSpec, options: Mapping[str, Any]) -> Any:
     """Parsed options in which nothing is drawn."""
-    return parse(spec.options, _listed_variants(spec, options)[0], f"options of {spec.id}")
+    shared, _ = _split_off_variants(spec, options)
+    return parse(spec.options, shared, f"options of {spec.id}")
 
 
 def expanded(spec: GameSpec, written: Mapping[str, Any]) -> list[tuple[Values, float]]:
-    """Each setting with its odds. A variant is drawn first, and then each of its values."""
-    shared, variants = _listed_variants(spec, written)
-    found: list[tuple[Values, float]] = []
-    for options in [shared | variant for variant in variants or [{}]]:
-        axes = [choices(spec, key, value) for key, value in options.items()]
-        count = math.prod(map(len, axes))
-        if len(found) + count > MAX_VARIANTS:
+    """Each combination of options with its odds. A variant is drawn first, and then each of its values."""
+    shared, variants = _split_off_variants(spec, written)
+    variants = variants or [{}]
+    combinations: list[tuple[Values, float]] = []
+    for variant in variants:
+        options = shared | variant
+        values_by_option = [choices(spec, key, value) for key, value in options.items()]
+        count = math.prod(map(len, values_by_option))
+        if len(combinations) + count > MAX_VARIANTS:
             raise UserError(f"the options make more than the limit of {MAX_VARIANTS:,} variants")
-        odds = 1 / (count * len(variants or [{}]))
-        found += [(dict(zip(options, values)), odds) for values in itertools.product(*axes)]
-    return found
+        odds = 1 / (count * len(variants))
+        for values in itertools.product(*values_by_option):
+            combinations.append((dict(zip(options, values)), odds))
+    return combinations
 
 
-def _form(options: Any, layout: Layout) -> tuple[Any, ...]:
+def _batch_form(options: Any, layout: Layout) -> tuple[Any, ...]:
     """What the games of one batch must share."""
     return layout.observation_high.shape, layout.actions, options.reward
 
 
 def write_settings(template: Any, options: Any, layout: Layout) -> None:
-    for name, value in {"players": options.players, **layout.settings}.items():
+    """Write what the options fix into a zeroed state."""
+    template["players"] = options.players
+    for name, value in layout.settings.items():
         template[name] = value
 
 
 def draws_of(spec: GameSpec, written: Values) -> Draws:
-    return _draws_of(spec, json.dumps(written))
+    return _draws_of(spec, json.dumps(written))  # as text, which the cache can hash
 
 
 @functools.lru_cache(maxsize=32)
 def _draws_of(spec: GameSpec, written: str) -> Draws:
-    settings = expanded(spec, json.loads(written))
-    parsed = tuple(fixed_options(spec, options) for options, _ in settings)
-    templates, forms, memory = np.zeros(len(parsed), spec.dtype), set(), 0
+    combinations = expanded(spec, json.loads(written))
+    parsed = tuple(fixed_options(spec, options) for options, _ in combinations)
+    templates = np.zeros(len(parsed), spec.dtype)
+    forms = set()
+    memory = 0
     for template, options in zip(templates, parsed):
         layout = spec.layout(options)
         write_settings(template, options, layout)
-        forms.add(_form(options, layout))
+        forms.add(_batch_form(options, layout))
         memory = max(memory, layout.memory)
     if len(forms) > 1:
         raise UserError(
             "variants that are played together must share their reward and the shape of their observations. "
             "Make a batch for each, as training does by itself."
         )
-    thresholds = (np.cumsum([odds for _, odds in settings]) * 2**62).astype(np.int64)
-    thresholds[-1] = 2**62
-    return Draws(parsed, templates, thresholds, memory)
+    cumulative_odds = np.cumsum([odds for _, odds in combinations])
+    thresholds = (cumulative_odds * CERTAIN).astype(np.int64)
+    thresholds[-1] = CERTAIN  # whatever the rounding
+    distinct_values = {name: np.unique(templates[name], axis=0) for name in ("players", *layout.settings)}
+    return Draws(parsed, templates, thresholds, memory, distinct_values)
 
 
 def split_by_table(spec: GameSpec, written: Values) -> list[Values]:
-    """Equally likely parts, in each of which the board, the players and the reward are fixed."""
+    """Split drawn options into equally likely parts, each with one board, number of players and reward."""
 
     def table(options: Values) -> tuple[Any, ...]:
         parsed = fixed_options(spec, options)
-        return parsed.players, *_form(parsed, spec.layout(parsed))
+        return parsed.players, *_batch_form(parsed, spec.layout(parsed))
 
-    axes = {key: choices(spec, key, value) for key, value in written.items()}
-    first = {key: values[0] for key, values in axes.items()}
-    fixed = [
-        key
-        for key, values in axes.items()
-        if len(values) > 1 and len({table(first | {key: value}) for value in values}) > 1
-    ]
-    return [written | dict(zip(fixed, values)) for values in itertools.product(*map(axes.get, fixed))]  # type: ignore[arg-type]
+    values_by_option = {key: choices(spec, key, value) for key, value in written.items()}
+    first = {key: values[0] for key, values in values_by_option.items()}
+    changes_the_table = {}
+    for key, values in values_by_option.items():
+        if len(values) > 1 and len({table(first | {key: value}) for value in values}) > 1:
+            changes_the_table[key] = values
+    parts = []
+    for values in itertools.product(*changes_the_table.values()):
+        parts.append(written | dict(zip(changes_the_table, values)))
+    return parts

@@ -261,7 +261,7 @@ class Batch:
 
     def positions(self) -> list[str]:
         """Each game as one line, as `game.position` writes it."""
-        return [self.game.position(state) for state in self.live.states]
+        return self.game.positions(self.live.states)
 
     def get_state(self) -> BatchState:
         """A copy of every position and of the dice to come."""
