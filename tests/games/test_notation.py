@@ -16,8 +16,8 @@ RACE = f"{RING} spaces=1,0 giant=8 turn=1 phase=landed"
 
 
 def assert_same(game, states, again):
-    for facts in (game.key, game.legal_actions, game.reveal, game.shares, game.chance_outcomes):
-        assert np.array_equal(facts(states), facts(again))
+    for method in (game.key, game.legal_actions, game.reveal, game.shares, game.chance_outcomes):
+        assert np.array_equal(method(states), method(again))
 
 
 @given(any_game, seeds)
@@ -128,3 +128,45 @@ def test_one_that_could_not_occur_is_refused_with_the_reason(line, old, new, rea
     with pytest.raises(dino_envs.UserError, match=reason):
         env.reset(options={"setup": {"position": line.replace(old, new)}})
     assert env.position() == before
+
+
+@pytest.mark.parametrize(("env_id", "line"), [(DOMINANCE, MIDDLE), (GIGANTOSAURUS, RACE)])
+@pytest.mark.parametrize(
+    "retype",
+    [
+        lambda line: f"\ufeff {line} \r\n\r\n",
+        lambda line: f"'{line}'",
+        lambda line: f"“{line}”",
+        lambda line: line.replace(" ", "\u00a0\u200b"),
+        lambda line: line.replace(" ", "\t"),
+        lambda line: line.replace(" ", ", ") + ",",
+        lambda line: line.replace(" ", "; "),
+        lambda line: line.replace("=", " = ").replace(",", ", ").replace("/", " /\n"),
+        lambda line: line.replace(" ", "/ ", 1),
+        lambda line: line.replace("...", "…").replace("--", "—"),
+        lambda line: line.replace("-", "\u2011"),
+        lambda line: line.replace("=", "＝").replace("0", "０"),
+        lambda line: " ".join([line.split()[0], *reversed(line.upper().split()[1:])]),
+    ],
+)
+def test_a_position_reads_the_same_however_it_was_typed_or_pasted(env_id, line, retype):
+    game = dino_envs.game(env_id)
+    assert game.position(game.from_position(retype(line))[0]) == line
+
+
+@pytest.mark.parametrize(
+    ("typed", "cause"),
+    [
+        (f"Position: {MIDDLE}", "leave out 'Position:'"),
+        (f"game=2 {MIDDLE}", "start with the board"),
+        ("''", "start with the board"),
+        (MIDDLE.replace("/", "\n"), "with / between its parts"),
+        (MIDDLE.replace("=", ": "), "'turn:' is not KEY=VALUE"),
+        (f"{MIDDLE}\n{MIDDLE}", "holds one position"),
+        (MIDDLE.replace("..PP...", "..PP.."), "row 3 has 6"),
+        (MIDDLE.replace("0,4", "0;4"), "joined by commas, not '0;4'"),
+    ],
+)
+def test_one_that_is_typed_in_another_way_is_refused_with_the_cause(typed, cause):
+    with pytest.raises(dino_envs.UserError, match=cause):
+        dino_envs.game(DOMINANCE).from_position(typed)

@@ -8,6 +8,7 @@ from dino_envs.engine.contract import RUNNING, State
 from dino_envs.games.dominance.rules import FACTION_NAMES, FACTIONS, SIDES, seat_of
 
 LETTERS = "PCTW"  # W for wings: P is taken
+CELL_LETTERS = LETTERS + "."  # by plane; -1, for no faction, finds the dot too
 COLUMNS = string.ascii_lowercase
 
 
@@ -18,7 +19,9 @@ def factions_on(planes: np.ndarray, size: int) -> np.ndarray:
 
 
 def games_played(state: State) -> int:
-    return int(state.games - state.games_left - (state.status == RUNNING))
+    """How many games of the match are over."""
+    games_begun = int(state.games - state.games_left)
+    return games_begun - 1 if state.status == RUNNING else games_begun
 
 
 def action_name(state: State, action: int) -> str:
@@ -28,35 +31,39 @@ def action_name(state: State, action: int) -> str:
 
 def headline(state: State) -> str:
     if state.status == RUNNING:
-        tiles = f"{state.tiles_left} tile{'s' if state.tiles_left > 1 else ''} left"
-        return f"player_{state.player} places {FACTION_NAMES[state.faction]}, {tiles}"
-    winners = [f"player_{seat}" for seat in range(state.players) if state.winners >> seat & 1]
+        tiles = "1 tile" if state.tiles_left == 1 else f"{state.tiles_left} tiles"
+        return f"player_{state.player} places {FACTION_NAMES[state.faction]}, {tiles} left"
+    winners = [f"player_{seat}" for seat in range(state.players) if (state.winners >> seat) & 1]
     return f"{winners[0]} wins" if len(winners) == 1 else f"Tied: {', '.join(winners)}"
 
 
 def board_lines(planes: np.ndarray, size: int) -> list[str]:
-    rows = (" ".join((LETTERS + ".")[cell] for cell in cells) for cells in factions_on(planes, size))
-    return [
-        "   " + " ".join(COLUMNS[:size]),
-        *(f"{number:>2} {row}" for number, row in enumerate(rows, start=1)),
-    ]
+    """The board as rows of letters, under the names of the columns."""
+    lines = ["   " + " ".join(COLUMNS[:size])]
+    for number, factions in enumerate(factions_on(planes, size), start=1):
+        letters = " ".join(CELL_LETTERS[faction] for faction in factions)
+        lines.append(f"{number:>2} {letters}")
+    return lines
+
+
+def factions_of(state: State, seat: int) -> list[int]:
+    return [faction for faction in range(FACTIONS) if seat_of(state, faction) == seat]
 
 
 def view(state: State) -> str:
     lines = [f"Game {state.games - state.games_left} of {state.games}: {headline(state)}"]
     lines += board_lines(state.board, int(state.width))
     for seat in range(state.players):
-        held = [f"{FACTION_NAMES[f]} ({LETTERS[f]})" for f in range(FACTIONS) if seat_of(state, f) == seat]
+        held = [f"{FACTION_NAMES[faction]} ({LETTERS[faction]})" for faction in factions_of(state, seat)]
         lines.append(f"player_{seat}: {state.points[seat]} points, {' and '.join(held)}")
     return "\n".join(lines)
 
 
 def describe(state: State) -> str:
-    results = (
-        f"Game {game + 1} went to the {FACTION_NAMES[state.winning_factions[game]]}."
-        for game in range(games_played(state))
-    )
-    return "\n".join([*results, view(state)])
+    lines = []
+    for game in range(games_played(state)):
+        lines.append(f"Game {game + 1} went to the {FACTION_NAMES[state.winning_factions[game]]}.")
+    return "\n".join([*lines, view(state)])
 
 
 def role_results(states: np.ndarray) -> np.ndarray:
@@ -66,5 +73,6 @@ def role_results(states: np.ndarray) -> np.ndarray:
     for game in range(games):
         for faction in range(FACTIONS):
             won = states["winning_factions"][:, game] == faction
-            results[:, (SIDES[players, faction] - game) % players, faction] += np.stack([won, ~won], axis=1)
+            seat = (SIDES[players, faction] - game) % players
+            results[:, seat, faction] += np.stack([won, ~won], axis=1)
     return results

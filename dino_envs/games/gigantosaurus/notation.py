@@ -2,6 +2,7 @@
 
 import re
 
+from dino_envs.common.errors import UserError, brief
 from dino_envs.engine.contract import TERMINATED, TRUNCATED, Notation, State
 from dino_envs.engine.notation import Fields, require
 from dino_envs.games.gigantosaurus import rules
@@ -12,111 +13,140 @@ PHASES = ("rider-chooses", "footprints", "he-moved", "landed", "walked-up", "hid
 ROLLING = PHASES.index("rolling")  # the state waits for chance
 
 
-def _letter(state: State, token: int) -> str:
-    if not (state.face_up | state.face_down) & token:
-        return NONE
-    owners = (SEAT_LETTERS[seat] for seat in range(state.players) if rules.items_of(state, seat) & token)
-    letter = next(owners, BULLY if state.bullies & token else SPARE)
-    return letter.upper() if state.face_up & token else letter
+def _write_ring(state: State) -> str:
+    # Each field is read once, as a Python int, since a record is slow to read.
+    face_up = int(state.face_up)
+    in_play = face_up | int(state.face_down)
+    tokens_by_letter = {SEAT_LETTERS[seat]: rules.items_of(state, seat) for seat in range(state.players)}
+    tokens_by_letter[BULLY] = int(state.bullies)
+    tokens_by_letter[SPARE] = in_play  # all that no earlier letter claims
+
+    letters = [NONE] * (SPACES * SLOTS)
+    unclaimed = in_play
+    for letter, tokens in tokens_by_letter.items():
+        for slot in _slots_of(tokens & unclaimed):
+            letters[slot] = letter.upper() if (face_up >> slot) & 1 else letter
+        unclaimed &= ~tokens
+    return "/".join(first + second for first, second in zip(letters[::SLOTS], letters[1::SLOTS]))
+
+
+def _slots_of(tokens: int) -> list[int]:
+    return [slot for slot in range(tokens.bit_length()) if (tokens >> slot) & 1]
+
+
+def _write_known(state: State) -> list[str]:
+    """SPACE.SLOT:SEATS for each hidden item that some seat still sees."""
+    seats_by_slot: dict[int, str] = {}
+    for seat, recalled in enumerate(state.recalled[: state.players].tolist()):
+        for slot in _slots_of(recalled):
+            seats_by_slot[slot] = seats_by_slot.get(slot, "") + str(seat)
+    return [f"{slot // SLOTS}.{slot % SLOTS}:{seats}" for slot, seats in sorted(seats_by_slot.items())]
 
 
 def write(state: State) -> str:
-    letters = "".join(_letter(state, 1 << slot) for slot in range(SPACES * SLOTS))
-    seats = range(state.players)
-    # A sampled state has no clock, and gets the first turn that is its mover's.
-    turn = (
-        state.turns
-        if state.status == TRUNCATED
-        else state.turns + (state.player - state.turns) % state.players
-    )
-    fields = {
-        "spaces": ",".join(map(str, state.spaces[: state.players])),
-        "giant": state.giant,
-        "rider": None if state.rider == NOBODY else state.rider,
-        "turn": turn + 1,
-        "phase": PHASES[ROLLING if state.chance else state.phase],
-        "roll": state.roll if state.phase == rules.FOOTPRINTS else None,
-        "known": ",".join(
-            f"{slot // SLOTS}.{slot % SLOTS}:{who}"
-            for slot in range(SPACES * SLOTS)
-            if (who := "".join(str(seat) for seat in seats if state.recalled[seat] >> slot & 1))
-        )
-        or None,
-    }
-    pairs = (f"{key}={value}" for key, value in fields.items() if value is not None)
-    return " ".join(["/".join(re.findall("..", letters)), *pairs])
+    players, turns = int(state.players), int(state.turns)
+    if state.status != TRUNCATED:  # a sampled state has no clock, and gets the first turn that is its mover's
+        turns += (int(state.player) - turns) % players
+    spaces = ",".join(str(space) for space in state.spaces[:players].tolist())
+    fields = [_write_ring(state), f"spaces={spaces}", f"giant={state.giant}"]
+    if state.rider != NOBODY:
+        fields.append(f"rider={state.rider}")
+    fields.append(f"turn={turns + 1}")
+    fields.append(f"phase={PHASES[ROLLING if state.chance else state.phase]}")
+    if state.phase == rules.FOOTPRINTS:
+        fields.append(f"roll={state.roll}")
+    known = _write_known(state)
+    if known:
+        fields.append(f"known={','.join(known)}")
+    return " ".join(fields)
+
+
+def _ring_letters(state: State, text: str) -> str:
+    """The letter of each slot, from a ring of the right shape."""
+    spaces = text.split("/")
+    allowed = SEAT_LETTERS[: state.players] + SPARE + BULLY + NONE
+    for letter in "".join(spaces):
+        if letter not in allowed + allowed.upper():
+            raise UserError(
+                f"with {state.players} players a token is one of {' '.join(allowed)}, not {letter!r}"
+            )
+    shape = f"the ring has {SPACES} spaces of {SLOTS} tokens, joined by /"
+    require(len(spaces) == SPACES, f"{shape}, and this one has {len(spaces)}")
+    for number, space in enumerate(spaces):
+        require(len(space) == SLOTS, f"{shape}, and its space {number} is {brief(space)}")
+    for bare in (HOME, state.lair):
+        require(spaces[bare] == NONE * SLOTS, f"home and the lair, {state.lair}, hold no tokens")
+    return "".join(spaces)
 
 
 def _read_ring(state: State, text: str) -> None:
-    spaces, allowed = text.split("/"), SEAT_LETTERS[: state.players] + SPARE + BULLY + NONE
-    is_ring = len(spaces) == SPACES and all(len(space) == SLOTS for space in spaces)
-    require(is_ring, f"the ring has {SPACES} spaces of {SLOTS} tokens, joined by /")
-    letters = "".join(spaces)
-    is_known = letters.isascii() and set(letters.lower()) <= set(allowed)
-    require(is_known, f"with {state.players} players a token is one of {' '.join(allowed)}")
-    require(
-        spaces[HOME] == spaces[state.lair] == NONE * SLOTS, f"home and the lair, {state.lair}, hold no tokens"
-    )
+    tokens_by_letter: dict[str, list[int]] = {letter: [] for letter in SEAT_LETTERS + SPARE + BULLY}
+    for slot, letter in enumerate(_ring_letters(state, text)):
+        if letter == NONE:
+            continue
+        token = 1 << slot
+        tokens_by_letter[letter.lower()].append(token)
+        if letter.isupper():
+            state.face_up |= token
+        else:
+            state.face_down |= token
 
-    def tokens(letter: str) -> list[int]:
-        return [1 << slot for slot, each in enumerate(letters.lower()) if each == letter]
+    book_size, players = int(state.book_size), int(state.players)
+    bullies, most_bullies = tokens_by_letter[BULLY], TOKENS - BOOKS * book_size
+    require(len(bullies) <= most_bullies, f"it has {len(bullies)} bullies, and the game has {most_bullies}")
+    state.bullies = sum(bullies)
 
-    state.face_up = sum(letter.isupper() << slot for slot, letter in enumerate(letters))
-    state.face_down = sum(letter.islower() << slot for slot, letter in enumerate(letters))
-    size, bullies = int(state.book_size), TOKENS - BOOKS * state.book_size
-    require(len(tokens(BULLY)) <= bullies, f"it has {len(tokens(BULLY))} bullies, and the game has {bullies}")
-    state.bullies, spares = sum(tokens(BULLY)), (BOOKS - state.players) * size
-    require(len(tokens(SPARE)) == spares, f"all {spares} spare items stay, and it has {len(tokens(SPARE))}")
-    for seat, letter in enumerate(SEAT_LETTERS[: state.players]):
-        require(
-            len(tokens(letter)) <= size, f"player_{seat} has {len(tokens(letter))} items, of a book of {size}"
-        )
-        state.books[seat], state.items[seat] = seat, sum(tokens(letter))
-        state.points[seat] = size - len(tokens(letter))
-    for index, book in enumerate(range(state.players, BOOKS)):
-        state.items[book] = sum(tokens(SPARE)[index * size : (index + 1) * size])
+    spares, all_spares = tokens_by_letter[SPARE], (BOOKS - players) * book_size
+    require(len(spares) == all_spares, f"all {all_spares} spare items stay, and it has {len(spares)}")
+    for index, book in enumerate(range(players, BOOKS)):  # the books that were not dealt
+        state.items[book] = sum(spares[index * book_size : (index + 1) * book_size])
+
+    for seat in range(players):
+        items = tokens_by_letter[SEAT_LETTERS[seat]]
+        require(len(items) <= book_size, f"player_{seat} has {len(items)} items, of a book of {book_size}")
+        state.books[seat] = seat
+        state.items[seat] = sum(items)
+        state.points[seat] = book_size - len(items)
 
 
 def _read_known(state: State, entries: list[str]) -> None:
     require(state.advanced or not entries, "items are hidden only with advanced=true")
     for entry in entries:
         parts = re.fullmatch(rf"(1[0-5]|[0-9])\.([01]):([0-{state.players - 1}]+)", entry)
-        require(parts, f"known lists SPACE.SLOT:SEATS, as in 5.0:01, not {entry[:20]!r}")
-        assert parts is not None
-        token, seats = 1 << SLOTS * int(parts[1]) + int(parts[2]), set(map(int, parts[3]))
+        if parts is None:
+            raise UserError(f"known lists SPACE.SLOT:SEATS, as in 5.0:01, not {entry[:20]!r}")
+        space, slot = int(parts[1]), int(parts[2])
+        seats = {int(digit) for digit in parts[3]}
+        token = 1 << (SLOTS * space + slot)
         require(token & state.face_down & ~state.bullies, f"known names {entry}, which is no face-down item")
-        require(
-            len(seats) == state.players or not state.recall, "with recall=true every seat knows a hidden item"
-        )
+        if state.recall:
+            require(len(seats) == state.players, "with recall=true every seat knows a hidden item")
         for seat in seats:
             state.recalled[seat] |= token
 
 
 def _check_turn(state: State) -> None:
-    """What the mover may do has to follow from a roll, or from a move that left it a choice."""
-    space, phase, rides = state.spaces[state.player], state.phase, state.rider == state.player
-    require(
-        state.rider == NOBODY or state.spaces[state.rider] == state.giant, "the rider is not on his space"
-    )
-    require(phase != rules.RIDER_CHOOSES or rides or state.chance, "only the rider chooses whether to roll")
+    """The phase must follow from a roll, or from a move that left the mover a choice."""
+    space, phase = state.spaces[state.player], state.phase
+    rides = state.rider == state.player
+    if state.rider != NOBODY:
+        require(state.spaces[state.rider] == state.giant, "the rider is not on his space")
+    if phase == rules.RIDER_CHOOSES and not state.chance:
+        require(rides, "only the rider chooses whether to roll")
     if phase == rules.HE_MOVED:
-        require(
-            not state.face_up & state.bullies & tokens_at(state.giant), "he would have chased that bully off"
-        )
+        bullies_by_him = state.face_up & state.bullies & tokens_at(state.giant)
+        require(not bullies_by_him, "he would have chased that bully off")
     if phase in (rules.LANDED, rules.WALKED_UP):
         met = state.face_up & tokens_at(space) & (state.bullies | rules.items_of(state, state.player))
         require(not met, "on landing, the mover would have met the bully or taken its item")
-        require((space == state.giant) >= (phase == rules.WALKED_UP), "the mover has not walked up to him")
+    if phase == rules.WALKED_UP:
+        require(space == state.giant, "the mover has not walked up to him")
     if phase in (rules.LANDED, rules.WALKED_UP, rules.HIDING):
         require(not rides, f"the rider cannot be in the phase {PHASES[phase]}")
-        require(
-            rules.legal_actions(state) != 1 << rules.END_TURN,
-            "with no choice left, the turn would have ended",
-        )
-    require(
-        phase != rules.HIDING or state.face_down & ~state.bullies & tokens_at(space),
-        "nothing has been hidden",
-    )
+        has_a_choice = rules.legal_actions(state) != 1 << rules.END_TURN
+        require(has_a_choice, "with no choice left, the turn would have ended")
+    if phase == rules.HIDING:
+        require(state.face_down & ~state.bullies & tokens_at(space), "nothing has been hidden")
 
 
 def read(state: State, line: str) -> None:
@@ -127,20 +157,26 @@ def read(state: State, line: str) -> None:
     state.giant = fields.number("giant", 0, SPACES - 1)
     state.rider = fields.number("rider", 0, state.players - 1) if "rider" in fields else NOBODY
     state.turns = fields.number("turn", 1, state.max_turns + 1) - 1
-    state.player = min(state.turns, state.max_turns - 1) % state.players
+    last_turn_begun = min(state.turns, state.max_turns - 1)
+    state.player = last_turn_begun % state.players
+
     phase = fields.choice("phase", PHASES)
-    state.phase, state.chance = (rules.RIDER_CHOOSES, FACES) if phase == ROLLING else (phase, 0)
-    require(
-        ("roll" in fields) == (phase == rules.FOOTPRINTS),
-        "roll= goes with phase=footprints, and only with it",
-    )
+    if phase == ROLLING:
+        state.phase = rules.RIDER_CHOOSES
+        state.chance = FACES
+    else:
+        state.phase = phase
+    needs_roll = phase == rules.FOOTPRINTS
+    require(("roll" in fields) == needs_roll, "roll= goes with phase=footprints, and only with it")
     if "roll" in fields:
         state.roll = fields.number("roll", 1, 3)
         require(state.roll in state.die, f"the die has no {state.roll}")
+
     finished = [seat for seat in range(state.players) if state.points[seat] == state.book_size]
     if finished:
         require(finished == [state.player], f"player_{finished[-1]} would have won on its own turn")
-        state.status, state.winners = TERMINATED, 1 << state.player
+        state.status = TERMINATED
+        state.winners = 1 << state.player
     elif state.turns == state.max_turns:
         state.status = TRUNCATED
     else:
