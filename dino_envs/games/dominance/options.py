@@ -36,15 +36,18 @@ def layout(options: DominanceOptions) -> Layout:
 
 
 def arrange(options: DominanceOptions, state: State, setup: Any) -> list[int]:
+    """Replace the drawn opening with the setup's moves. There are no rolls to return."""
     moves = parse(Setup, setup, "setup").moves
-    if moves is not None:
-        state.opening_length = 0
-        state.opening_bits[:] = 0
-        rules.begin_game(state)
-        for number, move in enumerate(moves):
-            choices = rules.open_cells(rules.board_of(state), state.faction)
-            if not 0 <= move < options.size**2 or not choices & single(bit_of(move, options.size)):
-                faction = rules.FACTION_NAMES[state.faction]
-                raise UserError(f"setup: moves[{number}] is {move}, where the {faction} may not place")
-            rules.extend_opening(state, bit_of(move, options.size))
+    if moves is None:
+        return []
+    state.opening_length = 0
+    state.opening_bits[:] = 0
+    rules.begin_game(state)
+    for number, move in enumerate(moves):
+        open_cells = rules.open_cells(rules.board_of(state), state.faction)
+        is_on_board = 0 <= move < options.size**2
+        if not is_on_board or not open_cells & single(bit_of(move, options.size)):
+            faction = rules.FACTION_NAMES[state.faction]
+            raise UserError(f"setup: moves[{number}] is {move}, where the {faction} may not place")
+        rules.extend_opening(state, bit_of(move, options.size))
     return []

@@ -8,9 +8,11 @@ from dino_envs.games.dominance.cells import ROW
 from dino_envs.render.canvas import CARD, FAINT, GOLD, INK, LINE, Canvas, Point, mirrored, oval, rounded, star
 
 WIDTH, HEIGHT = 832, 576
-BOARD_CORNER, BOARD_SIDE, PANEL = (36, 64), 492, 552
+BOARD_CORNER, BOARD_SIDE = (36, 64), 492
+PANEL = 552  # the left edge of what stands beside the board
 GREEN, ORANGE, RED, BLUE, BONE = "#2e8b57", "#dd8a1e", "#b5342c", "#3568b0", "#fffaf0"
-TINTS = ("#d9ecd9", "#fae6c4", "#f5d8d2", "#d8e4f5")
+TINTS = ("#d9ecd9", "#fae6c4", "#f5d8d2", "#d8e4f5")  # of a cell, by the faction on it
+WINNING_TINT = "#ffe58f"
 
 
 def _leaf(turn: float, length: float) -> list[Point]:
@@ -22,6 +24,7 @@ def _leaf(turn: float, length: float) -> list[Point]:
 _FRONDS = ((-1.05, 1.1), (-0.5, 1.45), (0, 1.7), (0.5, 1.45), (1.05, 1.1))
 _HORN = [(0.16, -0.06), (0.38, 0.02), (0.56, -0.72)]
 _TEETH = [(0.08, 0.1), *((0.17 + 0.09 * i, 0.08 + 0.2 * (1 - i % 2)) for i in range(8))]
+# Each faction's outlines with their colours, from back to front.
 FIGURES = (
     [(_leaf(turn, length), GREEN) for turn, length in _FRONDS],
     [
@@ -69,9 +72,10 @@ def winning_cells(tiles: np.ndarray, faction: int, last: tuple[int, int]) -> lis
     for down, across in ((0, 1), (1, 0), (1, 1), (1, -1)):
         run = [last]
         for sign in (1, -1):
-            cell = last
-            while (cell := (cell[0] + sign * down, cell[1] + sign * across)) in own:
-                run.append(cell)
+            row, column = last[0] + sign * down, last[1] + sign * across
+            while (row, column) in own:
+                run.append((row, column))
+                row, column = row + sign * down, column + sign * across
         runs.append(sorted(run))
     return max(runs, key=len)
 
@@ -79,7 +83,8 @@ def winning_cells(tiles: np.ndarray, faction: int, last: tuple[int, int]) -> lis
 def _draw_board(canvas: Canvas, state: State, corner: Point, side: float, won: bool) -> None:
     """The position, or with `won` the last finished game."""
     size = int(state.width)
-    tiles, pitch = text.factions_on(state.won_board if won else state.board, size), side / size
+    pitch = side / size  # from one cell to the next
+    tiles = text.factions_on(state.won_board if won else state.board, size)
     last = divmod(int(state.winning_bit if won else state.last_bit), ROW)
     winners = winning_cells(tiles, tiles[last], last) if won else []
 
@@ -89,10 +94,11 @@ def _draw_board(canvas: Canvas, state: State, corner: Point, side: float, won: b
     if winners and tiles[last] != rules.PTERODACTYLS:
         canvas.line(centre(*winners[0]), centre(*winners[-1]), GOLD, pitch * 0.4)
     for (row, column), faction in np.ndenumerate(tiles):
-        (x, y), half = centre(row, column), pitch * 0.46
+        x, y = centre(row, column)
+        half = pitch * 0.46
         box = x - half, y - half, x + half, y + half
         if (row, column) in winners:
-            canvas.box(box, "#ffe58f", INK if (row, column) == last else GOLD, pitch / 18, pitch / 8)
+            canvas.box(box, WINNING_TINT, INK if (row, column) == last else GOLD, pitch / 18, pitch / 8)
         else:
             outline = INK if (row, column) == last else None
             canvas.box(box, CARD if faction < 0 else TINTS[faction], outline, pitch / 22, pitch / 8)
@@ -103,29 +109,25 @@ def _draw_board(canvas: Canvas, state: State, corner: Point, side: float, won: b
 
 
 def _draw_seat(canvas: Canvas, state: State, seat: int, top: float) -> None:
-    active = state.player == seat if state.status == RUNNING else state.winners >> seat & 1
-    canvas.box(
-        (PANEL, top, WIDTH - 20, top + 58),
-        "#ffffff",
-        (INK if state.status == RUNNING else GOLD) if active else LINE,
-    )
+    if state.status == RUNNING:
+        outline = INK if state.player == seat else LINE
+    else:
+        outline = GOLD if (state.winners >> seat) & 1 else LINE
+    canvas.box((PANEL, top, WIDTH - 20, top + 58), "#ffffff", outline)
     canvas.text((PANEL + 14, top + 19), f"player_{seat}", 18)
     canvas.text((PANEL + 14, top + 41), f"{state.points[seat]} points", 15, FAINT)
-    held = [faction for faction in range(rules.FACTIONS) if rules.seat_of(state, faction) == seat]
-    for place, faction in enumerate(reversed(held)):
+    for place, faction in enumerate(reversed(text.factions_of(state, seat))):
         x = WIDTH - 56 - 62 * place
         canvas.figure(FIGURES[faction], (x, top + 23), 16)
-        placing = state.status == RUNNING and state.faction == faction
+        # A dot for each tile of the faction's turn, which is filled while that tile is still to be placed.
+        is_placing = state.status == RUNNING and state.faction == faction
         tiles = rules.TILES_A_TURN[faction]
         for tile in range(tiles):
-            left = placing and tile < state.tiles_left
-            canvas.disc(
-                (x + 12 * (tile - (tiles - 1) / 2), top + 47),
-                4,
-                INK if left else None,
-                INK if left else LINE,
-                1,
-            )
+            centre = x + 12 * (tile - (tiles - 1) / 2), top + 47
+            if is_placing and tile < state.tiles_left:
+                canvas.disc(centre, 4, INK, INK, 1)
+            else:
+                canvas.disc(centre, 4, None, LINE, 1)
 
 
 def draw(state: State) -> Canvas:
@@ -137,9 +139,8 @@ def draw(state: State) -> Canvas:
         canvas.text((BOARD_CORNER[0] + along, BOARD_CORNER[1] - 9), text.COLUMNS[index], 13, FAINT, "mm")
         canvas.text((BOARD_CORNER[0] - 5, BOARD_CORNER[1] + along), str(index + 1), 13, FAINT, "rm")
     played = text.games_played(state)
-    _draw_board(
-        canvas, state, BOARD_CORNER, BOARD_SIDE, won=state.status != RUNNING and played == state.games
-    )
+    is_played_out = state.status != RUNNING and played == state.games
+    _draw_board(canvas, state, BOARD_CORNER, BOARD_SIDE, won=is_played_out)
 
     top = BOARD_CORNER[1] + 3
     for seat in range(state.players):
@@ -147,14 +148,10 @@ def draw(state: State) -> Canvas:
         top += 66
     for game in range(played):
         faction = state.winning_factions[game]
-        canvas.text(
-            (PANEL + 2, top + 8),
-            f"Game {game + 1}: {rules.FACTION_NAMES[faction]}, +{rules.POINTS[faction]}",
-            15,
-            FAINT,
-        )
+        result = f"Game {game + 1}: {rules.FACTION_NAMES[faction]}, +{rules.POINTS[faction]}"
+        canvas.text((PANEL + 2, top + 8), result, 15, FAINT)
         top += 20
-    if 0 < played < state.games:
+    if 0 < played < state.games:  # the previous game, in the room that is left
         side = min(BOARD_CORNER[1] + BOARD_SIDE - top - 4, WIDTH - 20 - PANEL)
         _draw_board(canvas, state, (PANEL, top + 4), side, won=True)
     return canvas

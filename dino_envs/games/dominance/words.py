@@ -26,36 +26,45 @@ def rules(state: State) -> str:
     return _RULES.format(size=state.width, match=match)
 
 
-def _cells(state: State, planes: np.ndarray) -> np.ndarray:
+def _factions_by_action(state: State, planes: np.ndarray) -> np.ndarray:
     return factions_on(planes, int(state.width)).ravel()
+
+
+def _cell_names(state: State, chosen: np.ndarray) -> list[str]:
+    """The names of the cells that are True in `chosen`."""
+    return [action_name(state, cell) for cell in np.flatnonzero(chosen).tolist()]
 
 
 def changes(before: State, after: State) -> list[str]:
     if after.games_left != before.games_left:
-        gains = enumerate(after.points[: after.players] - before.points[: after.players])
-        scored = " and ".join(f"player_{seat} scored {gain}" for seat, gain in gains if gain)
+        gains = after.points[: after.players] - before.points[: after.players]
+        scored = " and ".join(f"player_{seat} scored {gain}" for seat, gain in enumerate(gains) if gain)
         return [f"The game ended: {scored}. The next began on a fresh board."]
-    was, now, news = _cells(before, before.board), _cells(after, after.board), []
-    for faction, name in [*enumerate(FACTION_NAMES), (-1, "")]:
-        cells = ", ".join(
-            action_name(after, cell) for cell in np.flatnonzero((now == faction) & (was != now)).tolist()
-        )
-        if cells:
-            news.append(f"The {name} placed on {cells}." if name else f"The plants cleared {cells}.")
+    was = _factions_by_action(before, before.board)
+    now = _factions_by_action(after, after.board)
+    news = []
+    for faction, name in enumerate(FACTION_NAMES):
+        placed = _cell_names(after, (now == faction) & (was != faction))
+        if placed:
+            news.append(f"The {name} placed on {', '.join(placed)}.")
+    cleared = _cell_names(after, (now < 0) & (was >= 0))
+    if cleared:
+        news.append(f"The plants cleared {', '.join(cleared)}.")
     return news
 
 
 def narrate(before: State, action: int, after: State) -> list[str]:
-    is_won, faction = games_played(after) > games_played(before), FACTION_NAMES[before.faction]
-    was, now = _cells(before, before.board), _cells(after, after.won_board if is_won else after.board)
-    meal = f", eating a tile of the {FACTION_NAMES[was[action]]}" if was[action] >= 0 else ""
-    news = [f"{faction} on {action_name(before, action)}{meal}"]
-    news += [
-        f"The tyrannosaur on {action_name(before, cell)} is removed."
-        for cell in np.flatnonzero(now < 0).tolist()
-        if was[cell] >= 0
-    ]
-    if is_won:
+    faction = FACTION_NAMES[before.faction]
+    has_won = games_played(after) > games_played(before)
+    was = _factions_by_action(before, before.board)
+    now = _factions_by_action(after, after.won_board if has_won else after.board)
+    move = f"{faction} on {action_name(before, action)}"
+    if was[action] >= 0:
+        move += f", eating a tile of the {FACTION_NAMES[was[action]]}"
+    news = [move]
+    for cell in _cell_names(before, (now < 0) & (was >= 0)):
+        news.append(f"The tyrannosaur on {cell} is removed.")
+    if has_won:
         points = f"player_{before.player} scores {POINTS[before.faction]}"
         news.append(f"The {faction} win game {games_played(after)}, and {points}:")
         news += board_lines(after.won_board, int(after.width))

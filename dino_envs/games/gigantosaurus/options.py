@@ -40,7 +40,8 @@ class GigantosaurusOptions(Options):
     @field_validator("die")
     @classmethod
     def _move_everyone(cls, die: tuple[int, ...]) -> tuple[int, ...]:
-        if len(die) != rules.FACES or all(die) or not any(die):
+        has_both_kinds = rules.HIS_FOOTPRINT in die and any(face != rules.HIS_FOOTPRINT for face in die)
+        if len(die) != rules.FACES or not has_both_kinds:
             raise ValueError("should list six faces, with at least one 0 and one other face")
         return die
 
@@ -52,7 +53,7 @@ class Setup(Schema):
 
 
 def layout(options: GigantosaurusOptions) -> Layout:
-    recall = options.recall or not options.advanced
+    recall = options.recall or not options.advanced  # without hiding there is nothing to forget
     return Layout(
         actions=rules.ACTIONS,
         observation_high=observation.observation_high(),
@@ -73,11 +74,13 @@ def layout(options: GigantosaurusOptions) -> Layout:
 
 
 def arrange(options: GigantosaurusOptions, state: State, setup: Any) -> list[int]:
+    """Replace the deal with the setup's, and return its rolls as indices of the sorted faces."""
     given = parse(Setup, setup, "setup")
     if given.tokens is not None:
         _lay_tokens(options, state, given.tokens)
     if given.books is not None:
-        if len(given.books) != options.players or len(set(given.books) & {0, 1, 2, 3}) != options.players:
+        distinct_books = set(given.books) & set(range(rules.BOOKS))
+        if not len(given.books) == len(distinct_books) == options.players:
             raise UserError(f"setup: books should give each of {options.players} seats its own book, 0 to 3")
         state.books[: options.players] = given.books
     faces = sorted(options.die)
@@ -94,9 +97,12 @@ def _lay_tokens(options: GigantosaurusOptions, state: State, tokens: list[int]) 
             f"setup: tokens should hold each item from 0 to {items - 1} once, "
             f"and -1 for each of the {options.bullies} bullies"
         )
-    slots = [1 << slot for slot in range(rules.SPACES * rules.SLOTS) if state.face_down >> slot & 1]
-    state.bullies = sum(slot for slot, token in zip(slots, tokens) if token == BULLY)
-    for book in range(rules.BOOKS):
-        state.items[book] = sum(
-            slot for slot, token in zip(slots, tokens) if token // state.book_size == book
-        )
+    # A fresh deal has a face-down token in every slot that is to be filled.
+    slots = [slot for slot in range(rules.SPACES * rules.SLOTS) if (state.face_down >> slot) & 1]
+    state.bullies = 0
+    state.items[:] = 0
+    for slot, token in zip(slots, tokens):
+        if token == BULLY:
+            state.bullies |= 1 << slot
+        else:
+            state.items[token // state.book_size] |= 1 << slot

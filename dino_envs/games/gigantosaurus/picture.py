@@ -4,10 +4,25 @@ import math
 
 from dino_envs.engine.contract import RUNNING, State
 from dino_envs.games.gigantosaurus import rules, text
-from dino_envs.render.canvas import CARD, FAINT, GOLD, INK, LINE, Canvas, Point, mirrored, oval, rounded, star
+from dino_envs.render.canvas import (
+    CARD,
+    FAINT,
+    GOLD,
+    INK,
+    LINE,
+    Box,
+    Canvas,
+    Point,
+    mirrored,
+    oval,
+    rounded,
+    star,
+)
 
 WIDTH, HEIGHT = 896, 672
-CENTRE, RADIUS, SPACE_RADIUS, TOKEN_RADIUS, PANEL = (328, 356), 240, 42, 17, 660
+CENTRE, RADIUS = (328, 356), 240  # of the ring
+SPACE_RADIUS, TOKEN_RADIUS = 42, 17
+PANEL = 660  # the left edge of what stands beside the ring
 WHITE, MOSS, STONE = "#ffffff", "#3f8a4f", "#8d9791"
 SEAT_COLOURS = ("#2f6fb7", "#d9741a", "#9450a8", "#12908e")
 SEAT_SYMBOLS = (
@@ -17,6 +32,7 @@ SEAT_SYMBOLS = (
     [(-0.7, -0.7), (0.7, -0.7), (0.7, 0.7), (-0.7, 0.7)],
 )
 _PLATES = ((-0.55, 0.02), (-0.36, -0.1), (-0.16, -0.2), (0.04, -0.3))
+# Figures are outlines with their colours, from back to front.
 GIANT = [
     *(([(x - 0.09, y + 0.1), (x - 0.04, y - 0.1), (x + 0.09, y + 0.06)], "#28633a") for x, y in _PLATES),
     ([(-0.25, 0.3), (0, 0.3), (-0.16, 0.76), (-0.04, 0.85), (-0.32, 0.85)], "#28633a"),
@@ -53,6 +69,11 @@ def _on_ring(space: float, radius: float = RADIUS) -> Point:
     return CENTRE[0] + radius * math.sin(turn), CENTRE[1] - radius * math.cos(turn)
 
 
+def _square_around(centre: Point, radius: float) -> Box:
+    x, y = centre
+    return x - radius, y - radius, x + radius, y + radius
+
+
 def _draw_token(canvas: Canvas, token: text.Token, at: Point, radius: float = TOKEN_RADIUS) -> None:
     if token.bully:
         canvas.figure(BULLY, at, radius + 1)
@@ -74,39 +95,35 @@ def _draw_pawn(canvas: Canvas, state: State, seat: int, at: Point) -> None:
 
 def _draw_space(canvas: Canvas, state: State, space: int) -> None:
     x, y = _on_ring(space)
-    canvas.disc(
-        (x, y),
-        SPACE_RADIUS,
-        "#dcecd6" if space == state.giant else CARD,
-        MOSS if space == state.giant else LINE,
-    )
+    if space == state.giant:
+        canvas.disc((x, y), SPACE_RADIUS, "#dcecd6", MOSS)
+    else:
+        canvas.disc((x, y), SPACE_RADIUS, CARD, LINE)
     canvas.text((x, y - 28), str(space), 13, FAINT, "mm")
     if space == rules.HOME:
         canvas.figure(HUT, (x, y + 4), 19)
     elif space == state.lair:
         canvas.figure([(FOOTPRINT, LINE)], (x, y + 4), 19)
     for slot in range(rules.SLOTS):
-        token, at = text.token_at(state, space, slot), (x - 19 + 38 * slot, y + 2)
-        if token is not None:
-            _draw_token(canvas, token, at)
-        if token is not None and space == state.spaces[state.player]:
+        token = text.token_at(state, space, slot)
+        if token is None:
+            continue
+        token_x = x - 19 + 38 * slot
+        _draw_token(canvas, token, (token_x, y + 2))
+        if space == state.spaces[state.player]:
             action = (rules.HIDE if token.face_up else rules.FLIP) + slot
-            canvas.targets[action] = (
-                at[0] - TOKEN_RADIUS,
-                y - TOKEN_RADIUS,
-                at[0] + TOKEN_RADIUS,
-                y + TOKEN_RADIUS,
-            )
-    here = [seat for seat in range(state.players) if state.spaces[seat] == space and state.rider != seat]
-    for place, seat in enumerate(here):
-        _draw_pawn(canvas, state, seat, _on_ring(space + 0.245 * (place - (len(here) - 1) / 2), RADIUS + 54))
+            canvas.targets[action] = _square_around((token_x, y), TOKEN_RADIUS)
+    on_foot = [seat for seat in range(state.players) if state.spaces[seat] == space and state.rider != seat]
+    for place, seat in enumerate(on_foot):  # side by side, outside the ring
+        sideways = 0.245 * (place - (len(on_foot) - 1) / 2)
+        _draw_pawn(canvas, state, seat, _on_ring(space + sideways, RADIUS + 54))
 
 
 def _draw_die(canvas: Canvas, state: State) -> None:
     if state.phase == rules.RIDER_CHOOSES or state.status != RUNNING:
         return
-    x, y = _on_ring(0, 0)
-    canvas.box((x - 40, y - 40, x + 40, y + 40), WHITE, INK, 2, 14)
+    x, y = CENTRE
+    canvas.box(_square_around(CENTRE, 40), WHITE, INK, 2, 14)
     if state.roll == rules.HIS_FOOTPRINT:
         canvas.figure([(FOOTPRINT, MOSS)], CENTRE, 29)
     for step in range(state.roll):
@@ -114,19 +131,18 @@ def _draw_die(canvas: Canvas, state: State) -> None:
         canvas.figure([(FOOTPRINT, SEAT_COLOURS[state.player])], (x + shift, y - shift), 13)
     if state.phase == rules.FOOTPRINTS:
         for action, steps in ((rules.CLOCKWISE, state.roll), (rules.ANTICLOCKWISE, -state.roll)):
-            x, y = _on_ring(rules.ahead(state.spaces[state.player], steps))
-            canvas.disc((x, y), SPACE_RADIUS + 1, None, GOLD, 3.5)
-            canvas.targets[action] = x - SPACE_RADIUS, y - SPACE_RADIUS, x + SPACE_RADIUS, y + SPACE_RADIUS
+            goal = _on_ring(rules.ahead(state.spaces[state.player], steps))
+            canvas.disc(goal, SPACE_RADIUS + 1, None, GOLD, 3.5)
+            canvas.targets[action] = _square_around(goal, SPACE_RADIUS)
 
 
 def _draw_book(canvas: Canvas, state: State, seat: int, top: float) -> None:
-    outline = (
-        GOLD
-        if state.winners >> seat & 1
-        else INK
-        if state.status == RUNNING and state.player == seat
-        else LINE
-    )
+    if (state.winners >> seat) & 1:
+        outline = GOLD
+    elif state.status == RUNNING and state.player == seat:
+        outline = INK
+    else:
+        outline = LINE
     canvas.box((PANEL, top, WIDTH - 16, top + 84), WHITE, outline)
     _draw_pawn(canvas, state, seat, (PANEL + 26, top + 25))
     canvas.text((PANEL + 48, top + 25), f"player_{seat}", 18)
@@ -134,6 +150,21 @@ def _draw_book(canvas: Canvas, state: State, seat: int, top: float) -> None:
     for item in range(state.book_size):
         colour = SEAT_COLOURS[seat] if item < state.points[seat] else LINE
         canvas.figure([(SEAT_SYMBOLS[seat], colour)], (PANEL + 26 + 28 * item, top + 61), 12)
+
+
+def _draw_legend(canvas: Canvas, state: State) -> None:
+    legend = [
+        (text.Token(face_up=False, known=False), "face down"),
+        (text.Token(face_up=True, known=True, owner=0), "an item of player_0"),
+    ]
+    if state.advanced:
+        legend.append((text.Token(face_up=False, known=True, owner=0), "the same, hidden again"))
+    legend.append((text.Token(face_up=True, known=True), "nobody's item"))
+    legend.append((text.Token(face_up=True, known=True, bully=True), "a bully"))
+    for line, (token, words) in enumerate(legend):
+        y = HEIGHT - 4 - 32 * (len(legend) - line)
+        _draw_token(canvas, token, (PANEL + 16, y), 12)
+        canvas.text((PANEL + 38, y), words, 15, FAINT)
 
 
 def draw(state: State) -> Canvas:
@@ -150,15 +181,5 @@ def draw(state: State) -> Canvas:
     _draw_die(canvas, state)
     for seat in range(state.players):
         _draw_book(canvas, state, seat, 64 + 94 * seat)
-    legend = [
-        (text.Token(False, False), "face down"),
-        (text.Token(True, True, owner=0), "an item of player_0"),
-        *([(text.Token(False, True, owner=0), "the same, hidden again")] if state.advanced else []),
-        (text.Token(True, True), "nobody's item"),
-        (text.Token(True, True, bully=True), "a bully"),
-    ]
-    for line, (token, words) in enumerate(legend):
-        y = HEIGHT - 4 - 32 * (len(legend) - line)
-        _draw_token(canvas, token, (PANEL + 16, y), 12)
-        canvas.text((PANEL + 38, y), words, 15, FAINT)
+    _draw_legend(canvas, state)
     return canvas

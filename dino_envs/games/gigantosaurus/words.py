@@ -41,8 +41,10 @@ _ADVANCED = """
 
 def rules(state: State) -> str:
     die = ", ".join("G" if face == HIS_FOOTPRINT else str(face) for face in state.die)
-    how_long = "" if state.recall else " only until your next move, so remember it"
-    return _RULES.format(die=die) + _ADVANCED.format(how_long) * bool(state.advanced)
+    text = _RULES.format(die=die)
+    if state.advanced:
+        text += _ADVANCED.format("" if state.recall else " only until your next move, so remember it")
+    return text
 
 
 def view(state: State) -> str:
@@ -55,37 +57,44 @@ def view(state: State) -> str:
 def _named(token: Token) -> str:
     if not token.known:
         return "a token"
-    return (
-        "a bully"
-        if token.bully
-        else "a spare item"
-        if token.owner is None
-        else f"an item of player_{token.owner}"
-    )
+    if token.bully:
+        return "a bully"
+    if token.owner is None:
+        return "a spare item"
+    return f"an item of player_{token.owner}"
+
+
+def _slot_news(was: Token, now: Token | None) -> str | None:
+    """What has happened to the token in one slot, if anything."""
+    if now is None:
+        return f"{_named(was)} was chased off" if was.bully else f"{_named(was)} is gone"
+    if now.face_up:
+        return None if was.face_up else f"{_named(now)} was turned up"
+    has_become_known = now.known and not was.known  # flipped and hidden again since
+    if was.face_up or has_become_known:
+        return f"{_named(now if now.known else was)} was hidden"
+    return None
 
 
 def _token_news(before: State, after: State) -> list[str]:
     news = []
     for space, slot in itertools.product(range(SPACES), range(SLOTS)):
-        was, now = token_at(before, space, slot), token_at(after, space, slot)
-        where = f"On space {space}, slot {slot},"
-        if was and not now:
-            news.append(f"{where} {_named(was)} {'was chased off' if was.bully else 'is gone'}.")
-        elif was and now and now.face_up and not was.face_up:
-            news.append(f"{where} {_named(now)} was turned up.")
-        elif was and now and not now.face_up and (was.face_up or now.known > was.known):
-            news.append(f"{where} {_named(now if now.known else was)} was hidden.")
+        was = token_at(before, space, slot)
+        happening = None if was is None else _slot_news(was, token_at(after, space, slot))
+        if happening:
+            news.append(f"On space {space}, slot {slot}, {happening}.")
     for seat in range(after.players):
-        if taken := after.points[seat] - before.points[seat]:
+        taken = after.points[seat] - before.points[seat]
+        if taken:
             lacks = after.book_size - after.points[seat]
             news.append(f"player_{seat} took {taken} of their items, and lacks {lacks}.")
     return news
 
 
 def changes(before: State, after: State) -> list[str]:
-    news = [f"Gigantosaurus went from space {before.giant} to {after.giant}."] * int(
-        before.giant != after.giant
-    )
+    news = []
+    if before.giant != after.giant:
+        news.append(f"Gigantosaurus went from space {before.giant} to {after.giant}.")
     for seat in range(after.players):
         if before.spaces[seat] != after.spaces[seat]:
             news.append(f"player_{seat} went from space {before.spaces[seat]} to {after.spaces[seat]}.")
@@ -94,17 +103,23 @@ def changes(before: State, after: State) -> list[str]:
     return news + _token_news(before, after)
 
 
-def narrate(before: State, action: int, after: State) -> list[str]:
-    mover, news = before.player, [action_name(before, action), *_token_news(before, after)]
+def _met_a_bully(before: State, action: int, after: State) -> bool:
+    """Whether the mover landed by a face-up bully, or flipped one."""
     steps = {CLOCKWISE: before.roll, ANTICLOCKWISE: -before.roll}.get(action, 0)
-    space = ahead(before.spaces[mover], steps)
-    has_landed = steps or action == CLIMB_OFF
-    bullies = (before.bullies & before.face_up) * bool(
-        has_landed
-    ) | before.bullies & before.face_down & ~after.face_down
-    if bullies & tokens_at(space) and after.spaces[mover] == HOME:
+    space = ahead(before.spaces[before.player], steps)
+    met = before.face_down & ~after.face_down
+    if action in (CLOCKWISE, ANTICLOCKWISE, CLIMB_OFF):
+        met |= before.face_up
+    return bool(met & before.bullies & tokens_at(space))
+
+
+def narrate(before: State, action: int, after: State) -> list[str]:
+    mover = before.player
+    news = [action_name(before, action), *_token_news(before, after)]
+    if _met_a_bully(before, action, after) and after.spaces[mover] == HOME:
         news.append(f"The bully sends player_{mover} home.")
-    if after.status == RUNNING and (action == ROLL or after.turns != before.turns):
+    may_have_rolled = action == ROLL or after.turns != before.turns
+    if after.status == RUNNING and may_have_rolled:
         if after.phase == FOOTPRINTS:
             news.append(f"player_{after.player} rolls {after.roll}.")
         elif after.phase == HE_MOVED:
