@@ -3,6 +3,10 @@
 Numba's own keeps an index beside numbered files, takes no lock and trusts what it loads. So a damaged file
 stops every start, and unlike processors on a shared home folder can be handed each other's code. Here each
 entry is one file, named by its signature and processor, with a checksum.
+
+Numba offers no public way to do this, so we replace three private names: `FunctionIdentity._unique_ids`,
+a cache's `_cache_file` and a dispatcher's `_cache`. Were one renamed, our assignment would silently do
+nothing. So pyproject.toml bounds Numba's version, and tests/engine/test_numba_internals.py checks each name.
 """
 
 import contextlib
@@ -24,8 +28,11 @@ _CHECKSUM_BYTES = 32
 
 
 def _number_symbols_apart() -> None:
-    """Numba tells functions of one name apart by a count that starts at 1 in every process. So of two cached
-    kernels, one could be linked to the other's rule: `expert` would play as `greedy`."""
+    """Start Numba's count of functions at a random number.
+
+    Numba tells functions of one name apart by a count that starts at 1 in every process. So of two kernels
+    that different processes cached, one could be linked to the other's rule: `expert` would play as `greedy`.
+    """
     bytecode.FunctionIdentity._unique_ids = itertools.count(secrets.randbits(62))
 
 
@@ -35,29 +42,37 @@ if hasattr(os, "register_at_fork"):
 
 
 class _Entries:
+    """The files of one function. It takes the place of Numba's `IndexDataCacheFile`."""
+
     def __init__(self, folder: str, stem: str) -> None:
         self.folder, self.stem = Path(folder), stem
 
     def _file_and_label(self, key: Any) -> tuple[Path, bytes]:
         """The key holds the signature, and the processor's name and features."""
         label = repr((key, numba.__version__, llvmlite.__version__)).encode()
-        return self.folder / f"{self.stem}.{hashlib.sha256(label).hexdigest()[:16]}.nbc", label
+        digest = hashlib.sha256(label).hexdigest()[:16]
+        return self.folder / f"{self.stem}.{digest}.nbc", label
 
     def load(self, key: Any) -> Any:
         file, label = self._file_and_label(key)
         content = file.read_bytes()
         checksum, code = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
-        return pickle.loads(code) if hashlib.sha256(label + code).digest() == checksum else None
+        if hashlib.sha256(label + code).digest() != checksum:
+            return None
+        return pickle.loads(code)
 
     def save(self, key: Any, compiled: Any) -> None:
-        (file, label), code = self._file_and_label(key), serialize.dumps(compiled)
+        file, label = self._file_and_label(key)
+        code = serialize.dumps(compiled)
         write_file(file, hashlib.sha256(label + code).digest() + code)
 
     def flush(self) -> None:
-        pass
+        """Numba empties its index here, and we have none."""
 
 
 class _Cache(caching.FunctionCache):
+    """Numba's cache with our entries. A failure to load or save only means compiling again."""
+
     def __init__(self, function: Any) -> None:
         super().__init__(function)
         self._cache_file = _Entries(self.cache_path, self._impl.filename_base)
