@@ -1,8 +1,10 @@
 """Paths as people type them, and atomic writes."""
 
+import codecs
 import contextlib
 import glob
 import os
+import re
 import secrets
 import time
 from collections.abc import Iterator
@@ -13,17 +15,18 @@ from dino_envs.common.errors import UserError, brief
 
 PathLike = str | os.PathLike[str]
 # On Windows a file cannot be replaced while another program, such as a virus scanner, has it open.
-SECONDS_BETWEEN_TRIES = (0.01, 0.05, 0.2)
+SECONDS_BETWEEN_TRIES = (0.01, 0.05, 0.2, 0.5, 1, 2)
 
 
 def as_path(path: Any) -> Path:
     """Every path that a user gives passes through here. It expands `~`, which not every shell does."""
-    if not isinstance(path, str | os.PathLike) or not isinstance(os.fspath(path), str) or path == "":
+    is_path = isinstance(path, str | os.PathLike) and isinstance(os.fspath(path), str)
+    if not is_path or path == "":
         raise UserError(f"a path must be text or a Path, not {brief(path)}")
     try:
         expanded = Path(path).expanduser()
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-            expanded.stat()
+            expanded.stat()  # fails for a name that the system cannot take
     except RuntimeError:
         raise UserError(f"cannot find the home folder in {brief(str(path), 200)}") from None
     except (OSError, ValueError) as error:
@@ -33,11 +36,27 @@ def as_path(path: Any) -> Path:
 
 
 def matching(pattern: PathLike) -> list[str]:
-    """What wildcards stand for, which Windows leaves to the program. Anything else stands for itself."""
+    """The paths that a wildcard names, since the shells of Windows leave that to the program.
+
+    A path without wildcards, one that exists as it is written, or one that matches nothing names itself.
+    """
     text = os.fspath(pattern)
-    if "\0" in text or not glob.has_magic(text) or os.path.lexists(text):
+    if "\0" in text or not glob.has_magic(text):
         return [text]
-    return sorted(glob.glob(os.path.expanduser(text))) or [text]  # noqa: PTH111, PTH207
+    if os.path.lexists(os.path.expanduser(text)):  # noqa: PTH111
+        return [text]
+    return sorted(glob.glob(_with_home_escaped(text))) or [text]  # noqa: PTH207
+
+
+def _with_home_escaped(pattern: str) -> str:
+    """Expand `~` so that brackets in the home folder's name are not read as a wildcard."""
+    start = re.match(r"~[^/\\]*", pattern)
+    if start is None:
+        return pattern
+    home = os.path.expanduser(start[0])  # noqa: PTH111
+    if home == start[0]:  # an ordinary name that starts with ~
+        return pattern
+    return glob.escape(home) + pattern[start.end() :]
 
 
 def one_matching(pattern: PathLike) -> str:
@@ -49,16 +68,24 @@ def one_matching(pattern: PathLike) -> str:
 
 def input_path(path: Any) -> Path:
     """`as_path` for something to read, which a wildcard may name."""
-    return as_path(one_matching(path) if isinstance(path, str | Path) and path else path)
+    if isinstance(path, str | Path) and path:
+        path = one_matching(path)
+    return as_path(path)
 
 
 def _replace(draft: Path, path: Path) -> None:
-    for seconds in SECONDS_BETWEEN_TRIES:
+    """Put the finished draft in the place of `path`. If that stays locked, keep the draft beside it."""
+    for seconds in (0, *SECONDS_BETWEEN_TRIES):
+        time.sleep(seconds)
         with contextlib.suppress(PermissionError):
             draft.replace(path)
             return
-        time.sleep(seconds)
-    draft.replace(path)
+    kept = path.with_name(f"{path.name}.new")
+    draft.replace(kept)
+    raise UserError(
+        f"cannot replace {path}: another program has it open, or it is protected. "
+        f"Close it there. What was to be written is in {kept}."
+    )
 
 
 @contextlib.contextmanager
@@ -81,8 +108,10 @@ def atomic_file(path: PathLike) -> Iterator[BinaryIO]:
 
 
 def write_file(path: PathLike, content: str | bytes) -> None:
+    if isinstance(content, str):
+        content = content.encode(errors="backslashreplace")
     with atomic_file(path) as file:
-        file.write(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
+        file.write(content)
 
 
 def _file_path(path: PathLike) -> Path:
@@ -93,7 +122,7 @@ def _file_path(path: PathLike) -> Path:
 
 
 def check_writable(path: PathLike) -> None:
-    """Fail before long work, not after it."""
+    """Raise the error that writing `path` would, so that it comes before long work and not after it."""
     path = _file_path(path).absolute()
     folder = next(parent for parent in path.parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
@@ -106,7 +135,9 @@ def read_bytes(path: PathLike, max_bytes: int) -> bytes:
     try:
         with input_path(path).open("rb") as file:
             size = os.fstat(file.fileno()).st_size  # 0 for a pipe
-            content = b"" if size > max_bytes else file.read((size or max_bytes) + 1)
+            content = b""
+            if size <= max_bytes:
+                content = file.read((size or max_bytes) + 1)  # one more, to notice that there is more
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from None
     if max(size, len(content)) > max_bytes:
@@ -117,7 +148,8 @@ def read_bytes(path: PathLike, max_bytes: int) -> bytes:
 def read_text(path: PathLike, max_bytes: int) -> str:
     """UTF-8 text, or UTF-16 with its byte-order mark, as Windows shells write it."""
     content = read_bytes(path, max_bytes)
+    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        return content.decode("utf-16" if is_utf16 else "utf-8-sig")
     except UnicodeDecodeError as error:
         raise UserError(f"{path} is not UTF-8 text (at byte {error.start}). Save it as UTF-8.") from None
