@@ -1,10 +1,11 @@
 """One episode as a small record, and the positions that it leads through."""
 
+import difflib
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from dino_envs.arena.packing import EVALUATION, TOURNAMENT, unpack
 from dino_envs.common.errors import UserError, brief, whole_number
@@ -54,6 +55,11 @@ def options_of_deal(result: dict[str, Any], deal: int) -> Any:
     return options | boards[deal % len(boards)] if boards else options
 
 
+def _without_point(action: Any) -> Any:
+    """Some tools write every number with a point."""
+    return int(action) if isinstance(action, float) and action.is_integer() else action
+
+
 class Replay(Schema):
     """The deal and the dice are those of episode `deal` of `seed`. It starts there, or at `position`."""
 
@@ -62,7 +68,8 @@ class Replay(Schema):
     seed: Annotated[Whole, Field(ge=0)]
     deal: Annotated[Whole, Field(ge=0, lt=2**62)]
     players: list[str]
-    actions: list[Any]  # checked as they are played, so that an error can name the step
+    # They are checked as they are played, so that an error can name the step.
+    actions: list[Annotated[Any, BeforeValidator(_without_point)]]
     position: str | None = None
 
     def game(self) -> Game:
@@ -81,15 +88,21 @@ class Replay(Schema):
             for step in replayed(batch, first, [self.actions]):
                 states[step.number] = batch.live.states[0]
         except RecordError as error:
-            action = brief(self.actions[error.step - 1])
+            action = self.actions[error.step - 1]
+            problem = error.problem if type(action) is int else "should be a whole number, without quotes"
             raise UserError(
-                f"the record stops being legal at step {error.step}: action {action} {error.problem}"
+                f"the record stops being legal at step {error.step}: action {brief(action)} {problem}"
             ) from None
         return states
 
     def save(self, path: PathLike) -> None:
         """Write the replay as JSON, for `dino-envs replay`."""
         write_json(path, REPLAY.stamped(**self.model_dump()), indent=None)
+
+
+def is_single_replay(path: PathLike) -> bool:
+    """Whether the file holds one replay, and not a whole result."""
+    return read_json(path, REPLAY, TOURNAMENT, EVALUATION)["kind"] == REPLAY.kind
 
 
 def load_replay(path: PathLike, episode: int | None = None) -> Replay:
@@ -106,6 +119,10 @@ def load_replay(path: PathLike, episode: int | None = None) -> Replay:
         data |= {"deal": records.deals[index], "players": players, "actions": records.actions[index]}
     elif episode:
         raise UserError(f"{path} holds a single episode: leave out --episode")
+    elif "position" not in data:  # without it, the actions would be played from the deal
+        misspelt = [key for key in data if difflib.get_close_matches(key.lower(), ["position"], cutoff=0.8)]
+        if misspelt:
+            raise UserError(f"{path} has the unknown key {brief(misspelt[0])}. Did you mean 'position'?")
     replay = parse(
         Replay, {key: data[key] for key in Replay.model_fields if key in data}, f"{path} is damaged"
     )

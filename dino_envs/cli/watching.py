@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from dino_envs.cli.arguments import Env, InWindow, Options, count_option, game_options
-from dino_envs.common.errors import is_installed, require, whole_number
+from dino_envs.common.errors import UserError, is_installed, require, whole_number
+from dino_envs.common.files import as_path, check_writable, input_path
 from dino_envs.common.terminal import printable, say
 
 Record = Annotated[
@@ -34,16 +35,17 @@ def play(
     from dino_envs.engine.game import Game
     from dino_envs.watch.play import play as sit_down
 
-    seats = {"players": len(against) + 1} if against and len(against) > 1 else {}
-    sit_down(
-        Game(env, **seats | game_options(option)),
-        against or [],
-        seat,
-        seed,
-        window,
-        save,
-        position,
-    )
+    against = against or []
+    options = game_options(option)
+    if len(against) > 1:
+        options.setdefault("players", len(against) + 1)
+    sit_down(Game(env, **options), against, seat, seed, window, save, position)
+
+
+def _check_spares_the_record(out: Path, file: Path) -> None:
+    """A result holds many episodes, which one replay or one GIF must not replace."""
+    if as_path(out).exists() and as_path(out).samefile(input_path(file)):
+        raise UserError(f"writing {out} would replace the record that is being read. Give another name.")
 
 
 def replay(
@@ -56,10 +58,17 @@ def replay(
     window: InWindow = None,
 ) -> None:
     """Step through a recorded episode, or write it as a GIF."""
-    from dino_envs.arena.replay import load_replay
+    from dino_envs.arena.replay import is_single_replay, load_replay
     from dino_envs.watch.replays import step_through, write_gif
 
     record = load_replay(file, episode)
+    if gif is not None:
+        _check_spares_the_record(gif, file)
+    if save is not None:
+        check_writable(save)
+        if not is_single_replay(file):
+            _check_spares_the_record(save, file)
+
     if gif is None and save is None:
         step_through(record, window)
     if gif is not None:
@@ -89,10 +98,14 @@ def analyse(
     from dino_envs.watch.analysis import print_review, review
     from dino_envs.watch.analysis_figure import draw_review
 
-    record, top = load_replay(file, episode), whole_number("--top", top, 1)
-    figure = out or Path(f"{file.stem}{'' if episode is None else f'-{episode}'}-analysis.png")
-    if out is not None:
+    record = load_replay(file, episode)
+    top = whole_number("--top", top, 1)
+    if out is None:
+        episode_suffix = "" if episode is None else f"-{episode}"
+        figure = Path(f"{input_path(file).stem}{episode_suffix}-analysis.png")
+    else:
         require("Drawing a figure", "matplotlib")
+        figure = out
     check_figure_path(figure)
     found = review(record, agent, progress=True)
     print_review(found, top)
