@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any
 
 from dino_envs.common.errors import UserError, is_installed
 from dino_envs.common.registry import AGENTS, ALGORITHMS, GAMES, NETWORKS, TRACKS, Registry, short
@@ -14,14 +13,10 @@ _OTHER_AGENTS = [
 ]
 
 
-def _assignments(options: dict[str, object]) -> str:
-    return " ".join(f"{key}={str(value).lower().replace(' ', '')}" for key, value in options.items())
-
-
 def _rows(
     registry: Registry, describe: Callable[[str], str], shown: Callable[[str], str] = short
-) -> list[Any]:
-    """A part that fails to load says so in its row, and hides no other."""
+) -> list[tuple[str, str]]:
+    """Each part's name and description. A part that fails to load says so in its row, and hides no other."""
     rows = []
     for name in registry:
         try:
@@ -31,40 +26,61 @@ def _rows(
     return rows
 
 
-def _summaries(registry: Registry) -> list[Any]:
-    return _rows(registry, lambda name: (inspect.getdoc(registry[name]) or "").partition("\n")[0])
+def _summaries(registry: Registry) -> list[tuple[str, str]]:
+    """Each part's name, and the first line of its docstring."""
+
+    def summary(name: str) -> str:
+        docstring = inspect.getdoc(registry[name]) or ""
+        return docstring.partition("\n")[0]
+
+    return _rows(registry, summary)
+
+
+def _describe_game(env_id: str) -> str:
+    from dino_envs.engine.game import Game
+
+    game = Game(env_id)
+    assignments = []
+    for key, value in game.options.items():  # as --option takes them
+        typed = str(value).lower().replace(" ", "")
+        assignments.append(f"{key}={typed}")
+    description = " ".join(assignments)
+    if game.spec.scripts:
+        description += f"; its own agents: {', '.join(map(short, game.spec.scripts))}"
+    return description
+
+
+def _describe_track(name: str) -> str:
+    from dino_envs.leaderboard.tracks import find_track
+
+    track = find_track(name)
+    tables = "at mixed tables of" if track.mixed else "against each of"
+    description = f"{track.episodes:,} {tables} {' '.join(track.opponents)}"
+    if track.saturated:
+        description += " (saturated)"
+    return description
+
+
+def _configs() -> list[tuple[str, str]]:
+    """Each shipped config's name, and the comment with which it starts."""
+    from dino_envs.runs.config_files import shipped_configs
+
+    rows = []
+    for name, path in shipped_configs().items():
+        first_line = path.read_text("utf-8").partition("\n")[0]
+        rows.append((name, first_line.lstrip("# ")))
+    return rows
 
 
 def list_everything() -> None:
     """List the environments, agents, networks, algorithms, configs and tracks."""
-    from dino_envs.engine.game import Game
-    from dino_envs.leaderboard.tracks import find_track
-    from dino_envs.runs.config_files import shipped_configs
-
-    def game(name: str) -> str:
-        found = Game(name)
-        scripts = ", ".join(map(short, found.spec.scripts))
-        return _assignments(found.options) + (f"; its own agents: {scripts}" if scripts else "")
-
-    def track(name: str) -> str:
-        found = find_track(name)
-        tables = "at mixed tables of" if found.mixed else "against each of"
-        return f"{found.episodes:,} {tables} {' '.join(found.opponents)}" + " (saturated)" * bool(
-            found.saturated
-        )
-
-    configs = [
-        (name, path.read_text("utf-8").partition("\n")[0].lstrip("# "))
-        for name, path in shipped_configs().items()
-    ]
-    print_table("Environments", ["id", "default options"], _rows(GAMES, game, str), names=2)
+    print_table("Environments", ["id", "default options"], _rows(GAMES, _describe_game, shown=str), names=2)
     print_table("Agents", ["name", "plays"], _summaries(AGENTS) + _OTHER_AGENTS, names=2)
     for title, registry in (("Networks", NETWORKS), ("Algorithms", ALGORITHMS)):
-        rows = (
-            _summaries(registry)
-            if is_installed("torch")
-            else _rows(registry, lambda _: "Needs the train extra.")
-        )
+        if is_installed("torch"):
+            rows = _summaries(registry)
+        else:
+            rows = [(short(name), "Needs the train extra.") for name in registry]
         print_table(title, ["name", "is"], rows, names=2)
-    print_table("Configs", ["name", "trains"], configs, names=2)
-    print_table("Tracks", ["id", "episodes"], _rows(TRACKS, track, str), names=2)
+    print_table("Configs", ["name", "trains"], _configs(), names=2)
+    print_table("Tracks", ["id", "episodes"], _rows(TRACKS, _describe_track, shown=str), names=2)

@@ -21,6 +21,8 @@ class MissingExtraError(UserError, ImportError):
     """An optional dependency is not installed."""
 
 
+_LIBRARY_FILE = re.compile(r"dino_envs|site-packages|^<frozen|importlib")
+# The modules that each extra installs.
 _EXTRAS = {
     "train": (
         "torch",
@@ -51,6 +53,7 @@ def require(purpose: str, *modules: str) -> None:
 
 
 def brief(value: object, limit: int = 60) -> str:
+    """The value's `repr` for a message, cut to `limit` characters."""
     if isinstance(value, int) and value.bit_length() > 1000:  # Python refuses to write out a huge one
         return "a number of hundreds of digits"
     shown = repr(value)
@@ -66,6 +69,7 @@ def suggestion(name: object, known: Iterable[str]) -> str:
 
 
 def one_of(what: str, value: Any, known: Iterable[str]) -> str:
+    """The name among `known` that `value` spells, in any case. `what` names the value in an error."""
     names = list(known)
     if not isinstance(value, str) or value.strip().lower() not in names:
         raise UserError(f"unknown {what} {brief(value)}. {suggestion(value, names)}")
@@ -73,19 +77,22 @@ def one_of(what: str, value: Any, known: Iterable[str]) -> str:
 
 
 def whole_number(what: str, value: Any, low: int, high: int | None = None, why: str = "") -> int:
+    """`value` as an int from `low` to `high`. `why` gives the reason for the upper limit."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise UserError(f"{what} must be a whole number, not {brief(value)}")
     if int(value) < low:
         raise UserError(f"{what} must be at least {low}, not {brief(int(value))}")
     if high is not None and int(value) > high:
-        raise UserError(f"{what} must be at most {high:,}, not {brief(int(value))}{why and ': ' + why}")
+        reason = f": {why}" if why else ""
+        raise UserError(f"{what} must be at most {high:,}, not {brief(int(value))}{reason}")
     return int(value)
 
 
 def real_number(what: str, value: Any, low: float, high: float = math.inf) -> float:
+    """`value` as a finite float from `low` to `high`."""
     is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
     if not is_number or not low <= value <= min(high, 1e300):
-        limits = f"from {low:g} " + ("up" if high == math.inf else f"to {high:g}")
+        limits = f"from {low:g} up" if high == math.inf else f"from {low:g} to {high:g}"
         raise UserError(f"{what} must be a number {limits}, not {brief(value)}")
     return float(value)
 
@@ -98,22 +105,26 @@ def flag(what: str, value: Any) -> bool:
 
 def keywords(what: str, value: Any) -> dict[str, Any]:
     """A copy of a dict by name. None stands for an empty one."""
-    if value is not None and not (isinstance(value, Mapping) and all(isinstance(key, str) for key in value)):
+    if value is None:
+        return {}
+    if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
         raise UserError(f"{what} must be a dict of values by name, not {brief(value)}")
-    return dict(value or {})
+    return dict(value)
 
 
 def text(what: str, value: Any) -> str:
+    """`value`, if it is a string that is not blank."""
     if not isinstance(value, str) or not value.strip():
         raise UserError(f"{what} must be text, not {brief(value)}")
     return value
 
 
 def described(error: BaseException) -> str:
-    """An error of the user's own code, with the place in it, since no traceback is shown."""
+    """An error from the user's own code as text. It names the line, since no traceback is shown."""
     frames = traceback.extract_tb(error.__traceback__)
-    theirs = [
-        each for each in frames if not re.search(r"dino_envs|site-packages|^<frozen|importlib", each.filename)
-    ]
-    place = f" ({Path(theirs[-1].filename).name}, line {theirs[-1].lineno})" if theirs else ""
-    return f"{type(error).__name__}: {error}{place}"
+    users_frames = [frame for frame in frames if not _LIBRARY_FILE.search(frame.filename)]
+    description = f"{type(error).__name__}: {error}"
+    if users_frames:
+        innermost = users_frames[-1]
+        description += f" ({Path(innermost.filename).name}, line {innermost.lineno})"
+    return description

@@ -7,7 +7,7 @@ from pathlib import Path
 from dino_envs.common.errors import UserError
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-ALWAYS_FITS = 2**26
+ALWAYS_FITS = 2**26  # bytes, for which the limit is not worth looking up
 
 
 def memory_limit() -> int:
@@ -28,7 +28,11 @@ def memory_limit() -> int:
 
 
 def check_memory(what: str, needed: float, mend: str) -> None:
-    if needed > ALWAYS_FITS and needed > (limit := memory_limit()):
+    """Refuse `what` if the bytes that it `needed` cannot fit. `mend` tells the user what to lower."""
+    if needed <= ALWAYS_FITS:
+        return
+    limit = memory_limit()
+    if needed > limit:
         raise UserError(
             f"{what} would take about {needed / 1e9:,.1f} GB of memory, and the limit here is "
             f"{limit / 1e9:,.1f} GB. {mend}"

@@ -24,22 +24,29 @@ def as_number(value: Any) -> Any:
 
 
 def _unquoted(value: Any, info: ValidationInfo) -> Any:
+    """A NumPy number as Python's. In what a person typed, a number in quotes counts as a number too."""
     if isinstance(value, np.floating | np.integer):
         return value.item()
     return as_number(value) if info.context == _TYPED else value
 
 
 def _as_whole(value: Any, info: ValidationInfo) -> Any:
+    """A whole number such as 1e6 as an int. Anything else is left for the strict check to refuse."""
     value = _unquoted(value, info)
-    whole = isinstance(value, numbers.Integral) or (isinstance(value, float) and value.is_integer())
-    return int(value) if whole and not isinstance(value, bool) else value
+    if isinstance(value, bool):
+        return value
+    if isinstance(value, numbers.Integral) or (isinstance(value, float) and value.is_integer()):
+        return int(value)
+    return value
 
 
 def listed(value: Any) -> Any:
+    """A single value as a list of one."""
     return value if isinstance(value, list | tuple) else [value]
 
 
 def as_flag(value: Any) -> Any:
+    """A word such as "yes" as True or False, and anything else as it is."""
     if isinstance(value, str):
         return _TRUTH.get(value.strip().lower(), value)
     return bool(value) if isinstance(value, np.bool_) else value
@@ -49,6 +56,7 @@ def _as_word(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+# Types for the fields of a schema.
 Whole = Annotated[int, Strict(), BeforeValidator(_as_whole)]
 Number = Annotated[float, Strict(), Field(allow_inf_nan=False), BeforeValidator(_unquoted)]
 Flag = Annotated[bool, Strict(), BeforeValidator(as_flag)]
@@ -82,6 +90,7 @@ def parse(schema: type[S], data: Any, source: str, prefix: str = "", typed: bool
 
 
 def _describe(schema: type[BaseModel], problem: Any, prefix: str) -> str:
+    """One of pydantic's errors as a sentence."""
     path = problem["loc"]
     key = brief(prefix + ".".join(str(part) for part in path), 100)
     given = brief(problem["input"])
@@ -99,10 +108,12 @@ def _describe(schema: type[BaseModel], problem: Any, prefix: str) -> str:
 
 
 def _keys_at(schema: type[BaseModel], path: tuple[Any, ...]) -> list[str]:
+    """The keys of the section at `path`."""
     for part in path:
-        if part in schema.model_fields:
-            annotation = schema.model_fields[part].annotation
-            for candidate in (annotation, *typing.get_args(annotation)):
-                if isinstance(candidate, type) and issubclass(candidate, BaseModel):
-                    schema = candidate
+        if part not in schema.model_fields:  # the index of a list's item
+            continue
+        annotation = schema.model_fields[part].annotation
+        for candidate in (annotation, *typing.get_args(annotation)):
+            if isinstance(candidate, type) and issubclass(candidate, BaseModel):
+                schema = candidate
     return [field.alias or name for name, field in schema.model_fields.items()]

@@ -20,16 +20,17 @@ def _request_in_worker(number: int, frame: object) -> None:
 
 
 def defer_for_good() -> None:
-    """For a worker, which may be told to stop between its tasks."""
+    """From now on the signals only set `requested`. It is for a worker, which may get one between tasks."""
     for number in SIGNALS:
         signal.signal(number, _request_in_worker)
 
 
 @contextlib.contextmanager
 def deferred() -> Iterator[None]:
-    """Inside, the signals only set `requested`. It may be nested."""
+    """Within this block the signals only set `requested`. Such blocks may be nested."""
     is_deferred = signal.getsignal(signal.SIGTERM) in (_request, _request_in_worker)
-    if is_deferred or threading.current_thread() is not threading.main_thread():
+    may_set_handlers = threading.current_thread() is threading.main_thread()
+    if is_deferred or not may_set_handlers:
         yield
         return
     before = {number: signal.signal(number, _request) for number in SIGNALS}

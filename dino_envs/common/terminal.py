@@ -6,22 +6,25 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from rich import box
-from rich.console import Console
+from rich.console import Console, JustifyMethod
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.table import Table
 from rich.text import Text
 
 SECONDS_BETWEEN_LINES = 20
+_UNPRINTABLE_CATEGORIES = ("Cc", "Cs", "Zl", "Zp")  # controls, surrogates, and line and paragraph breaks
+_DIRECTION_OVERRIDES = "\u202d\u202e"
 
 
 def printable(text: object) -> str:
     """Control characters, and those that reverse the direction of text, become visible escapes."""
-    return "".join(
-        ascii(character)[1:-1]
-        if unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp") or character in "\u202d\u202e"
-        else character
-        for character in str(text)
-    )
+    shown = []
+    for character in str(text):
+        if unicodedata.category(character) in _UNPRINTABLE_CATEGORIES or character in _DIRECTION_OVERRIDES:
+            shown.append(ascii(character)[1:-1])  # the escape, without its quotes
+        else:
+            shown.append(character)
+    return "".join(shown)
 
 
 def _console(stderr: bool = False) -> Console:
@@ -32,16 +35,17 @@ def _console(stderr: bool = False) -> Console:
 
 
 def say(message: object = "", stderr: bool = False) -> None:
-    _console(stderr).print("\n".join(map(printable, str(message).split("\n"))), soft_wrap=True)
+    """Print a message, with every control character but its line breaks made visible."""
+    lines = [printable(line) for line in str(message).split("\n")]
+    _console(stderr).print("\n".join(lines), soft_wrap=True)
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]], names: int = 1) -> None:
     """The first `names` columns are text, and the others numbers."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for column, heading in enumerate(header):
-        table.add_column(
-            Text(printable(heading)), justify="left" if column < names else "right", overflow="fold"
-        )
+        justify: JustifyMethod = "left" if column < names else "right"
+        table.add_column(Text(printable(heading)), justify=justify, overflow="fold")
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
     say(title)
@@ -64,8 +68,13 @@ def progress_bar(label: str, total: int, done: int = 0, show: bool = True) -> It
     if not show or not console.is_terminal:
         yield print_line
         return
-    note_column = TextColumn("{task.fields[note]}", markup=False)
-    columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn())
-    with Progress(*columns, TimeRemainingColumn(), note_column, console=console, transient=True) as bar:
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeRemainingColumn(),
+        TextColumn("{task.fields[note]}", markup=False),
+    )
+    with Progress(*columns, console=console, transient=True) as bar:
         task = bar.add_task(printable(label), total=total, completed=done, note="")
         yield lambda done, note="": bar.update(task, completed=done, note=printable(note))

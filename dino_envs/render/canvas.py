@@ -12,7 +12,7 @@ Point = tuple[float, float]
 Box = tuple[float, float, float, float]  # left, top, right, bottom
 
 PAPER, CARD, LINE, INK, FAINT, GOLD = "#fbf9f3", "#f0ebdd", "#d8d0ba", "#26322d", "#6b766f", "#e9b21c"
-_OVERSAMPLING = 2
+_OVERSAMPLING = 2  # everything is drawn this much larger and then shrunk, which smooths its edges
 
 
 @functools.cache
@@ -23,26 +23,31 @@ def _font(size: float) -> Any:
 def rounded(points: Sequence[Point]) -> list[Point]:
     """A closed outline with its corners cut smooth. A point given twice stays sharp."""
     outline = np.array(points, float)
-    for _ in range(3):
+    for _ in range(3):  # Chaikin's method: keep only the middle half of each side
         following = np.roll(outline, -1, axis=0)
-        outline = np.stack([0.75 * outline + 0.25 * following, 0.25 * outline + 0.75 * following], 1).reshape(
-            -1, 2
-        )
+        near_start = 0.75 * outline + 0.25 * following
+        near_end = 0.25 * outline + 0.75 * following
+        outline = np.stack([near_start, near_end], axis=1).reshape(-1, 2)
     return [(x, y) for x, y in outline]
 
 
 def mirrored(half: Sequence[Point]) -> list[Point]:
+    """A whole outline from its right half."""
     return [*half, *((-x, y) for x, y in reversed(half))]
 
 
 def star(points: int, inner: float) -> list[Point]:
-    radii = [(1.0, inner)[corner % 2] for corner in range(2 * points)]
-    return [
-        (r * math.sin(math.pi * i / points), -r * math.cos(math.pi * i / points)) for i, r in enumerate(radii)
-    ]
+    """A star with its `points` at radius 1, and the corners between them at radius `inner`."""
+    outline = []
+    for corner in range(2 * points):
+        radius = inner if corner % 2 else 1.0
+        angle = math.pi * corner / points
+        outline.append((radius * math.sin(angle), -radius * math.cos(angle)))
+    return outline
 
 
 def oval(x: float, y: float, across: float, down: float) -> list[Point]:
+    """An ellipse around (x, y), with the radii `across` and `down`."""
     return [(x + across * math.cos(turn), y + down * math.sin(turn)) for turn in np.linspace(0, math.tau, 32)]
 
 
@@ -55,14 +60,14 @@ class Canvas:
         self.targets: dict[int, Box] = {}  # where a click plays an action
 
     @staticmethod
-    def _fine(*numbers: float) -> list[float]:
+    def _oversampled(*numbers: float) -> list[float]:
         return [number * _OVERSAMPLING for number in numbers]
 
     def box(
         self, box: Box, fill: str | None, outline: str | None = None, width: float = 2, radius: float = 8
     ) -> None:
         self._pen.rounded_rectangle(
-            self._fine(*box), radius * _OVERSAMPLING, fill, outline, round(width * _OVERSAMPLING)
+            self._oversampled(*box), radius * _OVERSAMPLING, fill, outline, round(width * _OVERSAMPLING)
         )
 
     def disc(
@@ -70,34 +75,35 @@ class Canvas:
     ) -> None:
         x, y = centre
         self._pen.ellipse(
-            self._fine(x - radius, y - radius, x + radius, y + radius),
+            self._oversampled(x - radius, y - radius, x + radius, y + radius),
             fill,
             outline,
             round(width * _OVERSAMPLING),
         )
 
     def line(self, start: Point, end: Point, colour: str, width: float) -> None:
-        self._pen.line(self._fine(*start, *end), colour, round(width * _OVERSAMPLING))
+        self._pen.line(self._oversampled(*start, *end), colour, round(width * _OVERSAMPLING))
         for point in (start, end):
             self.disc(point, width / 2, colour)
 
     def figure(self, parts: Sequence[tuple[Sequence[Point], str]], centre: Point, size: float) -> None:
-        """Filled outlines whose coordinates run from -1 to 1."""
+        """Draw `parts`, each an outline with its colour. Their coordinates, from -1 to 1, grow by `size`."""
         for outline, colour in parts:
-            corners = [number for x, y in outline for number in (centre[0] + x * size, centre[1] + y * size)]
-            self._pen.polygon(self._fine(*corners), colour)
+            coordinates = []
+            for x, y in outline:
+                coordinates += [centre[0] + x * size, centre[1] + y * size]
+            self._pen.polygon(self._oversampled(*coordinates), colour)
 
     def text(self, at: Point, words: str, size: float = 16, colour: str = INK, anchor: str = "lm") -> None:
-        x, y = self._fine(*at)
+        """`anchor` is Pillow's: "lm" puts the left middle of the text `at` that place."""
+        x, y = self._oversampled(*at)
         self._pen.text((x, y), words, colour, _font(size), anchor)
 
     def paste(self, pixels: np.ndarray) -> None:
+        """Copy a finished picture to the top left corner."""
         picture = Image.fromarray(pixels)
-        self._image.paste(
-            picture.resize(
-                (picture.width * _OVERSAMPLING, picture.height * _OVERSAMPLING), Image.Resampling.NEAREST
-            )
-        )
+        size = picture.width * _OVERSAMPLING, picture.height * _OVERSAMPLING
+        self._image.paste(picture.resize(size, Image.Resampling.NEAREST))
 
     def pixels(self) -> np.ndarray:
         """The picture, uint8 (height, width, 3)."""

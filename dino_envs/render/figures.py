@@ -12,7 +12,7 @@ _METADATA: dict[str, dict[str, Any]] = {"png": {}, "pdf": {"CreationDate": None}
 
 
 def plain(text: str) -> str:
-    """Not read as mathematics."""
+    """A user's text, escaped so that matplotlib does not read it as mathematics."""
     return printable(text).replace("$", r"\$")
 
 
@@ -24,6 +24,7 @@ def new_figure(width: float, height: float) -> Any:
 
 
 def tidy(panel: Any) -> None:
+    """Give a panel a faint grid, and no frame at the top and the right."""
     panel.grid(alpha=0.3)
     panel.spines[["top", "right"]].set_visible(False)
 
@@ -35,11 +36,12 @@ def check_figure_path(path: PathLike) -> None:
 
 
 def save_figure(figure: Any, paths: Iterable[PathLike]) -> None:
-    """By each suffix, or else as PNG. A PDF has TrueType fonts, since journals refuse Type 3."""
+    """Write the figure to each path, in the format of its suffix, or else as PNG."""
     import matplotlib
 
     for path in paths:
         suffix = as_path(path).suffix.lower()[1:]
         kind = suffix if suffix in _METADATA else "png"
+        # A PDF gets TrueType fonts (type 42), since journals refuse type 3.
         with atomic_file(path) as file, matplotlib.rc_context({"pdf.fonttype": 42}):
             figure.savefig(file, format=kind, dpi=130, metadata=_METADATA[kind])

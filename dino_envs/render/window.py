@@ -30,6 +30,7 @@ class Window:
         self._window.flip()
 
     def next_event(self, seconds: float = float("inf")) -> Event | None:
+        """Wait for a click, a key or the closing of the window. After `seconds` without one, return None."""
         deadline = time.monotonic() + seconds
         while not self.closed and time.monotonic() < deadline:
             event = pygame.event.wait(20)  # briefly, so that Ctrl-C gets through

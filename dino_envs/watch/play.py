@@ -26,7 +26,8 @@ def _names_by_seat(game: Game, against: Sequence[str], seat: int) -> list[str]:
     names = list(against) or ["expert" if game.spec.expert else "mcts:1000"]
     if len(names) not in (1, game.players - 1):
         raise UserError(f"--against takes one agent, or one for each of the {game.players - 1} other seats")
-    names *= (game.players - 1) // len(names)
+    if len(names) == 1:
+        names *= game.players - 1
     names.insert(whole_number("--seat", seat, 0, game.players - 1), PERSON)
     return names
 
@@ -43,6 +44,12 @@ class _Person:
         return [self.screen.ask(state, moves, f"Your move, player_{state.player}")]
 
 
+def _outcome(share: float) -> str:
+    if share == 1:
+        return "You win!"
+    return "You lose." if share == 0 else "You tie."
+
+
 def play(
     game: Game,
     against: Sequence[str],
@@ -52,44 +59,45 @@ def play(
     save: PathLike | None,
     position: str | None = None,
 ) -> None:
-    """With `save`, the record is kept even if the game is left unfinished."""
-    names, seed = _names_by_seat(game, against, seat), secrets.randbelow(10**9) if seed is None else seed
+    """Play one episode in `seat`. With `save`, the record is kept even if the episode is left unfinished."""
+    names = _names_by_seat(game, against, seat)
+    if seed is None:
+        seed = secrets.randbelow(10**9)
     batch = Batch(game, 1, autoreset=False)
     if save is not None:
         check_writable(save)
     record = Replay(
         env=game.id, options=game.options, seed=seed, deal=0, players=names, actions=[], position=position
     )
-    first, states = record.start(batch), batch.live.states
+    first = record.start(batch)
+    states = batch.live.states  # the batch changes them in place
     with contextlib.ExitStack() as stack, contextlib.suppress(Quit):
-        referees = {
-            other: stack.enter_context(refereed(build_agent(name, game, seed), None))
-            for other, name in enumerate(names)
-            if other != seat
-        }
+        referees = {}
+        for other, name in enumerate(names):
+            if other != seat:
+                referees[other] = stack.enter_context(refereed(build_agent(name, game, seed), None))
         screen = stack.enter_context(contextlib.closing(open_screen(game, window)))
         agents = [referees.get(other) or _Person(screen, batch) for other in range(game.players)]
-        screen.tell(
-            states[0],
-            f"You are player_{seat}.",
-            game.describe(states[0]).split("\n") * int(states[0].player != seat),
-        )
+        # If an agent starts, the person would otherwise never see the first position.
+        start = [] if states[0].player == seat else game.describe(states[0]).split("\n")
+        screen.tell(states[0], f"You are player_{seat}.", start)
         before = states.copy()
 
         def on_move(rows: np.ndarray, actions: np.ndarray) -> None:
             mover = int(before[0].player)
-            if not len(rows):
-                raise UserError(f"{names[mover]} {next(iter(referees[mover].causes.values()))}")
+            if not len(rows):  # the agent has forfeited
+                cause = next(iter(referees[mover].causes.values()))
+                raise UserError(f"{names[mover]} {cause}")
             record.actions.append(int(actions[0]))
             if save is not None:
                 record.save(save)
             move, *details = words_of(game).narrate(before[0], record.actions[-1], states[0])
-            if mover != seat or states[0].player != seat or details:
+            is_mid_turn = mover == seat and states[0].player == seat  # the next prompt shows the move
+            if details or not is_mid_turn:
                 screen.tell(states[0], f"player_{mover} ({names[mover]}): {move}", details)
             before[:] = states
 
         Lineup(agents, np.arange(game.players)[None], seed).play(batch, first, batch.rows, on_move)
-        share = game.shares(states)[0, seat]
-        screen.finish(states[0], "You win!" if share == 1 else "You lose." if share == 0 else "You tie.")
+        screen.finish(states[0], _outcome(game.shares(states)[0, seat]))
     if save is not None and record.actions:
         say(f"Saved to {printable(save)}.")

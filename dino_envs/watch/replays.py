@@ -12,20 +12,22 @@ from dino_envs.watch.screen import Quit
 from dino_envs.watch.screens import open_screen
 
 MAX_FRAMES = 2000
+PALETTE_SAMPLES = 6
 MILLISECONDS_A_FRAME, MILLISECONDS_AT_THE_END = 600, 3000
 
 
 def step_through(replay: Replay, window: bool | None) -> None:
     game, states = replay.game(), replay.states()
     seats = ", ".join(f"player_{seat} is {name}" for seat, name in enumerate(replay.players))
-    captions = [f"Start: {seats}"] + [
-        f"Step {step} of {len(replay.actions)}: player_{state.player}, {game.action_name(state, action)}"
-        for step, (state, action) in enumerate(zip(states, replay.actions), start=1)
-    ]
+    captions = [f"Start: {seats}"]
+    for step, (state, action) in enumerate(zip(states, replay.actions), start=1):
+        move = game.action_name(state, action)
+        captions.append(f"Step {step} of {len(replay.actions)}: player_{state.player}, {move}")
     with contextlib.closing(open_screen(game, window)) as screen, contextlib.suppress(Quit):
         step = 0
         while step < len(states):
-            step = max(step + screen.browse(states[step], captions[step]), 0)
+            direction = screen.browse(states[step], captions[step])
+            step = max(step + direction, 0)
 
 
 def write_gif(replay: Replay, path: PathLike) -> None:
@@ -39,19 +41,16 @@ def write_gif(replay: Replay, path: PathLike) -> None:
     from PIL import Image
 
     # One palette for all frames: nothing flickers, and only what changes is stored.
-    samples = [draw(game, state).pixels() for state in states[np.linspace(0, len(states) - 1, 6).astype(int)]]
+    sampled_steps = np.linspace(0, len(states) - 1, PALETTE_SAMPLES).astype(int)
+    samples = [draw(game, state).pixels() for state in states[sampled_steps]]
     palette = Image.fromarray(np.vstack(samples)).quantize(255, Image.Quantize.MAXCOVERAGE)
-    first, *rest = (
-        Image.fromarray(draw(game, state).pixels()).quantize(palette=palette, dither=Image.Dither.NONE)
-        for state in states
-    )
+    frames = []
+    for state in states:
+        picture = Image.fromarray(draw(game, state).pixels())
+        frames.append(picture.quantize(palette=palette, dither=Image.Dither.NONE))
+
+    first, *rest = frames
     durations = [MILLISECONDS_A_FRAME] * len(rest) + [MILLISECONDS_AT_THE_END]
+    duration = durations if rest else durations[0]  # Pillow takes no list for a single frame
     with atomic_file(path) as file:
-        first.save(
-            file,
-            "GIF",
-            save_all=True,
-            append_images=rest,
-            duration=durations if rest else durations[0],
-            loop=0,
-        )
+        first.save(file, "GIF", save_all=True, append_images=rest, duration=duration, loop=0)

@@ -1,4 +1,4 @@
-"""What a place where a person sees a game has to offer."""
+"""The interface of a screen: the terminal or the window in which a person sees a game and answers."""
 
 from collections.abc import Mapping, Sequence
 from typing import Protocol
@@ -17,11 +17,12 @@ class Screen(Protocol):
         """Report something that has just happened. The `details` are what a picture would show."""
 
     def ask(self, state: State, moves: Mapping[int, str], prompt: str) -> int:
-        """One of the actions in `moves`, however many wrong entries it takes."""
+        """Ask until the person chooses one of `moves`, which has the legal actions' names, and return it."""
 
     def browse(self, state: State, caption: str) -> int:
         """Show a position of a replay, and return BACK or ONWARD."""
 
-    def finish(self, state: State, news: str) -> None: ...
+    def finish(self, state: State, news: str) -> None:
+        """Show the last position, and how the episode ended."""
 
     def close(self) -> None: ...

@@ -1,8 +1,6 @@
 """Choose where a person sees a game and answers: the terminal or a window."""
 
-import importlib.util
-
-from dino_envs.common.errors import UserError
+from dino_envs.common.errors import UserError, is_installed
 from dino_envs.engine.game import Game
 from dino_envs.envs.rendering import has_display, require_picture
 from dino_envs.watch.screen import Screen
@@ -10,10 +8,10 @@ from dino_envs.watch.terminal_screen import TerminalScreen
 
 
 def open_screen(game: Game, window: bool | None) -> Screen:
-    """With `window` None, a window where one can be had."""
+    """A window or the terminal, as `window` says. If that is None, a window wherever one can be opened."""
     if window is None:
-        drawable = game.spec.picture is not None and all(map(importlib.util.find_spec, ("pygame", "PIL")))
-        window = drawable and has_display()
+        can_draw = game.spec.picture is not None and is_installed("pygame") and is_installed("PIL")
+        window = can_draw and has_display()
     if not window:
         return TerminalScreen(game)
     require_picture(game, in_window=True)

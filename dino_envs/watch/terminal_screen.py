@@ -11,11 +11,21 @@ from dino_envs.watch.screen import BACK, ONWARD, Quit
 COMMANDS = "Type a listed move, the start of one, or its number. help shows this again, and q leaves."
 
 
+def _actions_meant_by(entry: str, moves: Mapping[int, str]) -> list[int]:
+    """The actions that have `entry` as their name or number, or else those whose name starts with it."""
+    exact = [action for action, name in moves.items() if entry in (name.lower(), str(action))]
+    if exact or not entry:
+        return exact
+    # A name of one word must be typed whole: a1 is a cell of its own, and not the start of a10.
+    return [action for action, name in moves.items() if " " in name and name.lower().startswith(entry)]
+
+
 class TerminalScreen:
     def __init__(self, game: Game) -> None:
         self.game = game
 
     def _read(self, prompt: str, at_the_end: str = "quit") -> str:
+        """One entry in lower case. Once the input has run out, it is `at_the_end`."""
         try:
             entry = " ".join(input(printable(prompt)).lower().split())
         except EOFError:
@@ -35,19 +45,15 @@ class TerminalScreen:
             if entry in ("help", "?", "rules"):
                 say(f"\n{words_of(self.game).rules(state)}\n\n{COMMANDS}\n{question}")
                 continue
-            exact = [action for action, name in moves.items() if entry in (name.lower(), str(action))]
-            begun = [
-                action
-                for action, name in moves.items()
-                if entry and name.lower().startswith(entry) and " " in name
-            ]
-            if len(exact or begun) == 1:
-                return (exact or begun)[0]
+            actions = _actions_meant_by(entry, moves)
+            if len(actions) == 1:
+                return actions[0]
             say(f"'{printable(entry)}' is not one of the legal moves. Type a move as it is listed.")
 
     def browse(self, state: State, caption: str) -> int:
         say(f"\n{printable(caption)}\n{self.game.describe(state)}\nPosition: {self.game.position(state)}")
-        return BACK if self._read("Enter: next, b: back, q: quit> ", at_the_end="") == "b" else ONWARD
+        entry = self._read("Enter: next, b: back, q: quit> ", at_the_end="")
+        return BACK if entry == "b" else ONWARD
 
     def finish(self, state: State, news: str) -> None:
         say(f"\n{self.game.describe(state)}\n{printable(news)}")
