@@ -52,7 +52,7 @@ def state_dtype(*fields: tuple[Any, ...]) -> np.dtype:
             f"each field is (name, dtype) or (name, dtype, shape), with a new name: {error}"
         ) from None
     # NumPy leaves padding undefined when it copies. As fields, the gaps keep equal states equal in bytes.
-    gapless = []
+    gapless: list[tuple[Any, ...]] = []
     for index, (name, kind, *shape) in enumerate(aligned.descr):
         if name:
             gapless.append((name, kind, *shape))

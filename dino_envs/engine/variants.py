@@ -78,6 +78,12 @@ class CopyingList(list[Values]):
     def __reversed__(self) -> Iterator[Values]:
         return reversed(self[:])
 
+    def __add__(self, other: Any) -> Any:
+        return self[:] + other
+
+    def __radd__(self, other: Any) -> Any:
+        return other + self[:]
+
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (self[:],)
 

@@ -24,7 +24,7 @@ def _draw_buttons(canvas: Canvas, buttons: Mapping[int, str], width: int, strip_
     room_a_letter = (width - 40) / sum(len(name) + padding for name in buttons.values())
     letter_width = min(room_a_letter, 9.5)
     font_size = min(room_a_letter * 1.7, 16)
-    targets = []
+    targets: Targets = []
     left = 20.0
     for action, name in buttons.items():
         right = left + letter_width * (len(name) + padding) - 8

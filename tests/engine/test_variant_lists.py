@@ -38,6 +38,7 @@ def test_the_options_are_written_out_once_however_often_they_are_looked_up(monke
         lambda variants: next(reversed(variants)),
         lambda variants: variants.copy()[-1],
         lambda variants: variants.pop(),
+        lambda variants: (variants + variants)[-1],
     ],
 )
 def test_an_edit_reaches_no_later_look_up(options, last_of):
