@@ -1,15 +1,18 @@
 """Users' code, named as module:Name. A name that comes from a file is imported only with permission."""
 
 import contextlib
+import hashlib
 import importlib
+import importlib.util
 import sys
 from collections.abc import Iterator
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from dino_envs.common.errors import UserError, brief, described
-from dino_envs.common.files import input_path
+from dino_envs.common.files import as_path, matching
 
 # What no import can find again: objects that were handed to us, and those of a script or a notebook.
 # Workers get a copy.
@@ -17,41 +20,108 @@ at_hand: dict[str, Any] = {}
 
 
 def is_reference(text: str) -> bool:
+    """Whether it has the form package.module:Name."""
     module, _, name = text.partition(":")
     return all(part.isidentifier() for part in (*module.split("."), *name.split(".")))
 
 
-def import_module(name: str) -> ModuleType:
+def _search_working_directory() -> None:
     if "" not in sys.path and str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))  # a console script does not look there by itself
+
+
+@contextlib.contextmanager
+def _importing(what: object) -> Iterator[None]:
     importlib.invalidate_caches()  # the file may be newer than Python's listing of its folder
     try:
-        return importlib.import_module(name)
+        yield
     except (Exception, SystemExit) as error:
-        raise UserError(f"cannot import {name}: {described(error)}") from error
+        raise UserError(f"cannot import {what}: {described(error)}") from error
+
+
+def import_module(name: str) -> ModuleType:
+    if not name.startswith("dino_envs."):  # our own parts must not make the files here importable
+        _search_working_directory()
+    with _importing(name):
+        return importlib.import_module(name)
+
+
+def _is_module_of(name: str, file: Path) -> bool:
+    """Whether importing `name` gives this very file. Nothing is imported to find out."""
+    if "." in name:
+        return False
+    if name in sys.modules:
+        origin = getattr(sys.modules[name], "__file__", None)
+    else:
+        spec = importlib.util.find_spec(name)
+        origin = spec.origin if spec else None
+    return origin is not None and Path(origin).resolve() == file.resolve()
+
+
+def _hidden_file(module: str) -> Path | None:
+    """A file in the working directory that has the module's name, but that Python finds another for."""
+    file = Path(f"{module}.py")
+    return file if module.isidentifier() and file.is_file() and not _is_module_of(module, file) else None
+
+
+def _import_file(file: Path) -> None:
+    """Under its own name, so that STEM:Name finds it. If another module has that name, under a new one."""
+    if not file.is_file():
+        raise UserError(f"cannot import {file}: there is no such file")
+    _search_working_directory()
+    with _importing(file):
+        folder = str(file.absolute().parent.resolve())
+        if folder not in sys.path:
+            sys.path.append(folder)  # for the file's own imports, and for workers
+        if _is_module_of(file.stem, file):
+            importlib.import_module(file.stem)
+        else:
+            _run_under_new_name(file.resolve())
+
+
+def _run_under_new_name(file: Path) -> None:
+    import cloudpickle
+
+    name = f"imported_file_{hashlib.sha256(bytes(file)).hexdigest()[:12]}"
+    if name in sys.modules:
+        return
+    spec = importlib.util.spec_from_file_location(name, file, loader=SourceFileLoader(name, str(file)))
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except BaseException:
+        del sys.modules[name]
+        raise
+    cloudpickle.register_pickle_by_value(module)  # no worker could import it by this name
 
 
 def import_parts(name: str) -> None:
-    """Import a module for what it registers. Its file's path will do as well as its name."""
-    if name.endswith(".py"):
-        file = input_path(name)
-        if not file.is_file():
-            raise UserError(f"cannot import {name}: there is no such file")
-        sys.path += [] if str(file.resolve().parent) in sys.path else [str(file.resolve().parent)]
-        name = file.stem
+    """Run a module for what it registers. `name` is the module's name, or the path of its file."""
+    if name.lower().endswith(".py"):
+        for file in matching(name):
+            _import_file(as_path(file))
+        return
+    if "/" in name or "\\" in name:
+        raise UserError(f"cannot import {name}: give a module's name, or the path of a .py file")
     import_module(name)
+    if hidden := _hidden_file(name):
+        raise UserError(f"{name} is the name of another module than your {hidden}: use --import {hidden}")
 
 
 def imported(reference: str) -> Any:
     """The object that `module:Name` names."""
     module, _, name = reference.partition(":")
+    # A notebook may have defined the name anew since it was last used.
     is_redefinable = module == "__main__" and hasattr(sys.modules[module], name.partition(".")[0])
     if reference in at_hand and not is_redefinable:
         return at_hand[reference]
     found: Any = import_module(module)
     for part in name.split("."):
         if not hasattr(found, part):
-            raise UserError(f"{module} has no {name}")
+            hidden = _hidden_file(module)
+            mend = f". Another module has the name of your {hidden}: rename your file." if hidden else ""
+            raise UserError(f"{module} has no {name}{mend}")
         found = getattr(found, part)
     if module == "__main__":
         at_hand[reference] = found
