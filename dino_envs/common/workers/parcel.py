@@ -41,12 +41,14 @@ def pickled(value: Any) -> bytes:
         ) from error
 
 
+def _loaders(parts: dict[str, Any]) -> dict[str, Callable[[], Any]]:
+    return {name: _loader(name, part) for name, part in parts.items()}
+
+
 def packed(work: Work) -> bytes:
-    *registered, at_hand = (
-        {name: _loader(name, part) for name, part in parts.items()}
-        for parts in (*(registry.registered for registry in REGISTRIES), imports.at_hand)
-    )
-    return cloudpickle.dumps((registered, at_hand, may_import(), pickled(work)))
+    """The work, with all that the user has registered or handed over, and the permission to import."""
+    registered = [_loaders(registry.registered) for registry in REGISTRIES]
+    return cloudpickle.dumps((registered, _loaders(imports.at_hand), may_import(), pickled(work)))
 
 
 @functools.lru_cache(maxsize=1)

@@ -70,8 +70,11 @@ def _signals_held() -> Iterator[None]:
 
 
 def on_processes(parcel: bytes, tasks: Sequence[Any], jobs: int, saves: bool) -> Finished:
+    """Work that `saves` is asked to stop and waited for. Only a second Ctrl-C kills it."""
     context = loky.backend.get_context("loky")
-    (stop_line, stop), (life_line, life) = context.Pipe(duplex=False), context.Pipe(duplex=False)
+    # The workers hold the reading end of each pipe, and we hold the other.
+    stop_line, stop = context.Pipe(duplex=False)
+    life_line, life = context.Pipe(duplex=False)
     pool = loky.ProcessPoolExecutor(
         jobs, context=context, initializer=_start_worker, initargs=(parcel, saves, stop_line, life_line)
     )
@@ -84,7 +87,8 @@ def on_processes(parcel: bytes, tasks: Sequence[Any], jobs: int, saves: bool) ->
             while pending:
                 if stopping.requested.is_set():
                     stop.close()
-                for future in concurrent.futures.wait(pending, 0.1, "FIRST_COMPLETED").done:
+                finished, _ = concurrent.futures.wait(pending, timeout=0.1, return_when="FIRST_COMPLETED")
+                for future in finished:
                     yield pending.pop(future), checked(future.result())
         except loky.BrokenProcessPool:
             raise UserError("a worker process died: it crashed, or ran out of memory") from None
