@@ -42,14 +42,16 @@ def _top(
     """Two dinosaur board games for reinforcement learning: train, rank, watch and play."""
 
 
+_SHARED_OPTIONS = (
+    inspect.Parameter("imports", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Imports),
+    inspect.Parameter(
+        "allow_imports", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=AllowImports
+    ),
+)
+
+
 def _as_command(command: Callable[..., None]) -> Callable[..., None]:
     """Every command takes --import and --allow-imports, and reports a user's error in one message."""
-    signature = inspect.signature(command)
-    own = list(signature.parameters.values())
-    shared = [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
-        for name, default, annotation in (("imports", None, Imports), ("allow_imports", False, AllowImports))
-    ]
 
     @functools.wraps(command)
     def run(imports: list[str] | None, allow_imports: bool, **arguments: Any) -> None:
@@ -65,8 +67,11 @@ def _as_command(command: Callable[..., None]) -> Callable[..., None]:
             say(f"Interrupted. {interrupt}".strip(), stderr=True)
             raise typer.Exit(130) from None
 
-    vars(run)["__signature__"] = signature.replace(parameters=[*own, *shared])
-    run.__annotations__ = {each.name: each.annotation for each in (*own, *shared)}
+    # Typer reads a command's options from its signature and its annotations.
+    signature = inspect.signature(command)
+    parameters = [*signature.parameters.values(), *_SHARED_OPTIONS]
+    vars(run)["__signature__"] = signature.replace(parameters=parameters)
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
 
 
@@ -89,9 +94,10 @@ for _name, _command in _COMMANDS.items():
 
 
 def main(arguments: list[str] | None = None) -> None:
-    if arguments is None:  # and not a call from somebody's program
+    if arguments is None:  # the process is ours, not that of somebody's program
+        arguments = sys.argv[1:]
         keep_freed_memory()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a name that the terminal cannot encode
-    app(with_ray_address(sys.argv[1:] if arguments is None else arguments), prog_name="dino-envs")
+    app(with_ray_address(arguments), prog_name="dino-envs")

@@ -51,7 +51,9 @@ RunOut = Annotated[
 ]
 Imports = Annotated[
     list[str] | None,
-    typer.Option("--import", metavar="MODULE", help="A module that registers games, agents or other parts."),
+    typer.Option(
+        "--import", metavar="MODULE", help="A module or .py file that registers agents or other parts."
+    ),
 ]
 AllowImports = Annotated[
     bool,
@@ -64,12 +66,20 @@ InWindow = Annotated[
 
 def with_ray_address(arguments: list[str]) -> list[str]:
     """Typer has no option whose value is optional, so a bare --ray is given one."""
-    address = re.compile(r"auto|local|ray://.+|(?!(mcts|champion)(-v\d+)?:)[\w.:\[\]-]+:\d+", re.IGNORECASE)
-    following = [*arguments[1:], ""]
-    return [
-        "--ray=local" if word == "--ray" and not address.fullmatch(after) else word
-        for word, after in zip(arguments, following)
-    ]
+    completed = []
+    for word, next_word in zip(arguments, [*arguments[1:], ""]):
+        is_bare = word == "--ray" and not _is_ray_address(next_word)
+        completed.append("--ray=local" if is_bare else word)
+    return completed
+
+
+def _is_ray_address(word: str) -> bool:
+    word = word.lower()
+    if word in ("auto", "local") or word.startswith("ray://"):
+        return True
+    is_host_and_port = re.fullmatch(r"[\w.:\[\]-]+:\d+", word) is not None
+    is_searching_agent = re.match(r"(mcts|champion)(-v\d+)?:", word) is not None  # as in mcts:1000
+    return is_host_and_port and not is_searching_agent
 
 
 def game_options(assignments: list[str] | None) -> dict[str, Any]:
@@ -79,6 +89,7 @@ def game_options(assignments: list[str] | None) -> dict[str, Any]:
 
 
 def agent_names(typed: list[str] | None) -> list[str]:
+    """With wildcards expanded, which Windows leaves to the program."""
     from dino_envs.common.files import matching
 
     return [name for pattern in typed or () for name in matching(pattern)]

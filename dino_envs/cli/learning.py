@@ -131,10 +131,18 @@ def report(
     from dino_envs.arena.report import print_standings
     from dino_envs.runs.report import report as write
 
+    methods = [parse_method(text) for text in method or ()]
     result = write(
-        [*agent_names(runs), *map(parse_method, method or ())], out, opponents=opponent or None,
-        anchor=anchor, episodes=episodes, seed=seed, options=game_options(option), jobs=jobs, progress=True,
+        [*agent_names(runs), *methods],
+        out,
+        opponents=opponent or None,
+        anchor=anchor,
+        episodes=episodes,
+        seed=seed,
+        options=game_options(option),
+        jobs=jobs,
+        progress=True,
         allow_imports=may_import(),
-    )  # fmt: skip
+    )
     print_standings(result)
     say(printable(f"In {out}: table.tex, .md and .csv; curves and ratings as .pdf, .png and .csv."))

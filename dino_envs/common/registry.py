@@ -29,7 +29,9 @@ class Registry(Mapping[str, Any]):
     """The parts of one kind. Each is imported when it is first asked for."""
 
     def __init__(self, kind: str, group: str, shown: Callable[[str], str] = short) -> None:
-        self.kind, self.group, self._shown = kind, group, shown
+        self.kind = kind
+        self.group = group  # of entry points
+        self._shown = shown  # how files and messages write a name
         self._loaders: dict[str, Loader] = {}
         self._built_in: set[str] = set()
         self._listeners: list[Callable[[str], None]] = []
@@ -50,8 +52,9 @@ class Registry(Mapping[str, Any]):
     def add(self, name: str, loader: Loader) -> None:
         is_new = name not in self._loaders
         self._loaders[name] = functools.cache(loader)
-        for listener in self._listeners if is_new else ():
-            listener(name)
+        if is_new:
+            for listener in self._listeners:
+                listener(name)
 
     def add_built_in(self, references: Mapping[str, str]) -> None:
         for name, reference in references.items():
@@ -68,6 +71,7 @@ class Registry(Mapping[str, Any]):
         self.add(name, lambda: part)
 
     def free_name(self, name: Any) -> str:
+        """`name` with its version, if a user's part may take it."""
         if not isinstance(name, str) or not _NAME.fullmatch(name):
             raise UserError(f"{self.kind} names are in lower case, like 'my-idea-v0', not {brief(name)}")
         if self.is_built_in(versioned(name)):
@@ -81,6 +85,7 @@ class Registry(Mapping[str, Any]):
             listener(name)
 
     def canonical(self, name: Any) -> str:
+        """The full name of a known part."""
         full = versioned(str(name))
         if full not in self:
             offer = suggestion(name, map(self._shown, self))
@@ -90,11 +95,14 @@ class Registry(Mapping[str, Any]):
     def name_of(self, part: Any) -> str:
         """What a file calls `part`, which is a name, module:Name, or the class itself."""
         if isinstance(part, str):
-            return part.strip() if is_reference(part.strip()) else self._shown(self.canonical(part))
+            if is_reference(part.strip()):
+                return part.strip()
+            return self._shown(self.canonical(part))
         if not isinstance(part, type):
             raise UserError(f"{self.kind} should be a name, module:Name or a class, not {brief(part)}")
-        ours = part.__module__.startswith("dino_envs.")
-        for name in self._built_in if ours else self.registered:
+        is_ours = part.__module__.startswith("dino_envs.")
+        candidates = self._built_in if is_ours else self.registered  # so that no other package is imported
+        for name in candidates:
             if self[name] is part:
                 return self._shown(name)
         return reference_to(part)
@@ -130,7 +138,9 @@ def add_entry_points() -> None:
                 offers.setdefault(registry.free_name(point.name), set()).add(point.value)
             except UserError as error:
                 warnings.warn(f"The entry point {point.value} is left out: {error}", stacklevel=1)
-        for name, (reference, *rivals) in offers.items():
-            clash = f"several packages offer {name}: {', '.join(sorted(offers[name]))}. Keep one."
-            loader = functools.partial(refuse, clash) if rivals else functools.partial(imported, reference)
-            registry.add(name, loader)
+        for name, references in offers.items():
+            if len(references) == 1:
+                registry.add(name, functools.partial(imported, *references))
+            else:
+                clash = f"several packages offer {name}: {', '.join(sorted(references))}. Keep one."
+                registry.add(name, functools.partial(refuse, clash))

@@ -39,8 +39,10 @@ _Loader.add_constructor(_TAG + "int", lambda loader, node: int(node.value.replac
 
 def _check_size(text: str, source: str) -> None:
     """Count what the document would expand to, without expanding it."""
-    sizes: dict[str, int] = {}
-    open_nodes: list[tuple[str | None, int]] = []
+    sizes: dict[str, int] = {}  # of what each anchor stands for
+    open_nodes: list[
+        tuple[str | None, int]
+    ] = []  # the anchor of each open collection, and the count before it
     nodes = 0
     for event in yaml.parse(text, _Loader):
         if isinstance(event, yaml.CollectionStartEvent):
@@ -49,7 +51,10 @@ def _check_size(text: str, source: str) -> None:
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, before = open_nodes.pop()
             sizes[anchor or ""] = nodes - before
-        nodes += sizes.get(event.anchor or "", 1) if isinstance(event, yaml.AliasEvent) else 1
+        if isinstance(event, yaml.AliasEvent):
+            nodes += sizes.get(event.anchor or "", 1)
+        else:
+            nodes += 1
         if nodes > MAX_NODES:
             raise UserError(f"{source}: with its aliases expanded it holds more than {MAX_NODES:,} values")
         if len(open_nodes) > MAX_DEPTH:
@@ -57,6 +62,7 @@ def _check_size(text: str, source: str) -> None:
 
 
 def _check_keys(node: yaml.Node, source: str, path: str = "") -> None:
+    """Refuse a key that is given twice. PyYAML would keep the last in silence."""
     if isinstance(node, yaml.SequenceNode):
         for index, item in enumerate(node.value):
             _check_keys(item, source, f"{path}{index}.")

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dino_envs.common.errors import UserError, brief, suggestion
+from dino_envs.common.schema import listed
 
 if TYPE_CHECKING:
     from dino_envs.algorithms.base import Algorithm
@@ -62,17 +63,26 @@ _HOOKS = [name for name in vars(Callback) if name.startswith("on_")]
 
 
 def as_callbacks(given: Any) -> Sequence[Callback]:
-    """A plain function stands for `on_log`."""
-    callbacks = []
-    for each in given if isinstance(given, list | tuple) else [] if given is None else [given]:
-        if isinstance(each, type) or not (isinstance(each, Callback) or callable(each)):
+    """One callback, several, or None. A plain function stands for `on_log`."""
+    if given is None:
+        return []
+    return [_as_callback(each) for each in listed(given)]
+
+
+def _as_callback(given: Any) -> Callback:
+    if isinstance(given, Callback):
+        _check_hooks(given)
+        return given
+    if isinstance(given, type) or not callable(given):
+        raise UserError(
+            f"a callback is a dino_envs.Callback or a function of (run, metrics), not {brief(given)}"
+        )
+    return _OnLog(given)
+
+
+def _check_hooks(callback: Callback) -> None:
+    for name in dir(callback):
+        if name.startswith("on_") and name not in _HOOKS and callable(getattr(callback, name)):
             raise UserError(
-                f"a callback is a dino_envs.Callback or a function of (run, metrics), not {brief(each)}"
+                f"{type(callback).__name__}.{name} would never be called. {suggestion(name, _HOOKS)}"
             )
-        for name in dir(each) if isinstance(each, Callback) else ():
-            if name.startswith("on_") and name not in _HOOKS and callable(getattr(each, name)):
-                raise UserError(
-                    f"{type(each).__name__}.{name} would never be called. {suggestion(name, _HOOKS)}"
-                )
-        callbacks.append(each if isinstance(each, Callback) else _OnLog(each))
-    return callbacks
