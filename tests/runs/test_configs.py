@@ -3,10 +3,14 @@
 from pathlib import Path
 
 import pytest
+from small_runs import slow
 from support import TINY_CONFIG, cli, planned
 
+from dino_envs import UserError
 from dino_envs.common.yaml_input import dump_yaml, parse_assignments, parse_yaml
+from dino_envs.runs.config import parse_config
 from dino_envs.runs.config_files import read_config, shipped_configs
+from dino_envs.runs.stages import flatten
 
 
 def load(text, encoding="utf-8"):
@@ -76,10 +80,25 @@ def test_an_unknown_config_suggests_a_shipped_one():
     assert "Did you mean 'quickstart'" in cli("train", "quikstart").err
 
 
-@pytest.mark.parametrize("name", shipped_configs())
+@pytest.mark.parametrize("name", [name if name == "quickstart" else slow(name) for name in shipped_configs()])
 def test_shipped_configs_are_valid_and_survive_being_written_out(name):
-    config = planned(read_config(shipped_configs()[name])).config
-    assert planned(parse_yaml(dump_yaml(config), name)).config == config
+    config = planned(read_config(shipped_configs()[name]), here=False).config
+    assert planned(parse_yaml(dump_yaml(config), name), here=False).config == config
+
+
+@pytest.mark.parametrize("name", shipped_configs())
+def test_every_stage_of_a_shipped_config_parses(name):
+    drafts = flatten(read_config(shipped_configs()[name]), name, {})
+    assert len({parse_config(draft.data, draft.source).config.env for draft in drafts}) == 1
+
+
+def test_games_are_stepped_on_the_cpu_unless_the_config_says_otherwise(monkeypatch):
+    config = parse_yaml(TINY_CONFIG, "tiny")
+    assert planned(config).setup.games_device == "cpu"
+    assert planned(config | {"games_device": "CUDA"}, here=False).setup.games_device == "cuda"
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    with pytest.raises(UserError, match="'games_device': there is no CUDA device"):
+        planned(config | {"games_device": "cuda"})
 
 
 def test_assignments_are_read_as_yaml():

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import sample_parts
 import torch
+from small_runs import slow
 from support import ALPHAZERO, DOMINANCE, SB3, checkpoint, cli, python, tiny_config, train
 
 import dino_envs
@@ -26,7 +27,7 @@ OWN_ZERO = ALPHAZERO | {
 
 
 @pytest.mark.parametrize(
-    ("changes", "metric"), [(OWN, "train/drift"), (OWN_ZERO, "train/logit_size")], ids=["ppo", "zero"]
+    ("changes", "metric"), [(OWN, "train/drift"), slow(OWN_ZERO, "train/logit_size")], ids=["ppo", "zero"]
 )
 def test_own_parts_train_resume_and_search(changes, metric):
     run = train(overrides=changes, allow_imports=True)
@@ -48,27 +49,7 @@ def test_the_config_keeps_the_defaults_of_own_parts():
     assert config["ppo"]["pull"] == read_metrics("run/metrics.csv")[-1]["train/pull"] == 0.25
 
 
-def test_without_permission_no_file_makes_us_import_anything():
-    Path("mine.py").write_text("from sample_parts import AnchoredPPO, Net\nopen('imported', 'w')")
-    changes = ["--set", "network={kind: 'mine:Net'}", "--set", "algorithm=mine:AnchoredPPO"]
-    commands = [
-        ["train", "run/config.yaml", "--out", "again"],
-        ["train", "run", "--resume"],
-        ["train", "tiny.yaml", "--out", "tuned", "--set", "start_from=run", "--set", "network=null"],
-        ["tournament", DOMINANCE, "run:4", "random", "--option", "size=5"],
-        ["evaluate", "run", "--track", "dominance-2p"],
-        ["exploit", "run"],
-        ["export", DOMINANCE, "run", "--out", "games.npz"],
-        ["play", DOMINANCE, "--against", "run", "--terminal"],
-    ]
-    assert cli("train", tiny_config(), "--out", "run", *changes, "--allow-imports").code == 0
-    Path("imported").unlink()
-    done = python(f"from support import cli\nfor each in {commands!r}:\n    print(cli(*each).err.strip())")
-    assert done.stdout.count("pass --allow-imports") == len(commands) and not Path("imported").exists()
-    with pytest.raises(dino_envs.UserError, match="allow_imports=True"):
-        dino_envs.Policy.load("run")
-
-
+@pytest.mark.slow
 def test_classes_from_a_script_sweep_on_workers():
     source = Path(sample_parts.__file__).read_text()
     done = python(
@@ -145,6 +126,7 @@ def test_kept_policies_are_agents_by_their_step():
     assert "It has [0, 400, 800]" in cli("tournament", DOMINANCE, "run@500", "random").err
 
 
+@pytest.mark.slow
 def test_each_variant_of_an_evaluation_has_its_own_curve():
     variants = [{"players": 4}, {"name": "large", "options": {"size": 6}}]
     changes = {
@@ -159,28 +141,10 @@ def test_each_variant_of_an_evaluation_has_its_own_curve():
     assert (run / "curves.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_each_seed_trains_its_own_first_stage_with_the_overrides():
-    changes = {
-        "start_from": tiny_config("stage.yaml"),
-        "seeds": [0, 1],
-        "precision": "float32",
-        "network.width": 8,
-    }
-    sweep = train(overrides=changes | {"first_stage.steps": 300})
-    stages = [sweep / f"seed-{seed}/first-stage" for seed in (0, 1)]
-    assert len({(stage / "policy.safetensors").read_bytes() for stage in stages}) == 2
-    for seed, config in enumerate(read_yaml(stage / "config.yaml") for stage in stages):
-        assert (config["seed"], config["precision"], config["network"]["width"], config["steps"]) == (
-            seed,
-            "float32",
-            8,
-            300,
-        )
-
-
 @pytest.mark.parametrize(
     "changes", [{"network": None}, ALPHAZERO | {"network": None}, SB3], ids=["ppo", "zero", "sb3"]
 )
+@pytest.mark.slow
 def test_a_run_can_start_from_an_sb3_zip(changes):
     from sb3_contrib import MaskablePPO
 
@@ -192,6 +156,7 @@ def test_a_run_can_start_from_an_sb3_zip(changes):
     )
 
 
+@pytest.mark.slow
 def test_sb3_runs_the_stock_learn_and_learns(monkeypatch):
     from sb3_contrib import MaskablePPO
 

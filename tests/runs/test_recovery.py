@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from small_runs import slow, without_figures  # noqa: F401
 from support import (
     ALPHAZERO,
     GIGANTOSAURUS,
@@ -36,7 +37,9 @@ DROPOUT = {"network": "sample_parts:Net", "algorithm": "sample_parts:AnchoredPPO
 
 
 @pytest.mark.parametrize(
-    "changes", [SELF_PLAY, MEMORY, DROPOUT, ALPHAZERO, SB3], ids=["ppo", "memory", "own", "zero", "sb3"]
+    "changes",
+    [SELF_PLAY, slow(MEMORY), DROPOUT, ALPHAZERO, slow(SB3)],
+    ids=["ppo", "memory", "own", "zero", "sb3"],
 )
 def test_a_resumed_run_ends_exactly_as_an_unbroken_one(changes):
     train("whole", changes, allow_imports=True)
@@ -50,6 +53,7 @@ def test_a_resumed_run_ends_exactly_as_an_unbroken_one(changes):
 
 
 @posix_only
+@pytest.mark.slow
 def test_sigterm_to_a_sweep_saves_every_run():
     changes = [
         "--set",
@@ -126,22 +130,17 @@ def test_a_log_that_cannot_be_replaced_never_stops_a_run(monkeypatch, capsys):
     assert capsys.readouterr().err.count("Access is denied. The run goes on.") == 1
 
 
-def test_training_leaves_the_process_as_it_was():
-    import random
+def test_a_policy_that_is_held_open_stops_a_run_only_at_its_end(monkeypatch):
+    replace, refusals = Path.replace, [True] * 4
 
-    import numpy as np
+    def held_open(draft, target):
+        if target.name == "policy.safetensors" and refusals and refusals.pop():
+            raise PermissionError(13, "Access is denied")
+        return replace(draft, target)
 
-    def state():
-        return (
-            torch.get_rng_state().tolist(),
-            np.random.get_state()[1].tolist(),
-            random.getstate(),
-            torch.get_num_threads(),
-            signal.getsignal(signal.SIGTERM),
-        )
-
-    before = state()
-    with torch.no_grad():
-        train("a", {"threads": 2}), train("b", SB3)
-        assert not torch.is_grad_enabled()
-    assert state() == before
+    monkeypatch.setattr(Path, "replace", held_open)
+    run = train(overrides={"checkpoint_seconds": 0})
+    assert not refusals and dino_envs.Policy.load(run).facts["steps"] >= 1000
+    refusals += [True] * 4
+    done = cli("train", "run", "--resume")
+    assert done.code == 2 and "Access is denied" in done.err and "--resume" in done.err

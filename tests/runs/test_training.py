@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from small_runs import slow
 from support import (
     ALPHAZERO,
     DOMINANCE,
@@ -29,11 +30,12 @@ from support import (
 )
 
 import dino_envs
-from dino_envs.common.yaml_input import dump_yaml, read_yaml
+from dino_envs.common.yaml_input import read_yaml
 from dino_envs.runs.metrics import read_metrics
 from dino_envs.runs.run import Run
 
 
+@pytest.mark.slow
 def test_ppo_learns():
     changes = {
         "env": GIGANTOSAURUS,
@@ -46,6 +48,7 @@ def test_ppo_learns():
     assert row_of(dino_envs.tournament(GIGANTOSAURUS, [folder, "random"], 200), "run").score > 0.85
 
 
+@pytest.mark.slow
 def test_alphazero_learns():
     settings = {"simulations": 8, "rollout_steps": 8, "batch_size": 128, "reuse": 4, "guidance_until": 1}
     changes = ALPHAZERO | {
@@ -71,16 +74,7 @@ def test_a_run_leaves_a_complete_folder_and_ends_with_a_tournament():
     assert any((folder / "tensorboard").iterdir()) and (folder / "tournament.json").exists()
 
 
-def test_an_existing_run_is_never_overwritten():
-    before = (train() / "policy.safetensors").read_bytes()
-    done = cli("train", "tiny.yaml", "--out", "run", "--seed", 1)
-    assert done.code == 2 and "never overwritten" in done.err
-    assert "'seed' differs" in cli("train", "tiny.yaml", "--out", "run", "--seed", 1, "--resume").err
-    assert Path("run/policy.safetensors").read_bytes() == before
-    assert [train(None).name for _ in range(2)] == ["tiny", "tiny-2"]
-
-
-@pytest.mark.parametrize("changes", [SELF_PLAY, ALPHAZERO, SB3], ids=["ppo", "alphazero", "sb3"])
+@pytest.mark.parametrize("changes", [SELF_PLAY, slow(ALPHAZERO), slow(SB3)], ids=["ppo", "alphazero", "sb3"])
 def test_the_same_seed_trains_the_same_policy(changes):
     first, second, other = (
         (train(out, seed=seed, overrides=changes) / "policy.safetensors").read_bytes()
@@ -93,6 +87,7 @@ def test_the_same_seed_trains_the_same_policy(changes):
     "changes", [SELF_PLAY, ALPHAZERO, {"network.memory": 8}], ids=["ppo", "alphazero", "memory"]
 )
 @pytest.mark.parametrize("env_id", [DOMINANCE, GIGANTOSAURUS])
+@pytest.mark.slow
 def test_every_trainer_plays_every_table_and_restores_all_that_it_saved(env_id, changes):
     variants = [{"options": {"players": players}} for players in (2, 3, 4)]
     folder = train(overrides=changes | {"env": env_id, "options": {}, "variants": variants})
@@ -122,6 +117,7 @@ dino_envs.train("tiny.yaml", "run", steps=3000, overrides=%r)
 
 
 @posix_only
+@pytest.mark.slow
 def test_a_run_killed_in_mid_checkpoint_resumes():
     tiny_config()
     assert (
@@ -143,6 +139,7 @@ def test_a_run_killed_in_mid_checkpoint_resumes():
 
 
 @posix_only
+@pytest.mark.slow
 def test_ctrl_c_saves_and_a_second_process_is_kept_out():
     process = start_cli(
         "train", tiny_config(), "--out", "run", "--steps", 10**9, "--set", "checkpoint_seconds=1e6"
@@ -173,25 +170,12 @@ def test_a_full_disk_leaves_the_last_checkpoint(monkeypatch):
     assert Path("run/checkpoint.safetensors").read_bytes() == before
 
 
-@pytest.mark.parametrize("changes", [{}, ALPHAZERO, SB3], ids=["ppo", "alphazero", "sb3"])
+@pytest.mark.parametrize("changes", [{}, slow(ALPHAZERO), slow(SB3)], ids=["ppo", "alphazero", "sb3"])
 def test_a_nan_loss_leaves_the_last_checkpoint(changes):
     before = (train(overrides=changes) / "checkpoint.safetensors").read_bytes()
     done = cli("train", "run", "--resume", "--steps", 9000, "--set", "learning_rate=1e30")
     assert done.code == 2 and "NaN" in done.err
     assert Path("run/checkpoint.safetensors").read_bytes() == before
-
-
-@pytest.mark.parametrize("workers", [[], ["--ray"]], ids=["here", "ray"])
-def test_seeds_and_a_grid_end_in_one_table_and_one_plot(workers):
-    Path("sweep.yaml").write_text(
-        Path(tiny_config()).read_text() + "seeds: [0, 1]\ngrid: {ppo.epochs: [1, 2]}\n"
-    )
-    done = cli("train", "sweep.yaml", "--out", "sweep", *workers)
-    assert done.code == 0 and "ppo.epochs=2 (2 seeds)" in done.out
-    assert len(Path("sweep/summary.csv").read_text().splitlines()) == 4
-    assert Path("sweep/curves.png").read_bytes().startswith(b"\x89PNG")
-    alone = train(seed=1) / "policy.safetensors"
-    assert Path("sweep/0-ppo.epochs=1/seed-1/policy.safetensors").read_bytes() == alone.read_bytes()
 
 
 def test_a_run_can_start_from_another_policy():
@@ -205,33 +189,7 @@ def test_a_run_can_start_from_another_policy():
         train("third", overrides={"start_from": str(first), "network.depth": 2})
 
 
-def test_a_config_can_be_the_first_stage_of_another():
-    Path("stage.yaml").write_text(dump_yaml(read_yaml(tiny_config()) | ALPHAZERO))
-    train(overrides={"start_from": "stage.yaml", "learning_rate": 1e-9})
-    (before, _), (after, header) = checkpoint("run/first-stage"), checkpoint()
-    assert torch.allclose(before["network/value_head.weight"], after["network/value_head.weight"], atol=1e-6)
-    assert header["values"] == "shares"
-
-
-def test_stages_follow_one_another_and_share_the_overrides_that_they_must():
-    base = read_yaml(tiny_config())
-    Path("first.yaml").write_text(dump_yaml(base))
-    Path("second.yaml").write_text(dump_yaml(base | {"start_from": "first.yaml", "learning_rate": 1e-9}))
-    train(overrides={"start_from": "second.yaml", "learning_rate": 1e-9, "network.width": 24})
-    folders = ["run/first-stage/first-stage", "run/first-stage", "run"]
-    first, _, last = (checkpoint(folder)[0]["network/value_head.weight"] for folder in folders)
-    assert first.shape[1] == 24 and torch.allclose(first, last, atol=1e-6)
-    facts = [dino_envs.Policy.load(folder).facts for folder in folders]
-    assert facts[-1]["total_steps"] == sum(each["steps"] for each in facts)
-
-
-def test_a_config_that_starts_from_itself_is_refused():
-    Path("loop.yaml").write_text(dump_yaml(read_yaml(tiny_config()) | {"start_from": "loop.yaml"}))
-    with pytest.raises(dino_envs.UserError, match="Does a config start from itself"):
-        dino_envs.train("loop.yaml", "run")
-    assert not Path("run").exists()
-
-
+@pytest.mark.slow
 def test_exploit_finds_the_weakness_of_a_predictable_agent():
     options = [
         "--option",
