@@ -1,5 +1,6 @@
 """YAML as people type it. Nothing in it is evaluated."""
 
+import itertools
 import re
 from typing import Any
 
@@ -77,6 +78,41 @@ def _check_keys(node: yaml.Node, source: str, path: str = "") -> None:
             _check_keys(value, source, f"{path}{name}.")
 
 
+def _text_of(node: yaml.Node) -> str:
+    return node.value if isinstance(node, yaml.ScalarNode) else ""
+
+
+def _check_commas(node: yaml.Node, source: str) -> None:
+    """Between brackets, YAML takes the comma of 0,001 or 1,000 for the end of a value."""
+    if isinstance(node, yaml.MappingNode):
+        children = [child for pair in node.value for child in pair]
+        # As in {gamma: 0,99}: a key of digits that has no value.
+        suspects = [key for key, value in node.value if value.value == ""]
+    elif isinstance(node, yaml.SequenceNode):
+        children = node.value
+        suspects = [item for item in children if re.match(r"0\d", _text_of(item))]
+    else:
+        return
+    for before, after in itertools.pairwise(children):
+        is_joined = after.start_mark.index == before.end_mark.index + 1
+        number = f"{_text_of(before)},{_text_of(after)}"
+        if is_joined and re.fullmatch(r"-?\d+,\d+", number) and after in suspects:
+            raise UserError(
+                f"{source}, line {after.start_mark.line + 1}: {number} would be read as two values. "
+                "Write a number with a decimal point, and with no comma."
+            )
+    for child in children:
+        _check_commas(child, source)
+
+
+def _mend_for(problem: object) -> str:
+    if "'\\t'" in str(problem):
+        return " Use spaces, not tabs."
+    if "'`'" in str(problem):
+        return " Leave out the ``` lines around code that was copied."
+    return ""
+
+
 def parse_yaml(text: str, source: str) -> Any:
     # Text pasted from a web page brings no-break spaces, which YAML would make part of a key.
     text = text.replace("\u00a0", " ")
@@ -86,12 +122,13 @@ def parse_yaml(text: str, source: str) -> Any:
         if node is None:
             return None
         _check_keys(node, source)
+        _check_commas(node, source)
         return _Loader("").construct_document(node)
     except UserError:
         raise
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        mend = " Use spaces, not tabs." if "'\\t'" in str(error.problem) else ""
+        mend = _mend_for(error.problem)
         raise UserError(f"{source}{line}: not valid YAML: {error.problem}.{mend}") from None
     except (yaml.YAMLError, ValueError, KeyError, AttributeError) as error:  # the rest come from !!tags
         raise UserError(f"{source}: not valid YAML: {' '.join(str(error).split())}") from None
@@ -114,6 +151,10 @@ def parse_assignments(assignments: list[str] | None, flag: str) -> dict[str, Any
             raise UserError(f"{flag} takes KEY=VALUE, not {brief(assignment)}")
         if key in values:
             raise UserError(f"{flag} gives {brief(key)} twice. Keep one.")
+        if re.fullmatch(r"0,\d", text) and key != "seeds":
+            raise UserError(
+                f"{flag} {key}: {text} is ambiguous. Write {text.replace(',', '.')}, or [{text}]."
+            )
         if re.fullmatch(r"\(?\d(\s*,\s*\d)+\)?", text):  # die=1,1,2,2,0,0
             text = f"[{text.strip('()')}]"
         values[key] = parse_yaml(text, f"{flag} {key}")

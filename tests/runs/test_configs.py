@@ -50,6 +50,10 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         ("ppo:\n  gamma: 1\n  gamma: 1", "duplicate key 'ppo.gamma'"),
         ("steps: many", "'steps' should be a valid integer, not 'many'"),
         ("steps: 1,000", "'steps' should be a valid integer"),
+        ("learning_rate: [0,001, 0]", "line 2: 0,001 would be read as two values"),
+        ("ppo: {gamma: 0,99}", "0,99 would be read as two values"),
+        ("evaluation: {episodes: 1,000}", "1,000 would be read as two values"),
+        ("```", "Leave out the ``` lines"),
         ("steps: true", "'steps' should be a valid integer"),
         ("steps: 0", "'steps' should be greater than or equal to 1"),
         ("learning_rate: 1e999", "'learning_rate"),
@@ -110,3 +114,9 @@ def test_assignments_are_read_as_yaml():
         "die": [1, 1, 2, 2, 0, 0],
         "e": "mcts:10",
     }
+
+
+def test_a_decimal_comma_is_never_taken_for_a_list():
+    assert parse_assignments(["seeds=0,1", "a=[0,1]", "b=[10,20]"], "--set")["b"] == [10, 20]
+    with pytest.raises(UserError, match=r"0,1 is ambiguous. Write 0.1, or \[0,1\]"):
+        parse_assignments(["ppo.entropy=0,1"], "--set")
