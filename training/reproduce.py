@@ -1,7 +1,7 @@
 """Retrain the shipped configs, and rebuild the leaderboard and the learning curves.
 
 A released champion is never replaced: its retrained twin stays in its run folder.
-Run it from the repository's root. Each stage keeps what it finds finished, so it can be interrupted.
+Run it from the repository's root. Each part keeps what it finds finished, so it can be interrupted.
 """
 
 import argparse
@@ -20,7 +20,10 @@ from dino_envs.runs.metrics import Row, read_metrics
 
 RESULTS, FIGURES = Path("results"), Path("docs/figures")
 CHAMPIONS = [
-    f"{game}-champion{version}" for version in ("", "-v1") for game in ("dominance", "gigantosaurus")
+    "dominance-champion",
+    "gigantosaurus-champion",
+    "dominance-champion-v1",
+    "gigantosaurus-champion-v1",
 ]
 SLOW = {"mcts:10000": 60, "champion:200": 60}  # they play only that many of a track's episodes
 
@@ -52,11 +55,19 @@ TRAINED = {
     "gigantosaurus-ring-memory": ("ring-memory", ["gigantosaurus-memory-v0"]),
     "gigantosaurus-ring-no-memory": ("ring-no-memory", ["gigantosaurus-memory-v0"]),
 }
+# Each figure of the manual, and the runs whose curves it shows.
 CURVES = {
     "dominance-champion-v1": ["dominance-champion-v1"],
     "gigantosaurus-champion-v1": ["gigantosaurus-champion-v1/first-stage"],
     "memory": ["gigantosaurus-ring-memory", "gigantosaurus-ring-no-memory"],
 }
+# Each champion and game, the episodes that measure the best response, and the overrides of its training.
+BEST_RESPONSES = [
+    ("champion-v0", "dominance-v0", 2000, {}),
+    ("champion-v0", "gigantosaurus-v0", 10_000, {}),
+    ("champion-v1", "dominance-v0", 2000, {}),
+    ("champion-v1", "gigantosaurus-v0", 10_000, {"steps": 4_000_000}),
+]
 
 
 def seeds_of(run: Path) -> list[Path]:
@@ -72,7 +83,9 @@ def entries(track: str, runs: Path) -> list[dict]:
     """The arguments of each evaluation on a track."""
     found = [{"agent": name, "episodes": SLOW.get(name)} for name in BUILT_IN.get(track, FIRST_TRACKS)]
     for config, (name, tracks) in TRAINED.items():
-        seeds = seeds_of(runs / config) if track in tracks else []
+        if track not in tracks:
+            continue
+        seeds = seeds_of(runs / config)
         if len(seeds) == 1:
             found.append({"agent": seeds[0], "name": name})
         else:
@@ -83,10 +96,12 @@ def entries(track: str, runs: Path) -> list[dict]:
 def rank(runs: Path, jobs: int) -> None:
     for track in filter(TRACKS.is_built_in, TRACKS):
         for entry in entries(track, runs):
-            file = Path(track) / f"{entry.get('name', entry['agent']).replace(':', '-')}.json"
+            name = entry["name"] if "name" in entry else entry["agent"]
+            file = Path(track) / f"{name.replace(':', '-')}.json"
             fresh = runs / RESULTS / file
             if not fresh.exists():
-                print(file, dino_envs.evaluate(track=track, out=fresh, jobs=jobs, **entry).score, flush=True)
+                result = dino_envs.evaluate(track=track, out=fresh, jobs=jobs, **entry)
+                print(file, result.score, flush=True)
             write_file(RESULTS / file, fresh.read_bytes())
 
 
@@ -110,24 +125,21 @@ def plot(runs: Path, jobs: int) -> None:
 
 
 def best_responses(runs: Path, jobs: int) -> None:
-    for champion in ("champion-v0", "champion-v1"):
-        for env_id, episodes in (("dominance-v0", 2000), ("gigantosaurus-v0", 10_000)):
-            out = runs / f"exploit-{env_id}-{champion}"
-            fewer = {"steps": 4_000_000} if (champion, env_id) == ("champion-v1", "gigantosaurus-v0") else {}
-            print(
-                exploit(
-                    champion, env_id, out=out, overrides=fewer, episodes=episodes, resume=True, progress=True
-                )
-            )
+    for champion, env_id, episodes, overrides in BEST_RESPONSES:
+        out = runs / f"exploit-{env_id}-{champion}"
+        result = exploit(
+            champion, env_id, out=out, overrides=overrides, episodes=episodes, resume=True, progress=True
+        )
+        print(result)
 
 
-STAGES = {"train": train, "rank": rank, "publish": publish, "plot": plot, "exploit": best_responses}
+PARTS = {"train": train, "rank": rank, "publish": publish, "plot": plot, "exploit": best_responses}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=STAGES, default=list(STAGES))
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--runs", type=Path, default=Path("runs/reproduce"), help="where the run folders go")
     parser.add_argument("--jobs", type=int, default=2)
     arguments = parser.parse_args()
-    for stage in arguments.only:
-        STAGES[stage](arguments.runs, arguments.jobs)
+    for part in arguments.only:
+        PARTS[part](arguments.runs, arguments.jobs)
