@@ -14,7 +14,7 @@ from support import DOMINANCE, cli
 import dino_envs
 from dino_envs.cli import app
 from dino_envs.common import imports
-from dino_envs.common.registry import AGENTS
+from dino_envs.common.registry import AGENTS, TRACKS
 from dino_envs.runs.exploit import exploit
 
 THEIRS = """
@@ -24,7 +24,11 @@ from sample_parts import Constant as Net
 """
 BOARD = {"size": 5, "match": False}
 ON_THE_BOARD = "--option size=5 --option match=false"
-TRACK = "dominance-2p"
+TRACK = "small-board-v0"
+
+
+def unregister(registry, name):
+    registry.registered.pop(name, None), registry._loaders.pop(name, None)
 
 
 def forget_their_module():
@@ -41,6 +45,7 @@ def their_files(tmp_path_factory):
         patch.chdir(folder)
         patch.syspath_prepend(folder)
         patch.setattr("dino_envs.runs.sweep.draw_curves", lambda *_: None)
+        dino_envs.register_track(dino_envs.Track(TRACK, DOMINANCE, BOARD, ["random"], 2, 0, anchor="random"))
         Path("theirs.py").write_text(THEIRS)
         naming_code = {
             "network": {"network": "theirs:Net"},
@@ -59,7 +64,8 @@ def their_files(tmp_path_factory):
         result.replay(0).save("replay.json")
         dino_envs.evaluate("theirs:Agent", TRACK, episodes=2, out="evaluation.json")
     forget_their_module()
-    return folder
+    yield folder
+    unregister(TRACKS, TRACK)
 
 
 @pytest.fixture
@@ -226,9 +232,8 @@ def test_a_module_that_hides_the_users_file_is_named(own_modules):
 
 
 @pytest.mark.slow
-def test_workers_get_the_parts_of_a_file_whose_name_was_taken(own_modules, monkeypatch):
-    monkeypatch.setattr(AGENTS, "registered", dict(AGENTS.registered))
-    monkeypatch.setattr(AGENTS, "_loaders", dict(AGENTS._loaders))
+def test_workers_get_the_parts_of_a_file_whose_name_was_taken(own_modules, request):
+    request.addfinalizer(lambda: unregister(AGENTS, "hidden-v0"))
     Path("code.py").write_text(
         "import dino_envs\n"
         "from sample_agents import First\n"
