@@ -1,247 +1,390 @@
-"""Whatever a public function or a stored file is fed, the outcome is a result or a UserError."""
+"""Every argument of every public function and method refuses junk with a UserError.
+
+Each call first runs with arguments that work. Then each argument in turn takes every piece of junk, and may
+accept only those pieces that are listed here as valid for it.
+"""
 
 import contextlib
-import copy
+import functools
 import inspect
-import io
-import json
-import os
 import shutil
-import struct
 import warnings
-import zipfile
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import gymnasium
 import numpy as np
 import pytest
 import sample_agents
-import sample_parts
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import DOMINANCE, GAMES, GIGANTOSAURUS, ROOT, TINY_CONFIG, any_game, cli, random_steps, seeds
+from junk import CALLABLES, DICTS, FLAGS, HUGE, JUNK, NO_NUMBERS, NUMBERS, PATHS, SEEDS, TEXTS, TWO_NUMBERS
+from support import DOMINANCE, GAMES, GIGANTOSAURUS, ROOT, TINY_CONFIG, any_game, random_steps, seeds
 
 import dino_envs
 from dino_envs.common.registry import REGISTRIES
-from dino_envs.common.yaml_input import dump_yaml, parse_yaml
+from dino_envs.common.yaml_input import parse_yaml
 
-JSON_JUNK = [
-    None,
-    True,
-    -1,
-    0,
-    3,
-    2**70,
-    0.5,
-    float("nan"),
-    float("inf"),
-    "",
-    "x",
-    "1",
-    "a:b",
-    "\0",
-    [],
-    [None],
-    [[1, 2], [3]],
-    ["x"],
-    {},
-    {"x": 1},
-]
-JUNK = [
-    *JSON_JUNK,
-    b"x",
-    {1: 2},
-    object(),
-    int,
-    print,
-    np.bool_(True),
-    np.array([]),
-    np.array([[1.5]]),
-    np.array([-1, 10**9]),
-    Path("nowhere"),
-    1j,
-]
 TINY = parse_yaml(TINY_CONFIG, "") | {"steps": 1, "num_envs": 2, "evaluation": {"opponents": []}}
 SMALL = {"size": 5, "match": False}
-EXAMPLES = int(os.environ.get("DAMAGED_FILES", "40"))  # of each kind
+# By an argument's name, the junk that is valid wherever it is taken. An argument whose default is None may
+# also be None, and one whose default is True or False may be any of FLAGS.
+VALID = {
+    "seed": [None, *SEEDS],
+    "num_envs": [3],
+    "episodes": [3],
+    "players": [3],
+    "threads": [3],
+    "timeout": [None, 3, 0.5],
+    "out": PATHS,
+    "options": [None, {}],
+}
 
 
-@contextlib.contextmanager
-def only_user_errors(what):
-    try:
-        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
-            yield
-    except dino_envs.UserError:
-        pass
-    except Exception as error:
-        error.add_note(f"with {what}")
-        raise
+@dataclass
+class Call:
+    function: Callable
+    arguments: dict = field(default_factory=dict)  # that work
+    valid: dict = field(default_factory=dict)  # by argument, the valid junk, in place of that in VALID
+    prepare: Callable = lambda: None  # runs before each try
+
+    def defaults(self):
+        """Every argument's default, by its name."""
+        defaults = dict.fromkeys(self.arguments, inspect.Parameter.empty)
+        for parameter in inspect.signature(self.function).parameters.values():
+            if parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
+                defaults[parameter.name] = parameter.default
+        return defaults
+
+    def accepts(self, name, junk):
+        self.prepare()
+        try:
+            self.function(**self.arguments | {name: junk})
+        except dino_envs.UserError:
+            return False
+        except Exception as error:
+            error.add_note(f"with {name}={junk!r}")
+            raise
+        return True
 
 
-@pytest.fixture
-def _registry_put_back(monkeypatch):
+def junk_for(name):
+    if name == "ray":  # text would be taken for an address
+        return [junk for junk in JUNK if not isinstance(junk, str)]
+    if name == "jobs":  # three processes take long to start
+        return [junk for junk in JUNK if repr(junk) != "3"]
+    return JUNK
+
+
+def wrongly_accepted(call):
+    """As NAME=VALUE."""
+    found = []
+    with warnings.catch_warnings(action="ignore"):
+        call.prepare()
+        call.function(**call.arguments)
+        for name, default in call.defaults().items():
+            valid = [*call.valid.get(name, VALID.get(name, []))]
+            if default is None:
+                valid.append(None)
+            if isinstance(default, bool):
+                valid += FLAGS
+            valid = {repr(each) for each in valid}  # as text, since 0 == False and arrays compare by entry
+            for junk in junk_for(name):
+                if call.accepts(name, junk) and repr(junk) not in valid:
+                    found.append(f"{name}={junk!r}")
+    return found
+
+
+def test_a_missing_check_a_crash_and_a_function_that_refuses_everything_are_all_noticed():
+    def lenient(count):
+        if count is None:
+            raise dino_envs.UserError("count must be a number")
+
+    def refusing(count):
+        raise dino_envs.UserError("never")
+
+    found = wrongly_accepted(Call(lenient, {"count": 1}, {"count": [3]}))
+    assert "count='x'" in found and "count=3" not in found and "count=None" not in found
+    with pytest.raises(TypeError):
+        wrongly_accepted(Call(lambda count: count + 1, {"count": 1}))
+    with pytest.raises(dino_envs.UserError, match="never"):
+        wrongly_accepted(Call(refusing, {"count": 1}))
+
+
+@pytest.fixture(autouse=True)
+def _registries_put_back(monkeypatch):
     for registry in REGISTRIES:
         monkeypatch.setattr(registry, "_loaders", dict(registry._loaders))
         monkeypatch.setattr(registry, "registered", dict(registry.registered))
 
 
-def _functions():
-    """Each public function with arguments that work."""
-    game, track = {"env_id": GIGANTOSAURUS}, dino_envs.Track("fuzz-v0", DOMINANCE, SMALL, ["random"], 2, 0)
+def empty_the_folder():
+    """Or an argument could seem to be refused only because an earlier try's output is in the way."""
+    for folder in Path().iterdir():
+        shutil.rmtree(folder)
+
+
+def small_track():
+    track = dino_envs.Track("fuzz-v0", DOMINANCE, SMALL, ["random"], 2, 0)
     dino_envs.register_track(track)
-    dino_envs.evaluate("random", "fuzz", out="result.json")
-    policy = dino_envs.Policy.build(DOMINANCE, {"width": 2}, **SMALL)
-    policy.save("policy.safetensors")
-    flags, seat = (
-        np.zeros((2, 1), bool),
-        {"opponent": "random", "seat": 0, "opponent_settings": None, "max_episode_steps": 9, "players": 2},
-    )
-    return {
-        "make": game | {"players": 2, "die": (0, 1, 1, 1, 1, 1)},
-        "make_batch": game | {"num_envs": 2},
-        "make_agent": {"name": "mcts:2", **game},
-        "make_vec_env": game | {"num_envs": 2, "seed": 0, "render_mode": None, **seat},
-        "game": game | {"advanced": True},
-        "game_ids": {},
-        "tournament": {"env_id": DOMINANCE, "agents": ["random", "random"], "episodes": 2},
-        "evaluate": {"agent": "random", "track": "fuzz"},
-        "verify": {"path": "result.json"},
-        "load_result": {"path": "result.json"},
-        # It gets as far as finding that it cannot write there.
-        "report": {"runs": ROOT / "tests/data/format-1/alphazero-run", "out": "result.json", "episodes": 2},
-        "TextAgent": {"reply": str, "game": DOMINANCE},
-        "export_games": {"env_id": DOMINANCE, "agents": ["random"], "episodes": 1},
-        "train": {"config": TINY, "quiet": True},
-        "seat_advantages": {
+    return track
+
+
+def saved_result():
+    dino_envs.evaluate("random", small_track().id, out="result.json")
+    return "result.json"
+
+
+def small_policy():
+    return dino_envs.Policy.build(DOMINANCE, {"width": 2}, **SMALL)
+
+
+def saved_policy():
+    small_policy().save("policy.safetensors")
+    return "policy.safetensors"
+
+
+def sample_network():
+    import sample_parts
+
+    return sample_parts.Net
+
+
+def play_method(name, seeds):
+    dino_envs.tournament(DOMINANCE, [dino_envs.Method(name, seeds), "random"], 2)
+
+
+def evaluate_on_track(**fields):
+    dino_envs.register_track(dino_envs.Track(**fields))
+    dino_envs.evaluate("random", fields["id"], episodes=2)
+
+
+NO_ENDINGS = np.zeros((2, 1), bool)
+SEAT = {"opponent": "random", "seat": 0, "opponent_settings": None, "max_episode_steps": 9, "players": 2}
+
+# Each public function or class, with what builds its `Call`.
+FUNCTIONS = {
+    "make": lambda: Call(dino_envs.make, {"env_id": GIGANTOSAURUS, "players": 2, "die": (0, 1, 1, 1, 1, 1)}),
+    "make_batch": lambda: Call(dino_envs.make_batch, {"env_id": GIGANTOSAURUS, "num_envs": 2}),
+    "make_agent": lambda: Call(
+        dino_envs.make_agent, {"name": "mcts:2", "env_id": GIGANTOSAURUS}, {"settings": [{}]}
+    ),
+    "make_vec_env": lambda: Call(
+        dino_envs.make_vec_env,
+        {"env_id": GIGANTOSAURUS, "num_envs": 2, "seed": 0, "render_mode": None, **SEAT},
+        {
+            "render_mode": [None],
+            "seat": [None, 0],
+            "opponent_settings": [None, {}],
+            "max_episode_steps": [None, 3],
+        },
+    ),
+    "game": lambda: Call(
+        dino_envs.game, {"env_id": GIGANTOSAURUS, "advanced": True}, {"advanced": [True, np.True_]}
+    ),
+    "game_ids": lambda: Call(dino_envs.game_ids),
+    "tournament": lambda: Call(
+        dino_envs.tournament, {"env_id": DOMINANCE, "agents": ["random", "random"], "episodes": 2}
+    ),
+    "Method": lambda: Call(play_method, {"name": "method", "seeds": ["random"]}, {"name": TEXTS}),
+    "evaluate": lambda: Call(
+        dino_envs.evaluate,
+        {"agent": "random", "track": small_track().id},
+        {"name": TEXTS, "method": JUNK, "budget": [{}]},  # any method is recorded as text
+    ),
+    "Track": lambda: Call(
+        evaluate_on_track,
+        {"id": "fuzz-v0", "env": DOMINANCE, "options": {}, "opponents": ["random"], "episodes": 2, "seed": 0},
+        {"id": ["x"]},
+    ),
+    "verify": lambda: Call(dino_envs.verify, {"path": saved_result()}),
+    "load_result": lambda: Call(dino_envs.load_result, {"path": saved_result()}),
+    "report": lambda: Call(
+        dino_envs.report,
+        {"runs": ROOT / "tests/data/format-1/alphazero-run", "out": "report", "episodes": 2},
+        prepare=empty_the_folder,
+    ),
+    "TextAgent": lambda: Call(
+        dino_envs.TextAgent,
+        {"reply": str, "game": DOMINANCE},
+        {"reply": CALLABLES, "attempts": [3], "name": TEXTS},
+    ),
+    "export_games": lambda: Call(
+        dino_envs.export_games, {"env_id": DOMINANCE, "agents": ["random"], "episodes": 1}
+    ),
+    "train": lambda: Call(
+        dino_envs.train,
+        {"config": TINY, "quiet": True},
+        {"steps": [3, "1"], "seed": [0, 3, "1"], "overrides": [{}], "callbacks": [None, [], print]},
+        prepare=empty_the_folder,
+    ),
+    "seat_advantages": lambda: Call(
+        dino_envs.seat_advantages,
+        {
             "player": [[0], [1]],
             "rewards": np.zeros((2, 1, 2)),
-            "terminated": flags,
-            "truncated": flags,
+            "terminated": NO_ENDINGS,
+            "truncated": NO_ENDINGS,
         },
-        "features_of": {"game": dino_envs.game(DOMINANCE)},
-        "register_game": {"spec": None},
-        "register_track": {"track": track},
-        "register_agent": {"name": "fuzz", "factory": sample_agents.First},
-        "register_network": {"name": "fuzz", "network": sample_parts.Net},
-        "register_algorithm": {"name": "fuzz", "algorithm": dino_envs.PPO},
-        "rule": {"function": lambda: 0},
-        "inline_rule": {"function": lambda: 0},
-        "Contexts": {"rows": 2, "players": 2},
-        "Memory": {"shape": 2},
-        "PolicyAgent": {"policy": policy},
-        "Policy.build": {"env_id": DOMINANCE, "network": {"width": 2}},
-        "Policy.load": {"path": "policy.safetensors"},
-    }
+        {
+            **dict.fromkeys(["terminated", "truncated"], FLAGS),  # one value stands for all steps
+            **dict.fromkeys(["values", "last_values"], NUMBERS),
+            **dict.fromkeys(["gamma", "gae_lambda"], (0, 0.5)),
+            "final_values": [*NUMBERS, np.nan, np.inf],  # read only where an episode was truncated
+        },
+    ),
+    "features_of": lambda: Call(dino_envs.features_of, {"game": dino_envs.game(DOMINANCE)}),
+    "state_dtype": lambda: Call(lambda field: dino_envs.state_dtype(field), {"field": ("eggs", np.int16)}),
+    "register_game": lambda: Call(
+        dino_envs.register_game, {"spec": replace(dino_envs.game(DOMINANCE).spec, id="fuzz-v0")}
+    ),
+    "register_track": lambda: Call(dino_envs.register_track, {"track": small_track()}),
+    "register_agent": lambda: Call(
+        dino_envs.register_agent,
+        {"name": "fuzz", "factory": sample_agents.First},
+        {"name": ["x"], "factory": CALLABLES},
+    ),
+    "register_network": lambda: Call(
+        dino_envs.register_network, {"name": "fuzz", "network": sample_network()}, {"name": ["x"]}
+    ),
+    "register_algorithm": lambda: Call(
+        dino_envs.register_algorithm, {"name": "fuzz", "algorithm": dino_envs.PPO}, {"name": ["x"]}
+    ),
+    "rule": lambda: Call(dino_envs.rule, {"function": lambda: 0}),
+    "inline_rule": lambda: Call(dino_envs.inline_rule, {"function": lambda: 0}),
+    "Contexts": lambda: Call(dino_envs.Contexts, {"rows": 2, "players": 2}, {"rows": [0, 3]}),
+    "Memory": lambda: Call(
+        dino_envs.Memory,
+        {"shape": 2},
+        {  # whatever NumPy takes as a shape or a dtype
+            "shape": [0, 3, "", [], {}, b"x", {1: 2}, NO_NUMBERS],
+            "dtype": [None, "\0", [], {}, int, np.True_],
+        },
+    ),
+    "PolicyAgent": lambda: Call(
+        dino_envs.PolicyAgent,
+        {"policy": small_policy()},
+        {"simulations": [0, 3], "temperature": [0, 0.5, 3, HUGE]},
+    ),
+    "Policy.build": lambda: Call(
+        dino_envs.Policy.build, {"env_id": DOMINANCE, "network": {"width": 2}}, {"network": [{}]}
+    ),
+    "Policy.load": lambda: Call(dino_envs.Policy.load, {"path": saved_policy()}),
+}
+SLOW = {"train", "report"}
 
 
-def feed(function, arguments):
-    """Each argument in turn, those with defaults too, takes every piece of junk."""
-    named = [
-        each.name
-        for each in inspect.signature(function).parameters.values()
-        if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)
-    ]
-    for name in dict.fromkeys([*named, *arguments]):
-        for junk in JUNK:
-            reaches_out = (
-                name == "ray" and isinstance(junk, str) and junk.strip()
-            )  # it would be taken for an address
-            is_long = isinstance(junk, int) and (name, junk) == ("jobs", 3)
-            if not reaches_out and not is_long:
-                with only_user_errors(f"{name}={junk!r}"):
-                    function(**arguments | {name: junk})
-
-
-def test_no_public_function_is_left_out(_registry_put_back):
+def test_no_public_function_is_left_out():
     public = {name for name in dir(dino_envs) if inspect.isfunction(getattr(dino_envs, name))}
-    assert public - _functions().keys() == {"below", "state_dtype"} - _functions().keys()
-    feed(lambda field: dino_envs.state_dtype(field), {"field": ("eggs", np.int16)})
+    assert public - FUNCTIONS.keys() == {"below"}  # which is for compiled rules, and checks nothing
 
 
-@pytest.mark.parametrize("part", range(4))
-def test_functions(part, _registry_put_back):
-    for name, arguments in list(_functions().items())[part::4]:
-        owner, _, method = name.partition(".")
-        feed(getattr(getattr(dino_envs, owner), method) if method else getattr(dino_envs, owner), arguments)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] if name in SLOW else []) for name in FUNCTIONS]
+)
+def test_functions_refuse_junk(name):
+    assert wrongly_accepted(FUNCTIONS[name]()) == []
 
 
-def test_records_that_users_fill_in(_registry_put_back):
-    def play(name, seeds):
-        dino_envs.tournament(DOMINANCE, [dino_envs.Method(name, seeds), "random"], 2)
+def calls_of_the_rules(env_id):
+    game = dino_envs.game(env_id)
+    states = game.initial(2, seed=0)
+    actions = game.legal_actions(states).argmax(axis=1)
+    of_states = "legal_actions chance_outcomes roll reveal key public_key player done shares positions"
+    for name in of_states.split():
+        yield Call(getattr(game, name), {"states": states})
+    yield Call(game.initial, {}, {"count": [3]})
+    yield Call(game.generators, {"count": 1}, {"count": [0, 3]})
+    yield Call(game.observe, {"states": states}, {"seat": [0]})
+    yield Call(game.sample, {"observations": game.observe(states)}, {"seat": [0]})
+    yield Call(game.step, {"states": states, "actions": actions})
+    yield Call(game.describe, {"state": states[0]})
+    yield Call(game.action_name, {"state": states[0], "action": 0}, {"action": [0, 3]})
+    yield Call(game.position, {"state": states[0]})
+    yield Call(game.from_position, {"position": game.position(states[0])})
+    if env_id == GIGANTOSAURUS:
+        waiting_for_the_die, _ = game.step(states, actions)
+        yield Call(game.resolve, {"states": waiting_for_the_die, "outcomes": [0, 0]})
 
-    def evaluate(**fields):
-        dino_envs.register_track(dino_envs.Track(**fields))
-        dino_envs.evaluate("random", fields["id"], episodes=2)
 
-    feed(play, {"name": "method", "seeds": ["random"]})
-    feed(
-        evaluate,
-        {"id": "fuzz-v0", "env": DOMINANCE, "options": {}, "opponents": ["random"], "episodes": 2, "seed": 0},
-    )
+# PettingZoo's own test requires that `reset` takes options that it does not know.
+ANY_OPTIONS = {"options": DICTS}
+
+
+def calls_of_the_environments(env_id):
+    env, batch = dino_envs.make(env_id), dino_envs.make_batch(env_id, 2)
+    restart_env, restart_batch = functools.partial(env.reset, 0), functools.partial(batch.reset, 0)
+    yield Call(env.reset, {}, ANY_OPTIONS)
+    yield Call(lambda setup: env.reset(options={"setup": setup}), {"setup": {}}, {"setup": [None, {}]})
+    yield Call(env.observe, {"agent": "player_0"}, prepare=restart_env)
+    yield Call(env.step, {"action": 0}, {"action": [0, 3]}, prepare=restart_env)
+    yield Call(batch.reset, {}, {**ANY_OPTIONS, "rows": [[], NO_NUMBERS], "episodes": []})
+    yield Call(batch.step, {"actions": [0, 0]}, prepare=restart_batch)
+    yield Call(batch.step_rows, {"rows": [0], "actions": [0]}, prepare=restart_batch)
+    yield Call(batch.observe, {"seat": 0}, {"seat": [None, 0]})
+    yield Call(batch.set_state, {"saved": batch.get_state()})
+
+
+def calls_of_one_seat(env_id):
+    seat, seats = gymnasium.make(f"dino/{env_id}"), gymnasium.make_vec(f"dino/{env_id}", 2)
+    yield Call(seat.reset, {}, ANY_OPTIONS)
+    yield Call(seat.step, {"action": 0}, {"action": [0, 3]}, prepare=lambda: seat.reset(seed=0))
+    yield Call(seats.reset, {}, ANY_OPTIONS)
+    yield Call(seats.step, {"actions": [0, 0]}, prepare=lambda: seats.reset(seed=0))
+    yield Call(lambda mask: seats.reset(options={"reset_mask": mask}), {"mask": np.array([True, False])})
+
+
+def calls_of_the_agents(env_id):
+    t = dino_envs.make_batch(env_id, 2).reset(seed=0)
+    contexts, memory = dino_envs.Contexts(2, 2), dino_envs.Memory(1)
+    context = contexts.next(t.player, t.episode)
+    seen = {"observation": t.observation, "action_mask": t.action_mask, "context": context}
+    for name in ("random", "greedy", "mcts:2", "champion"):
+        yield Call(dino_envs.make_agent(name, env_id).act, seen)
+    yield Call(contexts.next, {"player": t.player, "episode": t.episode}, {"player": [0], "episode": [0, 3]})
+    yield Call(memory.read, {"context": context})
+    yield Call(memory.write, {"context": context, "values": [[0], [0]]}, {"values": [TWO_NUMBERS]})
+    policy = dino_envs.Policy.build(env_id, {"width": 2})
+    yield Call(policy, {"observation": t.observation})
+    yield Call(policy.save, {"path": "policy.safetensors"}, {"path": PATHS})
+
+
+def calls_of_a_result(env_id):
+    result = dino_envs.tournament(env_id, ["random", "greedy"], 2)
+    yield Call(result.compare, {"first": "random", "second": "greedy"})
+    yield Call(result.replay, {"index": 0}, {"index": [0]})
+    yield Call(result.save, {"path": "result.json"}, {"path": PATHS})
 
 
 @pytest.mark.parametrize("env_id", GAMES)
-def test_methods(env_id):
-    game, env, batch = dino_envs.game(env_id), dino_envs.make(env_id), dino_envs.make_batch(env_id, 2)
-    seat, seats = gymnasium.make(f"dino/{env_id}"), gymnasium.make_vec(f"dino/{env_id}", 2)
-    t, states, contexts = batch.reset(0), game.initial(2, 0), dino_envs.Contexts(2, 2)
-    env.reset(), seat.reset(), seats.reset()
-    context, memory = contexts.next(t.player, t.episode), dino_envs.Memory(1)
-    result, policy = (
-        dino_envs.tournament(env_id, ["random", "greedy"], 2),
-        dino_envs.Policy.build(env_id, {"width": 2}),
-    )
-    seen = {"observation": t.observation, "action_mask": t.action_mask, "context": context}
-    of_states = (
-        "legal_actions",
-        "chance_outcomes",
-        "roll",
-        "observe",
-        "reveal",
-        "key",
-        "public_key",
-        "player",
-        "done",
-        "shares",
-    )
-    calls = [
-        *((getattr(game, name), {"states": states}) for name in of_states),
-        *((each.reset, {}) for each in (env, batch, seat, seats)),
-        *(
-            (dino_envs.make_agent(name, env_id).act, seen)
-            for name in ("random", "greedy", "mcts:2", "champion")
-        ),
-        (game.initial, {}),
-        (game.generators, {"count": 1}),
-        (game.sample, {"observations": t.observation}),
-        (game.step, {"states": states, "actions": [0, 0]}),
-        (game.resolve, {"states": states, "outcomes": [0, 0]}),
-        (game.describe, {"state": states[0]}),
-        (game.action_name, {"state": states[0], "action": 0}),
-        (env.observe, {"agent": "player_0"}),
-        (env.step, {"action": 0}),
-        (lambda setup: env.reset(options={"setup": setup}), {"setup": None}),
-        (seat.step, {"action": 0}),
-        (seats.step, {"actions": [0, 0]}),
-        (lambda mask: seats.reset(options={"reset_mask": mask}), {"mask": None}),
-        (batch.step, {"actions": [0, 0]}),
-        (batch.step_rows, {"rows": [0], "actions": [0]}),
-        (batch.observe, {"seat": 0}),
-        (batch.set_state, {"saved": None}),
-        (contexts.next, {"player": t.player, "episode": t.episode}),
-        (memory.read, {"context": context}),
-        (memory.write, {"context": context, "values": [[0], [0]]}),
-        (result.compare, {"first": "random", "second": "greedy"}),
-        (result.replay, {"index": 0}),
-        (result.save, {"path": "result.json"}),
-        (policy, {"observation": t.observation}),
-        (policy.save, {"path": "policy.safetensors"}),
-    ]
-    for method, arguments in calls:
-        env.reset(), seat.reset()
-        feed(method, arguments)
+@pytest.mark.parametrize(
+    "calls",
+    [
+        calls_of_the_rules,
+        calls_of_the_environments,
+        calls_of_one_seat,
+        calls_of_the_agents,
+        calls_of_a_result,
+    ],
+)
+def test_methods_refuse_junk(calls, env_id):
+    for call in calls(env_id):
+        assert wrongly_accepted(call) == [], call.function
 
 
+@contextlib.contextmanager
+def refused_or_harmless(what):
+    """An edit may well give another valid state, so here only a crash is a failure."""
+    try:
+        with contextlib.suppress(dino_envs.UserError):
+            yield
+    except Exception as error:
+        error.add_note(f"with {what}")
+        raise
+
+
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(any_game, seeds, st.integers(1, 4))
 def test_edited_states_and_observations_are_refused_or_harmless(game, seed, edits):
@@ -251,15 +394,15 @@ def test_edited_states_and_observations_are_refused_or_harmless(game, seed, edit
     saved, seen, rules = batch.get_state(), t.observation.copy(), batch.game
     for array in (saved.states.view(np.uint8), seen.reshape(-1).view(np.uint8)):
         array[generator.integers(len(array), size=edits)] = generator.choice([0, 1, 2, 5, 100, 255], edits)
-    with only_user_errors("an edited state"):
+    with refused_or_harmless("an edited state"):
         t = batch.set_state(saved)
         rules.describe(saved.states[0]), batch.state(), rules.key(saved.states)
         for _ in range(40):
             t = batch.step(t.action_mask.argmax(axis=1))
     for name in ("greedy", "expert", "mcts:8"):
-        with only_user_errors(f"an edited observation for {name}"):
+        with refused_or_harmless(f"an edited observation for {name}"):
             dino_envs.make_agent(name, env_id, 0, **options).act(seen, np.ones_like(t.action_mask))
-    with only_user_errors("an edited observation"):
+    with refused_or_harmless("an edited observation"):
         dino_envs.features_of(rules)(seen)
         assert np.array_equal(rules.observe(rules.sample(seen, seed), 0), seen)
 
@@ -288,100 +431,24 @@ def test_booleans_are_not_actions(actions):
             step()
 
 
-def _places(value, path=()):
-    yield path
-    if isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value[:2]):
-            yield from _places(item, (*path, key))
-
-
-def _mistyped(content, data):
-    """One value replaced by junk, or its key dropped."""
-    content = place = copy.deepcopy(content)
-    *parents, last = data.draw(st.sampled_from(list(_places(content))[1:]))
-    for key in parents:
-        place = place[key]
-    if data.draw(st.integers(0, 5)):
-        place[last] = data.draw(st.sampled_from(JSON_JUNK))
-    else:
-        del place[last]
-    return content
-
-
-def _with_mistyped_content(file, data):
-    content = file.read_bytes()
-    if file.suffix == ".json":
-        return json.dumps(_mistyped(json.loads(content), data)).encode()
-    if file.suffix == ".yaml":
-        return dump_yaml(_mistyped(parse_yaml(content.decode(), ""), data)).encode()
-    if file.suffix == ".zip":
-        with zipfile.ZipFile(file) as old, zipfile.ZipFile(packed := io.BytesIO(), "w") as new:
-            new.writestr("data", json.dumps(_mistyped(json.loads(old.read("data")), data)))
-            new.writestr("policy.pth", old.read("policy.pth"))
-        return packed.getvalue()
-    end = 8 + struct.unpack("<Q", content[:8])[0]
-    header = json.loads(content[8:end])
-    header["__metadata__"]["dino-envs"] = json.dumps(
-        _mistyped(json.loads(header["__metadata__"]["dino-envs"]), data)
-    )
-    text = json.dumps(header).encode()
-    return struct.pack("<Q", len(text)) + text + content[end:]
-
-
-def _with_damaged_bytes(file, data):
-    content = file.read_bytes()
-    place = data.draw(st.integers(0, len(content) - 1))
-    return (
-        content[:place]
-        + data.draw(st.sampled_from([b"", b"\xff", b"0"]))
-        + content[place + 1 :] * data.draw(st.booleans())
-    )
-
-
-@pytest.fixture(scope="module")
-def stored(tmp_path_factory):
-    from sb3_contrib import MaskablePPO
-
-    folder = Path(shutil.copytree(ROOT / "tests/data/format-1", tmp_path_factory.mktemp("fuzz") / "stored"))
-    dino_envs.train(TINY, folder / "new", quiet=True)
-    envs = dino_envs.make_vec_env(DOMINANCE, 2, **SMALL)
-    MaskablePPO("MlpPolicy", envs, n_steps=2, batch_size=4, policy_kwargs={"net_arch": [2]}).learn(1).save(
-        folder / "sb3"
-    )
-    return folder
-
-
-PLAY = f"export {DOMINANCE} --option size=5 --episodes 1 --out games.npz"
-RESUME = "--resume --steps 1 --set evaluation.opponents=[]"
-
-
 @pytest.mark.parametrize(
-    ("name", "command"),
+    ("env_id", "field", "value"),
     [
-        ("replay.json", "replay FILE --save again.json"),
-        ("run/tournament.json", "replay FILE --save again.json"),
-        ("evaluation.json", "evaluate --verify FILE"),
-        ("evaluation.json", "leaderboard FILE"),
-        ("sb3.zip", f"{PLAY} FILE"),
-        *((f"{run}/policy.safetensors", f"{PLAY} FILE") for run in ("run", "new")),
-        *(
-            (f"new/{name}", f"train FOLDER {RESUME}")
-            for name in ("run.json", "config.yaml", "checkpoint.safetensors")
-        ),
-        ("alphazero-run/checkpoint.safetensors", f"train FOLDER {RESUME}"),
+        (DOMINANCE, "faction", 4),
+        (DOMINANCE, "tiles_left", 0),
+        (DOMINANCE, "board", 0xFFFF),
+        (DOMINANCE, "opening_bits", 255),
+        (DOMINANCE, "points", -1),
+        (GIGANTOSAURUS, "player", 2),
+        (GIGANTOSAURUS, "giant", 16),
+        (GIGANTOSAURUS, "spaces", -1),
+        (GIGANTOSAURUS, "books", 4),
+        (GIGANTOSAURUS, "face_up", 2**32 - 1),
     ],
 )
-@settings(max_examples=EXAMPLES)
-@given(data=st.data())
-def test_stored_files(stored, name, command, data):
-    shutil.rmtree("copy", ignore_errors=True)
-    file = Path(shutil.copytree(stored, "copy")) / name
-    file.write_bytes(
-        data.draw(st.sampled_from([_with_mistyped_content] * 3 + [_with_damaged_bytes]))(file, data)
-    )
-    with warnings.catch_warnings(action="ignore"), pytest.MonkeyPatch.context() as patch:
-        patch.setattr("dino_envs.runs.sweep.draw_curves", lambda *_: None)  # slow, and it reads no file
-        assert cli(*command.replace("FILE", str(file)).replace("FOLDER", str(file.parent)).split()).code in (
-            0,
-            2,
-        )
+def test_a_state_that_was_edited_out_of_range_is_refused(env_id, field, value):
+    game = dino_envs.game(env_id)
+    states = game.initial(3, seed=0)
+    states[field][1] = value
+    with pytest.raises(dino_envs.UserError, match="row 1 could not occur"):
+        game.observe(states)

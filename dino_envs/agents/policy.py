@@ -8,7 +8,7 @@ import numpy as np
 
 from dino_envs.agents.base import Analysis, BuiltInAgent, Context, Memory
 from dino_envs.agents.calibration import calibrated
-from dino_envs.common.errors import UserError, brief, real_number, require, whole_number
+from dino_envs.common.errors import UserError, brief, flag, real_number, require, whole_number
 from dino_envs.common.limits import check_memory
 from dino_envs.common.trust import may_import
 from dino_envs.engine.chance import gumbel_noise
@@ -66,6 +66,7 @@ class PolicyAgent(BuiltInAgent):
         check_memory("the tree", gumbel.tree_bytes(self.game, self.simulations), "Use fewer simulations.")
         self._memory = Memory(policy.memory_size) if policy.memory_size else None
         self._reading: Reading = stated_reading(policy.value)
+        calibrate = flag("calibrate", calibrate)
         if simulations and calibrate and not policy.value.is_share_in_self_play:
             self._reading = calibrated(policy)
 

@@ -51,7 +51,7 @@ def with_arguments(overrides: Overrides, arguments: Overrides) -> Overrides:
     """Add the keys that have arguments of their own, such as --steps. None stands for one left out."""
     given = {key: value for key, value in arguments.items() if value is not None}
     for key, value in given.items():
-        if overrides.get(key, value) != value:
+        if key in overrides and overrides[key] != value:
             raise UserError(
                 f"{key} is given twice, as {brief(value)} and as {brief(overrides[key])}. Keep one."
             )
