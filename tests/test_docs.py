@@ -1,5 +1,6 @@
 """Every example in the manual runs, and its tables agree with the code."""
 
+import ast
 import inspect
 import re
 import shlex
@@ -8,9 +9,11 @@ import sys
 from pathlib import Path
 
 import pytest
+import typer
 from support import DOMINANCE, GAMES, ROOT, cli, planned
 
 import dino_envs
+from dino_envs.cli import app
 from dino_envs.common.registry import ALGORITHMS, NETWORKS, TRACKS
 from dino_envs.common.schema import Schema
 from dino_envs.common.yaml_input import parse_yaml
@@ -19,6 +22,7 @@ from dino_envs.runs.config_files import shipped_configs
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+QUICK_PAGES = ("dominance", "gigantosaurus")  # whose examples train nothing and compile nothing of their own
 # Commands run as typed, but with less to do and without a window. The last flag of a kind counts.
 BRIEF_TRAINING = "--steps 300 --set num_envs=16 --set evaluation.episodes=2 --set threads=1"
 SHORTENED = {
@@ -40,9 +44,14 @@ def run_command(line):
     assert done.code == 0, f"{line}\n{done.err}"
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
-)
+def pages_with_examples():
+    for page in PAGES:
+        if BLOCK.search(page.read_text()):
+            marks = [] if page.stem in QUICK_PAGES else [pytest.mark.slow]
+            yield pytest.param(page, id=page.name, marks=marks)
+
+
+@pytest.mark.parametrize("page", pages_with_examples())
 def test_the_examples_run(page, monkeypatch):
     """A block that starts with a file's name is saved as that file. Other Python blocks share their names."""
     monkeypatch.syspath_prepend(".")
@@ -61,6 +70,25 @@ def test_the_examples_run(page, monkeypatch):
                     run_command(line)
                 elif script := re.match(r"python3? (\S+\.py)", line):
                     assert (ROOT / script[1]).exists()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_use_only_names_and_flags_that_exist(page):
+    """A quick stand-in for running them."""
+    commands = typer.main.get_command(app).commands
+    for language, code in BLOCK.findall(page.read_text()):
+        if language == "python":
+            for node in ast.walk(ast.parse(code)):
+                if isinstance(node, ast.Attribute) and getattr(node.value, "id", None) == "dino_envs":
+                    assert hasattr(dino_envs, node.attr), node.attr
+        elif language == "sh":
+            for line in re.findall(r"^dino-envs .*", code, re.MULTILINE):
+                _, command, *arguments = shlex.split(line, comments=True)
+                known = {
+                    flag for each in commands[command].params for flag in each.opts + each.secondary_opts
+                }
+                used = {word.partition("=")[0] for word in arguments if re.match(r"--[a-z]", word)}
+                assert used <= known, line
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -112,6 +140,7 @@ def test_every_track_is_listed():
     )
 
 
+@pytest.mark.slow
 def test_the_training_script_is_the_command():
     done = subprocess.run(
         [sys.executable, ROOT / "training/train.py", "missing"], capture_output=True, text=True

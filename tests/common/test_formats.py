@@ -32,6 +32,7 @@ def test_a_file_that_does_not_hold_to_its_format_is_damaged(content):
         read_json("bad.json", THIRD)
 
 
+@pytest.mark.slow
 def test_a_new_option_with_a_default_leaves_old_results_and_runs_whole():
     class WithNest(dino_envs.Options):
         nest: bool = False

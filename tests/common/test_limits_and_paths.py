@@ -60,6 +60,7 @@ def test_a_bad_path_exits_with_status_2(command, path):
     assert done.code == 2 and done.err.startswith("Error: ")
 
 
+@pytest.mark.slow
 def test_the_home_folder_paths_and_wildcards_work_everywhere(monkeypatch):
     home = Path("home").absolute()
     home.mkdir()

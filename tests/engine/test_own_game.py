@@ -18,6 +18,7 @@ def test_it_is_the_game_in_the_docs():
     assert Path(egg_race.__file__).read_text() in (ROOT / "docs/extending.md").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning:pettingzoo")
 def test_it_gets_the_environments():
     api_test(pettingzoo.make("aec", f"dino/{ENV}", players=3))
@@ -25,6 +26,7 @@ def test_it_gets_the_environments():
     assert gymnasium.make(f"dino/{ENV}").reset(seed=0)[1]["action_mask"].all()
 
 
+@pytest.mark.slow
 def test_tree_search_solves_it():
     game = dino_envs.game(ENV)
     states = game.initial(20, seed=0)
@@ -33,6 +35,7 @@ def test_tree_search_solves_it():
     assert (actions + 1 == states["eggs"] % 4).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "trainer", ["ppo: {opponents: self, rollout_steps: 16, batch_size: 128}", "algorithm: alphazero"]
 )
@@ -45,6 +48,7 @@ def test_it_can_be_learned(trainer):
     assert row_of(dino_envs.tournament(ENV, [folder, "random"], 200), "run").score > 0.85
 
 
+@pytest.mark.slow
 def test_it_reaches_worker_processes_even_from_a_bare_script():
     script = (
         Path(egg_race.__file__).read_text()

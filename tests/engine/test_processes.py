@@ -28,6 +28,7 @@ def test_results_are_the_same_for_any_threads_and_from_any_threads(env_id):
         assert set(pool.map(checksum, [env_id] * 4, [1, 2, 3, 8])) == {checksum(env_id, 1)}
 
 
+@pytest.mark.slow
 def test_threads_work_beside_torch_and_under_every_start_method():
     python("""
 import multiprocessing, dino_envs
@@ -48,6 +49,7 @@ if __name__ == "__main__":
 """)
 
 
+@pytest.mark.slow
 def test_help_imports_no_numba_and_the_core_needs_no_extras():
     done = python("""
 import contextlib, sys
@@ -85,6 +87,7 @@ def write_callee(body="limits.LIMIT", limit=1):
     Path("callee.py").write_text(f"import limits\n\ndef value():\n    return {body}\n")
 
 
+@pytest.mark.slow
 def test_the_cache_is_used_until_any_file_that_a_kernel_reaches_is_edited():
     def run():
         done = python(KERNEL, PYTHONDONTWRITEBYTECODE="1")
@@ -98,6 +101,7 @@ def test_the_cache_is_used_until_any_file_that_a_kernel_reaches_is_edited():
     assert run() == (6, True)
 
 
+@pytest.mark.slow
 def test_an_edit_to_the_rules_renames_the_kernels():
     shutil.copytree(
         ROOT / "dino_envs", "dino_envs", ignore=shutil.ignore_patterns("__pycache__", "champions")
@@ -118,6 +122,7 @@ def _one_bit_flipped(content):
     return content[:2000] + bytes([content[2000] ^ 1]) + content[2001:]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", [_cut_short, _one_bit_flipped])
 def test_a_damaged_cache_costs_one_recompilation(damage):
     write_callee()
@@ -130,6 +135,7 @@ def test_a_damaged_cache_costs_one_recompilation(damage):
     ]
 
 
+@pytest.mark.slow
 def test_another_processors_code_is_never_loaded():
     write_callee()
     python(KERNEL)
@@ -140,6 +146,7 @@ def test_another_processors_code_is_never_loaded():
     assert "compiling" in python(KERNEL).stderr
 
 
+@pytest.mark.slow
 @posix_only
 def test_a_full_cache_is_no_obstacle():
     write_callee()
@@ -148,6 +155,7 @@ def test_a_full_cache_is_no_obstacle():
     assert not list(Path("__pycache__").glob("*.nb*"))
 
 
+@pytest.mark.slow
 def test_a_batch_steps_in_a_thread_that_outlives_the_main_one():
     done = python("""
 import threading, dino_envs
@@ -172,6 +180,7 @@ def test_threads_heed_omp_num_threads_and_the_quota(asked, granted, used, monkey
     assert dino_envs.make_batch(GAMES[0], 1).threads == used
 
 
+@pytest.mark.slow
 def test_no_writable_cache_is_needed():
     write_callee()
     Path("__pycache__").write_text("a file where the folder would go, which stops even root")
@@ -195,6 +204,7 @@ for env_id, options in VARIANTS[6:12]:
 """
 
 
+@pytest.mark.slow
 def test_the_rules_run_the_same_as_plain_python():
     assert python(SAME_GAMES, NUMBA_DISABLE_JIT="1").stdout == python(SAME_GAMES).stdout
 
@@ -231,6 +241,7 @@ print([sibling(int(answer))(1) for answer in open("answers").read().split()])
 """.format(body="\n".join(f"            x = x * x % {1009 + step} + (x >> 3)" for step in range(80)))
 
 
+@pytest.mark.slow
 def test_kernels_that_were_cached_by_different_processes_keep_their_own_rules():
     for answers, expected in [("1", [2]), ("2", [4]), ("1 2", [2, 4])]:
         Path("answers").write_text(answers)

@@ -50,6 +50,7 @@ def test_pictures_and_text_show_nothing_hidden():
         assert np.array_equal(rendering.draw(game, state).pixels(), rendering.draw(game, other).pixels())
 
 
+@pytest.mark.slow
 def test_record_video_works():
     env = gymnasium.wrappers.RecordVideo(
         gymnasium.make(f"dino/{DOMINANCE}", render_mode="rgb_array"), "videos"
