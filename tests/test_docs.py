@@ -51,7 +51,7 @@ def pages_with_examples():
             yield pytest.param(page, id=page.name, marks=marks)
 
 
-@pytest.mark.parametrize("page", pages_with_examples())
+@pytest.mark.parametrize("page", list(pages_with_examples()))
 def test_the_examples_run(page, monkeypatch):
     """A block that starts with a file's name is saved as that file. Other Python blocks share their names."""
     monkeypatch.syspath_prepend(".")

@@ -14,6 +14,7 @@ import dino_envs
 from dino_envs.common.registry import Registry
 
 
+@pytest.mark.slow
 def test_another_package_adds_a_game_a_track_and_a_network_by_entry_points():
     install = ["pip", "install", "-q", "--no-index", "--no-build-isolation", "--target", "site"]
     subprocess.run([sys.executable, "-m", *install, ROOT / "tests/data/plugin"], check=True)

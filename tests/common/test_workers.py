@@ -17,6 +17,7 @@ print(sorted(tasks) == list(range(10)), len(set(processes)) > 2)
 """
 
 
+@pytest.mark.slow
 def test_a_worker_whose_memory_grows_is_replaced_without_loss_or_warning():
     done = python(GROWING)
     assert done.stdout.split() == ["True", "True"] and not done.stderr
