@@ -12,6 +12,7 @@ from dino_envs.common.terminal import printable, say
 from dino_envs.common.trust import decides_trust, may_import
 from dino_envs.common.workers import Workers
 from dino_envs.runs.callbacks import Callback, as_callbacks
+from dino_envs.runs.closing import save_closing_result
 from dino_envs.runs.config_files import plain
 from dino_envs.runs.overrides import Overrides, check_not_shadowed_by_variants, check_order, with_arguments
 
@@ -99,7 +100,7 @@ def _train_and_rank(plan: "Plan", callbacks: Sequence[Callback], quiet: bool) ->
             progress=not quiet,
             allow_imports=may_import(),
         )
-        result.save(folder.tournament)
+        save_closing_result(result, folder.tournament)
         if not quiet:
             print_standings(result)
     if not quiet:

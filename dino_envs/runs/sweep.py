@@ -19,6 +19,7 @@ from dino_envs.common.workers import Workers
 from dino_envs.engine.game import Game
 from dino_envs.policies.sweeps import write_points
 from dino_envs.runs.callbacks import Callback
+from dino_envs.runs.closing import save_closing_result
 from dino_envs.runs.evaluation import options_label
 from dino_envs.runs.folder import RunFolder
 from dino_envs.runs.grid import Point, Sweep
@@ -79,8 +80,7 @@ def _check_size(ranking: _Ranking) -> None:
 
 def run_sweep(sweep: Sweep, workers: Workers, callbacks: Sequence[Callback], quiet: bool) -> None:
     folder = sweep.folder
-    rankings = _rankings(sweep.points)
-    played = [ranking for ranking in rankings if ranking.is_played]
+    played = [ranking for ranking in _rankings(sweep.points) if ranking.is_played]
     for ranking in played:
         _check_size(ranking)
 
@@ -93,8 +93,8 @@ def run_sweep(sweep: Sweep, workers: Workers, callbacks: Sequence[Callback], qui
         draw_curves({point.label: point.folders for point in sweep.points}, folder)
         _rank(played, folder, workers, quiet)
     if not quiet:
-        results = "the table and curves.png" if played else "and curves.png"
-        say(printable(f"The runs, {results} are in {folder.path}."))
+        what = "The runs, the table and curves.png" if played else "The runs and curves.png"
+        say(printable(f"{what} are in {folder.path}."))
 
 
 def _rank(rankings: list[_Ranking], folder: RunFolder, workers: Workers, quiet: bool) -> None:
@@ -112,7 +112,8 @@ def _rank(rankings: list[_Ranking], folder: RunFolder, workers: Workers, quiet: 
             progress=not quiet,
             allow_imports=may_import(),
         )
-        result.save(folder.tournament if number == 1 else folder.path / f"tournament-{number}.json")
+        file = folder.tournament if number == 1 else folder.path / f"tournament-{number}.json"
+        save_closing_result(result, file)
         results.append(result)
         if not quiet:
             if ranking.game_label:
