@@ -16,7 +16,7 @@ from dino_envs.leaderboard.pages import write_pages
 from dino_envs.leaderboard.ranking import build_leaderboard, result_files
 from dino_envs.runs.curves import plot_curves
 from dino_envs.runs.exploit import exploit
-from dino_envs.runs.metrics import Row, read_metrics
+from dino_envs.runs.histories import history_of
 
 RESULTS, FIGURES = Path("results"), Path("docs/figures")
 CHAMPIONS = [
@@ -111,16 +111,9 @@ def publish(runs: Path, jobs: int) -> None:
     write_pages(build_leaderboard([RESULTS]), "leaderboard")
 
 
-def history(run: Path) -> list[Row]:
-    """Its metrics, after those of its earlier stages."""
-    earlier = history(run / "first-stage") if (run / "first-stage").exists() else []
-    start = earlier[-1]["steps"] if earlier else 0
-    return earlier + [row | {"steps": start + row["steps"]} for row in read_metrics(run / "metrics.csv")]
-
-
 def plot(runs: Path, jobs: int) -> None:
     for figure, configs in CURVES.items():
-        curves = {name: [history(run) for run in seeds_of(runs / name)] for name in configs}
+        curves = {name: [history_of(run) for run in seeds_of(runs / name)] for name in configs}
         plot_curves(curves, FIGURES / f"{figure}.png")
 
 

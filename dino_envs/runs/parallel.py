@@ -11,7 +11,7 @@ from dino_envs.common.terminal import printable, say
 from dino_envs.common.workers import Workers
 from dino_envs.runs.callbacks import Callback
 from dino_envs.runs.folder import RunFolder
-from dino_envs.runs.metrics import Row, dispensable
+from dino_envs.runs.metrics import dispensable
 from dino_envs.runs.plan import Plan
 from dino_envs.runs.training import is_complete, train_here, training
 
@@ -30,25 +30,26 @@ class _Report:
     """What a node of a cluster sends back after each checkpoint."""
 
     changed_files: Files
-    history: list[Row] | None  # once the run is complete
+    is_complete: bool
 
 
 @dataclass
 class _Trainer:
     callbacks: Sequence[Callback]
 
-    def __call__(self, task: _Task) -> list[Row] | Iterator[_Report] | None:
-        """The run's metrics, or None if it was stopped. On Ray they come with its files, as reports."""
+    def __call__(self, task: _Task) -> bool | Iterator[_Report]:
+        """Whether the run is complete, and was not stopped. On Ray, its reports say that."""
         if task.files is not None:
             return self._train_in_scratch_folder(task.plan, task.files)
         if stopping.requested.is_set():
-            return None
+            return False
         try:
-            return train_here(task.plan, self.callbacks, task.show_progress)
+            train_here(task.plan, self.callbacks, task.show_progress)
         except KeyboardInterrupt:
             if not stopping.requested.is_set():
                 raise
-            return None
+            return False
+        return True
 
     def _train_in_scratch_folder(self, plan: Plan, files: Files) -> Iterator[_Report]:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
@@ -57,7 +58,7 @@ class _Trainer:
             for run in training(plan, self.callbacks, show_progress=False):
                 before, files = files, _files_in(plan.folder.path)
                 changed = {name: content for name, content in files.items() if before.get(name) != content}
-                yield _Report(changed, run.progress.history if is_complete(plan, run) else None)
+                yield _Report(changed, is_complete(plan, run))
 
 
 def _files_in(folder: Path) -> Files:
@@ -65,11 +66,17 @@ def _files_in(folder: Path) -> Files:
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 
 
+def _order_of_writing(name: str) -> tuple[int, int]:
+    """That of a run itself, so that a kill in between leaves a folder that can be resumed."""
+    run = RunFolder(Path())
+    order = [run.facts.name, run.config.name, "any other", run.checkpoint.name, run.policy.name]
+    file = Path(name).name
+    depth = name.count("/")  # the run's own folder comes before those of its stages
+    return order.index(file if file in order else "any other"), depth
+
+
 def _write_files(folder: Path, files: Files) -> None:
-    """In the order of a run itself, so that a kill in between leaves a folder that can be resumed."""
-    names = RunFolder(Path())
-    order = {names.facts.name: 0, names.config.name: 1, names.checkpoint.name: 3, names.policy.name: 4}
-    for name in sorted(files, key=lambda name: (order.get(Path(name).name, 2), len(name))):
+    for name in sorted(files, key=_order_of_writing):
         if name.endswith(".csv") or "tensorboard" in name:
             with dispensable():
                 write_file(folder / name, files[name])
@@ -88,32 +95,28 @@ def with_resources(workers: Workers, plans: list[Plan]) -> Workers:
     return replace(workers, cpus=max(setup.threads for setup in setups), gpus=gpus)
 
 
-def train_all(
-    plans: list[Plan], workers: Workers, callbacks: Sequence[Callback], quiet: bool
-) -> dict[Path, list[Row]]:
-    """Returns the metrics of each run, by its folder."""
+def train_all(plans: list[Plan], workers: Workers, callbacks: Sequence[Callback], quiet: bool) -> None:
+    """A request to stop raises KeyboardInterrupt, once every run that has begun is saved."""
     show_progress = not quiet and workers == Workers()
     tasks = []
     for plan in plans:
         files = None if workers.ray is None else _files_in(plan.folder.path)
         tasks.append(_Task(plan, show_progress, files))
-    histories: dict[Path, list[Row]] = {}
+    complete: set[int] = set()
 
     def on_report(index: int, report: _Report) -> None:
         task = tasks[index]
         _write_files(task.plan.folder.path, report.changed_files)
         task.files = (task.files or {}) | report.changed_files  # a lost task is sent again with these
-        if report.history is not None:
-            histories[task.plan.folder.path] = report.history
+        if report.is_complete:
+            complete.add(index)
 
     workers = with_resources(workers, plans)
     with stopping.deferred():
-        for index, history in workers.run(_Trainer(callbacks), tasks, saves=True, on_report=on_report):
-            folder = plans[index].folder.path
-            if history is not None:
-                histories[folder] = history
-            if not quiet and folder in histories:
-                say(printable(f"Finished {len(histories)} of {len(plans)}: {folder}"))
-        if stopping.requested.is_set() or len(histories) < len(plans):
+        for index, has_ended in workers.run(_Trainer(callbacks), tasks, saves=True, on_report=on_report):
+            if has_ended:
+                complete.add(index)
+            if not quiet and index in complete:
+                say(printable(f"Finished {len(complete)} of {len(plans)}: {plans[index].folder.path}"))
+        if stopping.requested.is_set() or len(complete) < len(plans):
             raise KeyboardInterrupt("Every run that had begun is saved. Continue with --resume.")
-    return histories

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 
 from dino_envs.common import stopping
 from dino_envs.runs.callbacks import Callback
-from dino_envs.runs.metrics import Row
 from dino_envs.runs.plan import Plan, Stage, current_stage
 from dino_envs.runs.resuming import check_resumable
 from dino_envs.runs.run import Run
@@ -50,10 +49,9 @@ def is_complete(plan: Plan, run: Run) -> bool:
     return run.folder == plan.folder and run.is_finished
 
 
-def train_here(plan: Plan, callbacks: Sequence[Callback] = (), show_progress: bool = False) -> list[Row]:
-    """Train to the end, and return the metrics. A request to stop raises KeyboardInterrupt, once saved."""
+def train_here(plan: Plan, callbacks: Sequence[Callback] = (), show_progress: bool = False) -> None:
+    """Train to the end. A request to stop raises KeyboardInterrupt, once saved."""
     for run in training(plan, callbacks, show_progress):  # noqa: B007  (only the last one is kept in memory)
         pass
     if not is_complete(plan, run):
         raise KeyboardInterrupt(f"Saved at step {run.algorithm.steps:,}. Continue with --resume.")
-    return run.progress.history
