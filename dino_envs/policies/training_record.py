@@ -19,7 +19,7 @@ LENGTH_TOLERANCE = 0.1
 # The keys of a config in which the seeds of one method may differ.
 _NOT_THE_METHOD = {
     "seed", "steps", "evaluation", "keep_every", "checkpoint_seconds", "threads", "device",
-    "format",
+    "games_device", "format",
 }  # fmt: skip
 
 

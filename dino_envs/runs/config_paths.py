@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from dino_envs.agents.names import split_name
-from dino_envs.algorithms.base import is_own
 from dino_envs.common.errors import UserError
 from dino_envs.common.registry import AGENTS, versioned
 from dino_envs.engine.registry import find_spec
 from dino_envs.policies.locating import find_policy_file
+from dino_envs.policies.values import SELF, SNAPSHOTS
 from dino_envs.runs.config_files import shipped_configs
 from dino_envs.runs.folder import relative_path
 from dino_envs.runs.overrides import named_values
@@ -65,10 +65,10 @@ def _path_in(name: str, env: Any) -> str | None:
         stem = split_name(name)[0]
     except UserError:
         return None
-    known = list(AGENTS)
+    known = [*AGENTS, versioned(SELF), versioned(SNAPSHOTS)]
     with contextlib.suppress(UserError):
         known += find_spec(env).scripts
-    if not stem or is_own(stem) or versioned(stem) in known or stem in shipped_configs():
+    if not stem or versioned(stem) in known or stem in shipped_configs():
         return None
     return stem
 

@@ -24,6 +24,7 @@ from dino_envs.common.trust import decides_trust
 from dino_envs.common.workers import Workers
 from dino_envs.engine.game import Game
 from dino_envs.runs.config_agents import check_trusted
+from dino_envs.runs.config_paths import located
 from dino_envs.runs.curves import curves_csv, plot_curves
 from dino_envs.runs.folder import RunFolder
 from dino_envs.runs.histories import History, StoredConfig, history_of
@@ -77,8 +78,9 @@ def _their_opponents(configs: dict[Path, StoredConfig], game: Game) -> list[str]
     """All those of the runs' evaluations. They are named by files, and so need permission to import."""
     scripts = ["random", *(name for name in ("greedy", "expert") if getattr(game.spec, name))]
     names: list[str] = []
-    for config in configs.values():
-        names += scripts if config.evaluation.opponents is None else config.evaluation.opponents
+    for run, config in configs.items():
+        theirs = scripts if config.evaluation.opponents is None else config.evaluation.opponents
+        names += [located(name, RunFolder(run).path_bases(), game.id) for name in theirs]
     names = list(dict.fromkeys(names)) or scripts
     for name in names:
         check_trusted(name, game)

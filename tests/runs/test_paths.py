@@ -14,7 +14,7 @@ from small_runs import (
     write_config,
 )
 
-from dino_envs import Policy
+from dino_envs import Policy, report
 from dino_envs.runs.metrics import read_metrics
 from dino_envs.runs.stages import load_config
 
@@ -79,6 +79,14 @@ def test_a_run_resumes_and_repeats_from_another_working_directory(base, monkeypa
     assert config_of("../run")["start_from"] == "project/base"
     columns = {name for row in read_metrics("../run/metrics.csv") for name in row if name.startswith("eval/")}
     assert columns == {"eval/project/base@0"}
+
+
+@pytest.mark.slow
+def test_a_report_finds_a_runs_opponents_from_another_working_directory(base, monkeypatch):
+    small_run(config=write_config("project/c.yaml", **naming("base")))
+    monkeypatch.chdir("project")
+    result = report(["../run"], "paper", episodes=2)
+    assert {row.name for row in result.standings} == {"run", "base@0"}
 
 
 def test_a_run_that_was_moved_still_finds_its_paths(base):
