@@ -38,7 +38,7 @@ def check_hardware(config: Config, source: str) -> None:
 
 
 def untrained_policy(setup: Setup) -> Policy:
-    return Policy(setup.game, setup.architecture, setup.architecture.build(setup.game, 0))
+    return Policy(setup.game, setup.architecture, setup.architecture.build(setup.game, setup.seed))
 
 
 def check_stage(parsed: ParsedConfig, setup: Setup, evaluation: Evaluation) -> None:
@@ -46,6 +46,7 @@ def check_stage(parsed: ParsedConfig, setup: Setup, evaluation: Evaluation) -> N
         parsed.algorithm.check(parsed.settings, setup)
     with blaming(parsed.source, "network"):
         policy = untrained_policy(setup)
+        policy.check_savable()
     _check_boards(policy, setup, parsed.source)
     _check_opponents(parsed, setup)
     _check_evaluation(policy, evaluation, parsed.source)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 import unusual_networks as networks
-from support import DOMINANCE, random_steps
+from support import DOMINANCE, random_steps, train
 from torch import nn
 
 import dino_envs
@@ -119,6 +119,12 @@ def test_a_file_that_would_not_bring_the_network_back_is_not_written(network, ch
     with pytest.raises(dino_envs.UserError, match=reason):
         policy.save("policy.safetensors")
     assert not Path("policy.safetensors").exists()
+
+
+def test_a_network_that_cannot_be_saved_is_refused_before_it_trains():
+    with pytest.raises(dino_envs.UserError, match="not in its state_dict"):
+        train(overrides={"network": {"kind": networks.UnsavedTensor}, "seed": 1})
+    assert not list(Path().rglob("metrics.csv"))
 
 
 @pytest.mark.slow
