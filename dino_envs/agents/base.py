@@ -1,24 +1,26 @@
-"""What an agent is, and the context that comes with its observations."""
+"""What an agent is, and what ours have in common."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from dino_envs.common.errors import UserError, brief, flag, whole_number
-from dino_envs.common.limits import check_memory
-from dino_envs.engine.chance import AGENT_STREAM, mix_arrays, seed_key
-from dino_envs.engine.contract import MAX_PLAYERS
-from dino_envs.engine.game import MAX_GAMES, Game, as_array, integers
+from dino_envs.agents.contexts import Context, Contexts, checked_context, part_of
+from dino_envs.agents.description import NO_COST, Cost, Description, digest_of_files, listed_files
+from dino_envs.agents.memory import Memory
+from dino_envs.agents.name_syntax import names_a_built_in
+from dino_envs.common.errors import UserError, brief
+from dino_envs.common.files import PathLike
+from dino_envs.engine.chance import seed_key
+from dino_envs.engine.game import Game
 
-
-class Context(NamedTuple):
-    """One entry for each row of a call to `act`."""
-
-    id: np.ndarray  # opaque, and different for each seat of each episode
-    first: np.ndarray  # whether this is that seat's first action of the episode
-    key: np.ndarray  # a random key for this decision
+# Released pickles name the contexts and the memory as this module's.
+__all__ = [
+    "Act", "Agent", "Analysis", "BuiltInAgent", "Context", "Contexts", "Memory", "act_function",
+    "checked_context", "cost_of", "description_of", "files_of", "is_ours", "label_of", "part_of",
+    "runs_only_our_code",
+]  # fmt: skip
 
 
 class Analysis(NamedTuple):
@@ -39,91 +41,6 @@ class Agent(Protocol):
 Act = Callable[[np.ndarray, np.ndarray, Context], Any]
 
 
-class Contexts:
-    """Gives the contexts for the rows of a batch. Ask once for each decision.
-
-    Random keys depend only on the `seed`, the episode's number, the seat and its decisions so far. Ids also
-    depend on the row, so rows that play one deal keep separate memories. If no two rows ever get the same
-    number, `unique_episodes=True` makes an episode's ids the same in whichever row it is played.
-    """
-
-    _unique_episodes = True  # for one that was pickled without it, beside memories under its old ids
-
-    def __init__(
-        self, rows: int, players: int, seed: int | None = 0, *, unique_episodes: bool = False
-    ) -> None:
-        rows = whole_number("rows", rows, 0, MAX_GAMES)
-        self._players = whole_number("players", players, 1, MAX_PLAYERS)
-        self._unique_episodes = flag("unique_episodes", unique_episodes)
-        self._key = mix_arrays(seed_key(seed), AGENT_STREAM)
-        # For each seat of each row: the key of the episode in which it last moved, and its decisions there.
-        self._ids = np.full((rows, self._players), -1, np.int64)
-        self._decisions = np.zeros((rows, self._players), np.int64)
-
-    def next(self, player: Any, episode: Any, rows: Any = None) -> Context:
-        """For the seats `player` to move in the episodes numbered `episode`, in all rows or in `rows`."""
-        row_count = len(self._ids)
-        rows = np.arange(row_count) if rows is None else _indices("rows", rows, None, row_count)
-        player = _indices("player", player, len(rows), self._players)
-        episode = _indices("episode", episode, len(rows), 2**63 - 1)
-
-        seats = rows * self._players + player
-        last_keys, decision_counts = self._ids.reshape(-1), self._decisions.reshape(-1)
-        seat_keys = mix_arrays(self._key, episode * self._players + player)
-        first = last_keys[seats] != seat_keys
-        decisions = np.where(first, 0, decision_counts[seats])
-        last_keys[seats] = seat_keys
-        decision_counts[seats] = decisions + 1
-        return Context(self._ids_of(seat_keys, rows), first, mix_arrays(seat_keys, decisions))
-
-    def _ids_of(self, seat_keys: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        return seat_keys if self._unique_episodes else seat_keys ^ rows
-
-    @property
-    def key(self) -> int:
-        return int(self._key[0])
-
-    def current(self) -> Context:
-        """The id that each seat of each row last had, row after row."""
-        seat_keys = self._ids.flatten()
-        ids = self._ids_of(seat_keys, np.arange(len(seat_keys)) // self._players)
-        return Context(ids, np.zeros(len(ids), bool), seat_keys)
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        """Its state, not copied, so that a kernel can keep it up to date."""
-        return {"ids": self._ids, "decisions": self._decisions}
-
-    def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
-        self._ids[:] = arrays["ids"]
-        self._decisions[:] = arrays["decisions"]
-
-
-def _indices(what: str, values: Any, count: int | None, limit: int) -> np.ndarray:
-    """Numbers from 0 to `limit - 1`. One stands for `count` of it."""
-    array = np.atleast_1d(as_array(what, values))
-    if count is not None and array.shape == (1,):
-        array = array.repeat(count)
-    array = integers(what, array, len(array) if count is None else count)
-    if len(array) and array.view(np.uint64).max() >= limit:  # a negative one reads as huge
-        raise UserError(f"{what} must be from 0 to {limit - 1}, not {brief(values)}")
-    return array
-
-
-def checked_context(context: Any, rows: int | None = None) -> Context:
-    fields = [as_array("a context", getattr(context, name, None)) for name in Context._fields]
-    ids, first, keys = fields
-    if ids.ndim != 1 or first.dtype.kind not in "biu" or first.shape != ids.shape:
-        raise UserError(f"a context is what dino_envs.Contexts gives, not {brief(context)}")
-    rows = len(ids) if rows is None else rows
-    return Context(
-        integers("the context's ids", ids, rows), first != 0, integers("the context's keys", keys, rows)
-    )
-
-
-def part_of(context: Context, rows: np.ndarray) -> Context:
-    return Context(context.id[rows], context.first[rows], context.key[rows])
-
-
 def act_function(agent: Any) -> Act:
     """An agent's `act`, callable with a context whether or not it takes one."""
     act = getattr(agent, "act", None)
@@ -140,47 +57,13 @@ def act_function(agent: Any) -> Act:
     return act
 
 
-class Memory:
-    """An array for each context id, which starts as zeros. Ids that are long out of use are dropped."""
-
-    def __init__(self, shape: int | tuple[int, ...], dtype: Any = np.float32) -> None:
-        try:
-            self._blank = np.broadcast_to(np.zeros((), dtype), shape)
-        except (TypeError, ValueError, SyntaxError) as error:
-            raise UserError(f"Memory takes a shape and a NumPy dtype: {error}") from None
-        check_memory("one id's array", self._blank.nbytes, "Use a smaller shape.")
-        self._recent: dict[int, np.ndarray] = {}
-        self._older: dict[int, np.ndarray] = {}
-        self._capacity = 2**15
-
-    def read(self, context: Context) -> np.ndarray:
-        """A copy of each row's array, (N, *shape). It is zeros at a seat's first action."""
-        context = checked_context(context)
-        out = np.zeros((len(context.id), *self._blank.shape), self._blank.dtype)
-        for row, (name, first) in enumerate(zip(context.id.tolist(), context.first.tolist())):
-            if not first:
-                out[row] = self._recent[name] if name in self._recent else self._older.get(name, self._blank)
-        return out
-
-    def write(self, context: Context, values: Any) -> None:
-        """Keep `values`, (N, *shape), until each row's next action."""
-        context, values = checked_context(context), as_array("values", values)
-        shape = (len(context.id), *self._blank.shape)
-        if values.dtype.kind not in "biuf" + self._blank.dtype.kind or values.size != np.prod(shape):
-            raise UserError(f"values must be numbers of shape {shape}, not {values.dtype} of {values.shape}")
-        values = values.reshape(shape)
-        self._capacity = max(self._capacity, 32 * len(context.id))
-        if len(self._recent) > self._capacity:
-            self._older, self._recent = self._recent, {}
-        self._recent.update((name, np.array(value)) for name, value in zip(context.id.tolist(), values))
-
-
 class BuiltInAgent:
-    """Checks what `act` is given, and supplies random keys where there is no context."""
+    """Checks what `act` is given, supplies random keys where there is no context, and describes itself."""
 
     name: str
     made_as: str | None = None  # its full name with its settings, if it was made from one
     is_untrained = False  # whether it plays by rules or search alone, so that its budget is zero
+    calls_user_code = False  # as a `TextAgent` does, so that it may hang, and cannot be a baseline
     _memory: Memory | None = None
 
     @property
@@ -198,9 +81,10 @@ class BuiltInAgent:
         With a `context` it remembers, and its draws do not depend on the other rows. Arrays of another shape,
         or observations that were scaled, are a `UserError`.
         """
-        checked = self._checked(observation, action_mask, context)
-        self._decisions += len(checked[0]) * (context is None)
-        return self.choose(*checked)
+        observations, masks, keys, context = self._checked(observation, action_mask, context)
+        if context is None:
+            self._decisions += len(observations)
+        return self.choose(observations, masks, keys, context)
 
     def analyse(self, observation: Any, action_mask: Any, context: Context | None = None) -> Analysis:
         """The `Analysis` of each row of `observation` (N, ...) and `action_mask` (N, A).
@@ -208,14 +92,18 @@ class BuiltInAgent:
         It changes nothing, not even the memory that it reads by `context`. A script, or a row without a
         legal action, is a `UserError`.
         """
-        checked = self._checked(observation, action_mask, context)
-        for row in np.flatnonzero(~checked[1].any(axis=1))[:1]:
-            raise UserError(f"row {row} has no legal action: analyse a position as its mover sees it")
-        return self.appraise(*checked)
+        observations, masks, keys, context = self._checked(observation, action_mask, context)
+        stuck_rows = np.flatnonzero(~masks.any(axis=1))
+        if len(stuck_rows):
+            raise UserError(
+                f"row {stuck_rows[0]} has no legal action: analyse a position as its mover sees it"
+            )
+        return self.appraise(observations, masks, keys, context)
 
     def _checked(
         self, observation: Any, action_mask: Any, context: Context | None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, Context | None]:
+        """The observations, the masks, a random key for each row, and the context if there is one."""
         observations = self.game.checked_observations(observation)
         rows = len(observations)
         masks = self.game.checked_masks(action_mask, rows)
@@ -230,12 +118,71 @@ class BuiltInAgent:
     def appraise(
         self, observations: np.ndarray, masks: np.ndarray, keys: np.ndarray, context: Context | None
     ) -> Analysis:
+        """What `analyse` does once its arguments are checked."""
         raise UserError(f"{self.name} has no policy or values to show. Use a policy, a champion or mcts:N.")
 
     def choose(
         self, observations: np.ndarray, masks: np.ndarray, keys: np.ndarray, context: Context | None
     ) -> np.ndarray:
+        """What `act` does once its arguments are checked."""
         raise NotImplementedError
+
+    def self_description(self, game: Game) -> Description:
+        """Who it is when it plays `game`."""
+        if self.made_as and self.plays_as_named(game):
+            return Description(label_of(self), self.made_as, digest_of_files(self.played_files()))
+        return _as_a_stranger(self)
+
+    def played_files(self) -> list[PathLike]:
+        """The files from which the weights that play were read."""
+        return listed_files(self)
+
+    def plays_as_named(self, game: Game) -> bool:
+        """Whether it plays `game` exactly as a new agent of the name `made_as` would."""
+        is_patched = "act" in vars(self) or "choose" in vars(self)
+        # A script reads all other options from its observation.
+        return is_ours(self) and not is_patched and self.game.layout.memory == game.layout.memory
+
+    def known_cost(self) -> Cost:
+        return NO_COST if self.is_untrained and is_ours(self) else Cost()
+
+    def for_game(self, game: Game) -> "BuiltInAgent | None":
+        """The same agent for observations of another shape, if it can make that without its name."""
+        return None
 
     def __repr__(self) -> str:
         return f"<agent {self.name} for {self.game.id}>"
+
+
+def is_ours(agent: Any) -> bool:
+    """A user's subclass of one of our agents is not."""
+    return isinstance(agent, BuiltInAgent) and type(agent).__module__.startswith("dino_envs.")
+
+
+def runs_only_our_code(agent: Any) -> bool:
+    return is_ours(agent) and not agent.calls_user_code
+
+
+def description_of(agent: Any, game: Game) -> Description:
+    """Whatever an object calls itself, only one of ours, unchanged and made for `game`, is a baseline."""
+    return agent.self_description(game) if is_ours(agent) else _as_a_stranger(agent)
+
+
+def files_of(agent: Any) -> list[PathLike]:
+    return agent.played_files() if is_ours(agent) else listed_files(agent)
+
+
+def cost_of(agent: Any) -> Cost:
+    return agent.known_cost() if isinstance(agent, BuiltInAgent) else Cost()
+
+
+def _as_a_stranger(agent: Any) -> Description:
+    return Description(label_of(agent), f"live:{type(agent).__name__}", digest_of_files(files_of(agent)))
+
+
+def label_of(agent: Any) -> str:
+    """Its `name`, unless that would pass it off as one of ours."""
+    name = getattr(agent, "name", None)
+    if isinstance(name, str) and (runs_only_our_code(agent) or not names_a_built_in(name)):
+        return name
+    return type(agent).__name__

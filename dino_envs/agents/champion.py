@@ -1,7 +1,6 @@
 """The shipped networks. A released one never changes: a better one is a new version, in its own folder."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -24,9 +23,12 @@ class NoteTaker(PolicyAgent):
         self._memory = Memory(self.game.layout.memory, np.int8)
 
     def _recalled(self, observations: np.ndarray, context: Context | None) -> tuple[np.ndarray, np.ndarray]:
+        """The observations with all that was forgotten filled in, and the notes, brought up to date."""
         assert self._memory is not None and self.game.spec.recall is not None
-        blank = np.zeros((len(observations), self.game.layout.memory), np.int8)
-        notes = blank if context is None else self._memory.read(context)
+        if context is None:
+            notes = np.zeros((len(observations), self.game.layout.memory), np.int8)
+        else:
+            notes = self._memory.read(context)
         return self.game.spec.recall(observations, notes), notes
 
     def choose(
@@ -40,7 +42,8 @@ class NoteTaker(PolicyAgent):
     def appraise(
         self, observations: np.ndarray, masks: np.ndarray, keys: np.ndarray, context: Context | None
     ) -> Analysis:
-        return super().appraise(self._recalled(observations, context)[0], masks, keys, context)
+        observations, _ = self._recalled(observations, context)
+        return super().appraise(observations, masks, keys, context)
 
 
 @dataclass(frozen=True)
@@ -49,8 +52,6 @@ class Champion:
 
     folder: Path
     takes_notes: bool = False
-    # By game, a budget that its file lacks.
-    unstated: Mapping[str, dict[str, Any]] = field(default_factory=dict)
 
     def file(self, env_id: str) -> Path:
         return self.folder / f"{env_id}.safetensors"
@@ -63,26 +64,17 @@ class Champion:
         temperature: float = 0.0,
         device: str = "cpu",
     ) -> PolicyAgent:
-        if not self.file(game.id).exists():
+        weights = self.file(game.id)
+        if not weights.exists():
             raise UserError(f"{game.id} has no champion")
         # On the CPU its exported twin plays, which needs no torch.
-        file = self.file(game.id).with_suffix(".onnx") if device == "cpu" else self.file(game.id)
+        playing = weights.with_suffix(".onnx") if device == "cpu" else weights
         kind = NoteTaker if self.takes_notes and game.layout.memory else PolicyAgent
-        agent = kind(saved_policy(file, game, device), seed, simulations, temperature, calibrate=False)
-        agent.weight_files, agent.budget = [self.file(game.id)], self.unstated.get(game.id, {})
+        agent = kind(saved_policy(playing, game, device), seed, simulations, temperature, calibrate=False)
+        agent.weight_files = [weights]
+        agent.exported_twins = {weights: playing}
         return agent
 
 
-V0 = Champion(
-    CHAMPIONS,
-    unstated={
-        "dominance-v0": {"steps": 3_000_000, "cpu_minutes": 47, "parameters": 139_556},
-        "gigantosaurus-v0": {
-            "steps": 120_000_000,
-            "held_out": False,
-            "cpu_minutes": 29,
-            "parameters": 166_574,
-        },
-    },
-)
+V0 = Champion(CHAMPIONS)
 V1 = Champion(CHAMPIONS / "v1", takes_notes=True)

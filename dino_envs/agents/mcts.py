@@ -1,8 +1,11 @@
 """`mcts:N`: tree search with the game's own hints and playouts."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from dino_envs.agents.base import Analysis, BuiltInAgent, Context
+from dino_envs.agents.base import Analysis, BuiltInAgent, Context, is_ours
+from dino_envs.agents.description import Cost
 from dino_envs.common.errors import UserError, whole_number
 from dino_envs.common.limits import check_memory
 from dino_envs.common.threads import thread_count
@@ -22,6 +25,13 @@ class MctsAgent(BuiltInAgent):
         self.name = f"mcts-v0:{simulations}"
         needed = self.threads * mcts.tree_bytes(game, self.simulations)
         check_memory(f"the trees of {self.name}", needed, "Use fewer simulations or threads.")
+
+    def plays_as_named(self, game: Game) -> bool:
+        is_as_made = self.name == f"mcts-v0:{self.simulations}" and repr(self.game) == repr(game)
+        return is_as_made and super().plays_as_named(game)
+
+    def known_cost(self) -> Cost:
+        return replace(super().known_cost(), simulations=self.simulations) if is_ours(self) else Cost()
 
     def choose(
         self, observations: np.ndarray, masks: np.ndarray, keys: np.ndarray, context: Context | None

@@ -1,32 +1,30 @@
-"""Agents by name: NAME, then :SIMULATIONS if it searches, then :KEY=VALUE for each setting."""
+"""Find and make the agent that a name stands for."""
 
 import functools
-import json
 import os
-import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from dino_envs.agents.base import BuiltInAgent, act_function
+from dino_envs.agents.base import BuiltInAgent, act_function, is_ours
 from dino_envs.agents.baselines import ScriptedAgent
 from dino_envs.agents.champion import CHAMPIONS
 from dino_envs.agents.factories import call_factory
+from dino_envs.agents.name_syntax import AgentName, split_name
 from dino_envs.agents.policy import PolicyAgent, saved_policy
-from dino_envs.common.errors import UserError, brief, keywords, suggestion, whole_number
+from dino_envs.common.errors import UserError, brief, keywords, suggestion
 from dino_envs.common.imports import imported, is_reference
 from dino_envs.common.registry import AGENTS, short, versioned
 from dino_envs.common.yaml_input import parse_assignments
 from dino_envs.engine.game import Game
 from dino_envs.policies.locating import POLICY_FILE, find_policy_file
 from dino_envs.policies.model import Model
-from dino_envs.search.mcts import MAX_SIMULATIONS
 
-__all__ = ["CHAMPIONS", "POLICY_FILE", "AgentName", "as_agent", "build_agent", "parse_name", "register_agent"]
-
-_SETTING = re.compile(r":\s*(?=[A-Za-z_]\w*\s*=)")
-_SIMULATIONS = re.compile(r"(.*):\s*(-?[0-9][0-9_]{0,20})", re.DOTALL)
+__all__ = [
+    "CHAMPIONS", "POLICY_FILE", "AgentName", "as_agent", "build_agent", "fitted_to_board", "is_name",
+    "parse_name", "register_agent", "split_name",
+]  # fmt: skip
 
 
 def register_agent(name: str, factory: Callable[..., Any]) -> None:
@@ -38,61 +36,43 @@ def register_agent(name: str, factory: Callable[..., Any]) -> None:
     AGENTS.register(name, factory)
 
 
-@dataclass(frozen=True)
-class AgentName:
-    kind: Literal["registered", "policy", "factory"]
-    target: str  # a versioned name, a policy's file, or module:factory
-    simulations: int = 0
-    settings: Mapping[str, Any] = field(default_factory=dict)
-
-    def __str__(self) -> str:
-        settings = (f"{key}={_as_typed(value)}" for key, value in sorted(self.settings.items()))
-        return ":".join([self.target, *[str(self.simulations)] * bool(self.simulations), *settings])
-
-    @property
-    def is_built_in(self) -> bool:
-        return self.kind == "registered" and AGENTS.is_built_in(self.target)
-
-
-def _as_typed(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, default=str)
-
-
 def _registered_names(game: Game) -> list[str]:
     return [*AGENTS, *game.spec.scripts]
 
 
-def _read(stem: str, game: Game, is_text: bool) -> AgentName | None:
-    if is_text and versioned(stem) in _registered_names(game):
+def _is_registered(name: str, game: Game) -> bool:
+    return versioned(name) in _registered_names(game)
+
+
+def _meaning_of(stem: str, game: Game, is_path: bool) -> AgentName | None:
+    """A registered name comes before a file, unless the caller gave a path object."""
+    if not is_path and _is_registered(stem, game):
         return AgentName("registered", versioned(stem))
     if file := find_policy_file(stem):
         return AgentName("policy", str(file))
-    is_count = versioned(stem.partition(":")[0]) in _registered_names(game)  # as in mcts:many
-    return AgentName("factory", stem) if is_reference(stem) and not is_count else None
+    if is_reference(stem) and not _has_bad_count(stem, game):
+        return AgentName("factory", stem)
+    return None
 
 
-def split_name(text: str) -> tuple[str, int, list[str]]:
-    """The stem, the number of simulations or 0, and the KEY=VALUE pairs."""
-    stem, *assignments = _SETTING.split(text)
-    if counted := _SIMULATIONS.fullmatch(stem.strip()):
-        what, count = f"the number of simulations in {brief(text)}", int(counted[2].replace("_", ""))
-        return counted[1], whole_number(what, count, 1, MAX_SIMULATIONS), assignments
-    return stem.strip(), 0, assignments
+def _has_bad_count(stem: str, game: Game) -> bool:
+    """As in mcts:many, which only looks like module:factory."""
+    return ":" in stem and _is_registered(stem.partition(":")[0], game)
 
 
 def parse_name(name: Any, game: Game) -> AgentName:
     """Work out what a name means, without importing or loading anything."""
-    if not isinstance(name, str | os.PathLike) or not isinstance(os.fspath(name), str):
+    if not is_name(name) or not isinstance(os.fspath(name), str):
         raise UserError(f"an agent's name must be text or a path, not {brief(name)}")
-    text, is_text = os.fspath(name).strip(), isinstance(name, str)
+    text = os.fspath(name).strip()
     if ":" in text and os.path.exists(os.path.expanduser(text)):  # noqa: PTH110, PTH111  (Path's can raise)
         stem, simulations, assignments = text, 0, list[str]()  # the colon is part of a path
     else:
         stem, simulations, assignments = split_name(text)
-    if found := _read(stem, game, is_text):
+    if found := _meaning_of(stem, game, is_path=not isinstance(name, str)):
         settings = parse_assignments(assignments, f"the agent {brief(text)}")
         return replace(found, simulations=simulations, settings=settings)
-    if ":" in stem and versioned(stem.partition(":")[0]) in _registered_names(game):
+    if _has_bad_count(stem, game):
         raise UserError(
             f"in {brief(text)}, a colon is followed by a whole number of simulations, as in mcts:1000, "
             "or by KEY=VALUE"
@@ -142,13 +122,15 @@ def build_agent(
     if isinstance(name, Model):
         return call_factory(functools.partial(_policy_agent, name), "a policy", game, seed, settings)
     parsed = name if isinstance(name, AgentName) else parse_name(name, game)
-    for key in settings.keys() & parsed.settings.keys():
-        raise UserError(f"{parsed} is given the setting {brief(key)} twice. Keep one.")
+    for key in settings:
+        if key in parsed.settings:
+            raise UserError(f"{parsed} is given the setting {brief(key)} twice. Keep one.")
     parsed = replace(parsed, settings={**parsed.settings, **settings})
     label = "a policy" if parsed.kind == "policy" else short(parsed.target)
     agent = call_factory(_factory_of(parsed, game), label, game, seed, parsed.settings, parsed.simulations)
     if isinstance(agent, BuiltInAgent) and (parsed.is_built_in or parsed.kind == "policy"):
-        agent.name, agent.made_as = str(replace(parsed, settings={})), str(parsed)
+        agent.name = str(replace(parsed, settings={}))
+        agent.made_as = str(parsed)
     return agent
 
 
@@ -165,3 +147,14 @@ def as_agent(agent: Any, game: Game, settings: Mapping[str, Any] | None = None) 
     if isinstance(own, Game) and (own.id, own.observation_shape) != (game.id, game.observation_shape):
         raise UserError(f"{agent!r} was made for {own.id} with {own.options}, and does not fit this game")
     return agent
+
+
+def fitted_to_board(agent: Any, game: Game) -> Any:
+    """One of our live agents is made again for another board. Any other has to read every board itself."""
+    if not isinstance(agent, BuiltInAgent) or agent.game.observation_shape == game.observation_shape:
+        return agent
+    if is_ours(agent) and (fitted := agent.for_game(game)) is not None:
+        return fitted
+    if agent.made_as and agent.plays_as_named(agent.game):
+        return build_agent(agent.made_as, game, 0)
+    return as_agent(agent, game)  # which says that it does not fit

@@ -1,18 +1,24 @@
 """A policy as an agent, with or without search."""
 
+import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from dino_envs.agents.base import Analysis, BuiltInAgent, Context, Memory
+from dino_envs.agents.base import Analysis, BuiltInAgent, Context, Memory, label_of
 from dino_envs.agents.calibration import calibrated
+from dino_envs.agents.description import Cost, Description, listed_files
+from dino_envs.agents.name_syntax import names_a_built_in, split_name
 from dino_envs.common.errors import UserError, brief, flag, real_number, require, whole_number
+from dino_envs.common.files import PathLike
 from dino_envs.common.limits import check_memory
 from dino_envs.common.trust import may_import
+from dino_envs.common.yaml_input import parse_assignments
 from dino_envs.engine.chance import gumbel_noise
 from dino_envs.engine.game import Game
+from dino_envs.policies.effort import effort_of
 from dino_envs.policies.model import Model, Prediction
 from dino_envs.policies.onnx_policy import OnnxPolicy
 from dino_envs.policies.values import Reading, stated_reading
@@ -42,7 +48,7 @@ class PolicyAgent(BuiltInAgent):
 
     name = "policy"
     weight_files: Sequence[Path] = ()
-    budget: Mapping[str, Any] = {}  # for the leaderboard: what its policy's file does not say
+    exported_twins: Mapping[PathLike, Path] = {}  # for any of `weight_files`, the file that plays instead
 
     def __init__(
         self,
@@ -70,6 +76,43 @@ class PolicyAgent(BuiltInAgent):
         if simulations and calibrate and not policy.value.is_share_in_self_play:
             self._reading = calibrated(policy)
 
+    def self_description(self, game: Game) -> Description:
+        digest = self.policy.digest()  # of the weights as they are now, since they may have been trained
+        is_champion = isinstance(self.policy, OnnxPolicy) and names_a_built_in(self.name)
+        if is_champion:
+            return replace(super().self_description(game), digest=digest)
+        identity = f"live:policy-{digest[:12]}"
+        if self.simulations:
+            identity += f":{self.simulations}"
+        return Description(label_of(self), identity, digest)
+
+    def played_files(self) -> list[PathLike]:
+        return [self.exported_twins.get(file, file) for file in listed_files(self)]
+
+    def plays_as_named(self, game: Game) -> bool:
+        if self.made_as is None or not names_a_built_in(self.made_as) or repr(self.game) != repr(game):
+            return False
+        _, simulations, assignments = split_name(self.made_as)
+        temperature = parse_assignments(assignments, self.made_as).get("temperature", 0)
+        is_as_made = self.simulations == simulations and self.temperature == temperature
+        return is_as_made and super().plays_as_named(game)
+
+    def known_cost(self) -> Cost:
+        effort = effort_of(self.policy.facts)
+        return Cost(
+            steps=effort.total_steps,
+            cpu_minutes=None if effort.cpu_seconds is None else round(effort.cpu_seconds / 60, 2),
+            parameters=self.policy.num_parameters,
+            features=self.policy.feature_set is not None,
+            simulations=self.simulations,
+            trained_on=effort.trained_on,
+        )
+
+    def for_game(self, game: Game) -> "PolicyAgent | None":
+        if names_a_built_in(self.name):  # a champion is made again by its name, which it then keeps
+            return None
+        return PolicyAgent(self.policy.for_game(game), 0, self.simulations, self.temperature)
+
     def choose(
         self, observations: np.ndarray, masks: np.ndarray, keys: np.ndarray, context: Context | None
     ) -> np.ndarray:
@@ -88,13 +131,11 @@ class PolicyAgent(BuiltInAgent):
         self, observations: np.ndarray, masks: np.ndarray, keys: np.ndarray, context: Context | None
     ) -> Analysis:
         if not len(masks):
-            searched = (np.zeros(masks.shape, np.int64), np.zeros(masks.shape)) if self.simulations else ()
-            return Analysis(np.zeros(masks.shape), np.zeros(0), *searched)
+            return self._empty_analysis(masks.shape)
         with self.policy.playing():
             if self.simulations:
-                found = self._search(
-                    gumbel.Roots(observations, masks, keys, self._noise(keys)), forced_too=True
-                )
+                roots = gumbel.Roots(observations, masks, keys, self._noise(keys))
+                found = self._search(roots, forced_too=True)
                 return Analysis(found.policies, found.shares[:, 0], found.visits, found.action_values)
             logits, values, _ = self._predict(observations, context)
         logits = np.where(masks, logits, -np.inf)
@@ -102,13 +143,17 @@ class PolicyAgent(BuiltInAgent):
         shares = self._reading(values, self.game.players_in(observations))
         return Analysis(odds / odds.sum(axis=1, keepdims=True), shares[:, 0])
 
+    def _empty_analysis(self, shape: tuple[int, ...]) -> Analysis:
+        analysis = Analysis(policy=np.zeros(shape), value=np.zeros(0))
+        if self.simulations:
+            return analysis._replace(visits=np.zeros(shape, np.int64), action_values=np.zeros(shape))
+        return analysis
+
     def _noise(self, keys: np.ndarray) -> np.ndarray:
-        actions = self.game.num_actions
-        return (
-            self.temperature * gumbel_noise(keys, actions)
-            if self.temperature
-            else np.zeros((len(keys), actions))
-        )
+        """Taking the largest logit after adding it draws from the softmax at the agent's temperature."""
+        if not self.temperature:
+            return np.zeros((len(keys), self.game.num_actions))
+        return self.temperature * gumbel_noise(keys, self.game.num_actions)
 
     def _predict(self, observations: np.ndarray, context: Context | None) -> Prediction:
         if not self.policy.memory_size or self._memory is None:
@@ -122,14 +167,14 @@ class PolicyAgent(BuiltInAgent):
         return logits, self._reading(values, players)
 
     def _search(self, roots: gumbel.Roots, forced_too: bool = False) -> gumbel.Result:
-        count, found = len(roots.masks), []
-        for rows in np.array_split(
-            np.arange(count), min(-(-roots.masks.size * self.simulations // MAX_EDGES), count)
-        ):
+        row_count = len(roots.masks)
+        edges = roots.masks.size * self.simulations
+        part_count = min(math.ceil(edges / MAX_EDGES), row_count)
+        results = []
+        for rows in np.array_split(np.arange(row_count), part_count):
             part = gumbel.Roots(*(array[rows] for array in roots))
-            found.append(
-                gumbel.search(
-                    self.game, self._evaluate, part, self.simulations, CANDIDATES, forced_too=forced_too
-                )
+            result = gumbel.search(
+                self.game, self._evaluate, part, self.simulations, CANDIDATES, forced_too=forced_too
             )
-        return gumbel.Result(*map(np.concatenate, zip(*found)))
+            results.append(result)
+        return gumbel.Result(*(np.concatenate(field) for field in zip(*results)))

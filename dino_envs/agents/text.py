@@ -49,6 +49,8 @@ class TextAgent(BuiltInAgent):
     context. A reply of None counts as an empty one, and any other that is not text is a `UserError`.
     """
 
+    calls_user_code = True
+
     def __init__(
         self,
         reply: Callable[[Any], Any],

@@ -9,7 +9,7 @@ import numpy as np
 
 from dino_envs.agents.compiled import script_of
 from dino_envs.agents.lineup import Lineup
-from dino_envs.arena.referee import refereed
+from dino_envs.arena.referee import Referee, refereed
 from dino_envs.engine.chance import mix_arrays
 from dino_envs.engine.contract import TRUNCATED
 from dino_envs.engine.game import Game
@@ -20,7 +20,7 @@ from dino_envs.envs.batch import Batch
 class Fixtures:
     """Episodes to be played."""
 
-    numbers: np.ndarray  # (E,) which seed the agents' random keys
+    numbers: np.ndarray  # (E,) unique in the event; they seed the agents' random keys
     deals: np.ndarray  # (E,) the episode of the seed whose deal, dice and opening each uses
     lineups: np.ndarray  # (E, players) the agent in each seat
     board: Mapping[str, Any] = field(default_factory=dict)  # options that differ from the event's
@@ -58,7 +58,8 @@ class Scorer:
     """Keeps the record of a batch's episodes, from their deal on."""
 
     def __init__(self, batch: Batch, fixtures: Fixtures) -> None:
-        self.batch, self.fixtures = batch, fixtures
+        self.batch = batch
+        self.fixtures = fixtures
         self._traces = batch.game.key(batch.live.states)
         self._histories: list[list[int]] = [[] for _ in range(len(fixtures))]
 
@@ -70,29 +71,34 @@ class Scorer:
     def played(self, causes: Mapping[int, str]) -> Played:
         """In each row of `causes`, the seat to move has forfeited."""
         game, states, fixtures = self.batch.game, self.batch.live.states, self.fixtures
-        traces, shares, played = mix_arrays(self._traces, game.key(states)), game.shares(states), Played([])
+        traces = mix_arrays(self._traces, game.key(states))
+        shares = game.shares(states)
+        episodes = []
         for row, lineup in enumerate(fixtures.lineups):
-            seat = int(states["player"][row]) if row in causes else None
-            played.episodes.append(
-                Episode(
-                    number=int(fixtures.numbers[row]),
-                    deal=int(fixtures.deals[row]),
-                    lineup=lineup.tolist(),
-                    shares=(shares[row] if seat is None else _forfeited(lineup, seat)).tolist(),
-                    actions=self._histories[row],
-                    trace=int(traces[row]),
-                    truncated=bool(states["status"][row] == TRUNCATED),
-                    forfeit_seat=seat,
-                    forfeit_cause=causes.get(row),
-                )
+            episode = Episode(
+                number=int(fixtures.numbers[row]),
+                deal=int(fixtures.deals[row]),
+                lineup=lineup.tolist(),
+                shares=shares[row].tolist(),
+                actions=self._histories[row],
+                trace=int(traces[row]),
+                truncated=bool(states["status"][row] == TRUNCATED),
             )
+            if row in causes:
+                episode.forfeit_seat = int(states["player"][row])
+                episode.forfeit_cause = causes[row]
+                episode.shares = _forfeited(lineup, episode.forfeit_seat).tolist()
+            episodes.append(episode)
+        return Played(episodes, roles=self._roles())
+
+    def _roles(self) -> dict[str, list[list[int]]]:
+        game, states = self.batch.game, self.batch.live.states
         finished = game.done(states)
-        if game.spec.role_results and finished.any():
-            results, lineups = game.spec.role_results(states[finished]), fixtures.lineups[finished]
-            played.roles = {
-                str(index): results[lineups == index].sum(axis=0).tolist() for index in np.unique(lineups)
-            }
-        return played
+        if not game.spec.role_results or not finished.any():
+            return {}
+        results = game.spec.role_results(states[finished])
+        lineups = self.fixtures.lineups[finished]
+        return {str(agent): results[lineups == agent].sum(axis=0).tolist() for agent in np.unique(lineups)}
 
 
 def _forfeited(lineup: np.ndarray, seat: int) -> np.ndarray:
@@ -115,14 +121,34 @@ def play_episodes(
         referees = [stack.enter_context(refereed(agents[index], timeout)) for index in present.tolist()]
         lineup = Lineup(referees, seats.reshape(fixtures.lineups.shape), seed, fixtures.numbers, scripts)
         lineup.play(batch, first, batch.rows, scorer.note)
-    causes = {seat_id: cause for referee in referees for seat_id, cause in referee.causes.items()}
-    seat_ids = enumerate(lineup.contexts.current().id.tolist())
-    played = scorer.played(
-        {place // game.players: causes[each] for place, each in seat_ids if each in causes}
-    )
-    for place, (index, referee) in enumerate(zip(present, referees)):
-        compiled = [lineup.script_seconds[place], lineup.moves_made[place]]
-        played.clocks[str(index)] = compiled if scripts[place] else [referee.seconds, referee.moves]
+
+    played = scorer.played(_forfeits_by_row(lineup, referees, game.players))
+    for place, referee in enumerate(referees):
+        agent = str(present[place])
+        if scripts[place]:  # it played inside the kernel, and never met its referee
+            played.clocks[agent] = [lineup.script_seconds[place], lineup.moves_made[place]]
+        else:
+            played.clocks[agent] = [referee.seconds, referee.moves]
         if referee.random_moves:
-            played.random_moves[str(index)] = referee.random_moves
+            played.random_moves[agent] = referee.random_moves
     return played
+
+
+def _forfeits_by_row(lineup: Lineup, referees: list[Referee], players: int) -> dict[int, str]:
+    """The cause of each forfeit, which its referee knows only by the seat's context id."""
+    causes: dict[int, str] = {}
+    for referee in referees:
+        causes |= referee.causes
+    seat_ids = lineup.contexts.current().id.tolist()
+    return {place // players: causes[seat_id] for place, seat_id in enumerate(seat_ids) if seat_id in causes}
+
+
+def warm_up(agent: Any, game: Game) -> None:
+    """Let an agent move, so that its kernels compile now, and not in every worker or on the clock."""
+    batch = Batch(game, 1, autoreset=False)
+    first = batch.reset(0)
+    lineup = Lineup([agent], np.zeros((1, game.players), np.int64), 0)
+    if script_of(agent):
+        lineup.play(batch, first, batch.rows)
+    else:
+        lineup.moves(batch.rows, first, batch.rows)

@@ -96,8 +96,7 @@ def _known_agent(stored: Stored, index: int, game: Game) -> Entrant | None:
         entrant = enter(claimed.identity, game)
     except UserError as error:
         raise UserError(f"{stored.path} cannot be verified: {error}") from None
-    # A live champion was once entered without its digest.
-    if entrant.identity != claimed.identity or claimed.sha256 not in (entrant.digest, None):
+    if entrant.identity != claimed.identity or not entrant.has_digest(claimed.sha256):
         raise misnamed
     return entrant
 

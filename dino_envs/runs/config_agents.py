@@ -33,11 +33,6 @@ def starting_policy(name: str, game: Game) -> "Policy":
     policy = getattr(agent, "policy", None)
     if isinstance(policy, OnnxPolicy):  # a champion names the weights that it was exported from
         policy = Policy.load(agent.weight_files[0], game.id, options=game.options)
-        if agent.budget:  # champion-v0's file tells only of its last stage
-            policy.facts |= {
-                "total_steps": agent.budget["steps"],
-                "cpu_seconds": 60 * agent.budget["cpu_minutes"],
-            }
     if not isinstance(policy, Policy):
         raise UserError(f"{name} is not a config, a run folder, a saved policy or a champion")
     if getattr(agent, "simulations", 0) or getattr(agent, "temperature", 0):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import DOMINANCE, GAMES, GIGANTOSAURUS, MEMORY_TASK, cli, python, random_steps, row_of
+from support import DOMINANCE, GAMES, GIGANTOSAURUS, MEMORY_TASK, cli, python, random_steps
 
 import dino_envs
 from dino_envs.agents.names import CHAMPIONS
@@ -34,15 +34,7 @@ def test_a_champions_two_files_hold_one_network(stem, options):
     assert_same_outputs(policy, CHAMPIONS / f"{stem}.onnx", rows=70)
 
 
-def test_champion_v1_is_strong_off_the_defaults_and_where_the_observation_forgets():
-    for env_id, episodes, options, least in [
-        (DOMINANCE, 20, {"size": 9}, 0.7),
-        (GIGANTOSAURUS, 600, MEMORY_TASK, 0.46),
-    ]:
-        result = dino_envs.tournament(env_id, ["champion-v1", "expert"], episodes, **options)
-        assert row_of(result, "champion-v1").score > least
-
-
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env_id", "network", "options"),
     [
@@ -61,6 +53,7 @@ def test_an_exported_policy_gives_the_same_outputs_and_plays(env_id, network, op
     assert not dino_envs.tournament(env_id, ["mine.onnx", "random"], 4, **options).forfeits
 
 
+@pytest.mark.slow
 def test_champions_play_and_search_without_the_train_extra():
     done = python("""
 import sys

@@ -1,4 +1,4 @@
-"""Saved policies, the champions, and search with a network."""
+"""Saved policies, and search with a network."""
 
 import json
 import zipfile
@@ -9,37 +9,12 @@ import pytest
 import torch
 from positions import position
 from sb3_contrib import MaskablePPO
-from support import DOMINANCE, GAMES, GIGANTOSAURUS, cli, random_steps, row_of
+from support import DOMINANCE, GAMES, GIGANTOSAURUS, cli, random_steps
 
 import dino_envs
 from dino_envs.agents.names import CHAMPIONS
 from dino_envs.policies.values import softmax_shares
 from dino_envs.search.gumbel import Roots, search
-
-
-@pytest.mark.parametrize("players", [2, 3, 4])
-@pytest.mark.parametrize(
-    ("env_id", "options"), [(DOMINANCE, {}), (DOMINANCE, {"opening": 0}), (GIGANTOSAURUS, {})]
-)
-def test_champions_beat_greedy_at_every_table(env_id, options, players):
-    episodes = 48 if env_id == DOMINANCE else 720
-    assert (
-        row_of(
-            dino_envs.tournament(env_id, ["champion", "greedy"], episodes, players=players, **options),
-            "champion",
-        ).score_low
-        > 0.5
-    )
-
-
-def test_champions_are_small():
-    assert sum(path.stat().st_size for path in CHAMPIONS.iterdir()) < 10**7
-
-
-@pytest.mark.parametrize("env_id", GAMES)
-def test_a_champion_can_search(env_id):
-    result = dino_envs.tournament(env_id, ["champion:16", "random"], 12, players=3)
-    assert not result.forfeits and row_of(result, "champion:16").score > 0.8
 
 
 @pytest.mark.parametrize(
@@ -90,21 +65,6 @@ def test_a_lone_search_finds_what_it_would_in_a_batch_with_fewer_calls(env_id, p
         for _ in range(5):
             t = batch.step(greedy.act(t.observation, t.action_mask))
     assert calls_alone < 0.75 * leaves_together
-
-
-def test_temperature_is_the_agents_own_setting():
-    t = dino_envs.make_batch(DOMINANCE, 50).reset()
-
-    def choices(**settings):
-        return set(
-            dino_envs.make_agent("champion", DOMINANCE, 0, settings=settings).act(
-                t.observation, t.action_mask
-            )
-        )
-
-    assert len(choices()) == 1 < len(choices(temperature=5))
-    with pytest.raises(ValueError, match="Did you mean 'temperature'"):
-        choices(temprature=1)
 
 
 def test_a_policy_that_does_not_fit_says_why():

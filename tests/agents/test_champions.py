@@ -1,0 +1,126 @@
+"""The shipped networks: strong, small, unchanging, and honest about what they are."""
+
+import hashlib
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from support import DOMINANCE, GAMES, GIGANTOSAURUS, MEMORY_TASK, random_steps, row_of
+
+import dino_envs
+from dino_envs.agents.base import cost_of
+from dino_envs.agents.champion import CHAMPIONS
+from dino_envs.arena.entrants import enter
+
+
+def sha256(file):
+    return hashlib.sha256(file.read_bytes()).hexdigest()
+
+
+@pytest.mark.parametrize("players", [2, *(pytest.param(more, marks=pytest.mark.slow) for more in (3, 4))])
+@pytest.mark.parametrize(
+    ("env_id", "options"), [(DOMINANCE, {}), (DOMINANCE, {"opening": 0}), (GIGANTOSAURUS, {})]
+)
+def test_champions_beat_greedy_at_every_table(env_id, options, players):
+    episodes = 48 if env_id == DOMINANCE else 720
+    result = dino_envs.tournament(env_id, ["champion", "greedy"], episodes, players=players, **options)
+    assert row_of(result, "champion").score_low > 0.5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("env_id", "episodes", "options", "least"),
+    [(DOMINANCE, 20, {"size": 9}, 0.7), (GIGANTOSAURUS, 600, MEMORY_TASK, 0.46)],
+)
+def test_champion_v1_is_strong_on_other_boards_and_without_recall(env_id, episodes, options, least):
+    result = dino_envs.tournament(env_id, ["champion-v1", "expert"], episodes, **options)
+    assert row_of(result, "champion-v1").score > least
+
+
+@pytest.mark.parametrize("env_id", [DOMINANCE, pytest.param(GIGANTOSAURUS, marks=pytest.mark.slow)])
+def test_a_champion_can_search(env_id):
+    result = dino_envs.tournament(env_id, ["champion:16", "random"], 12, players=3)
+    assert not result.forfeits and row_of(result, "champion:16").score > 0.8
+
+
+def test_champions_are_small():
+    files = [path for path in CHAMPIONS.rglob("*") if path.is_file()]
+    assert CHAMPIONS / "v1" / f"{DOMINANCE}.onnx" in files
+    assert sum(file.stat().st_size for file in files) < 10**7
+
+
+def digest_of_play(name, env_id, options):
+    """Of its choices in the positions of random games, where one other choice changes no later position."""
+    agent = dino_envs.make_agent(name, env_id, **options)
+    batch = dino_envs.make_batch(env_id, 4, **options)
+    contexts = dino_envs.Contexts(4, batch.game.players)
+    digest = hashlib.sha256()
+    for t in random_steps(batch, 60):
+        actions = agent.act(t.observation, t.action_mask, contexts.next(t.player, t.episode))
+        digest.update(bytes(actions.tolist()))
+    return digest.hexdigest()[:16]
+
+
+PLAY = [
+    ("champion-v1", DOMINANCE, {"opening": 7}, "150d5aa3f9d1321f"),
+    ("champion-v1", DOMINANCE, {"opening": 7, "size": 10, "players": 3}, "a6a62b13c1e4f429"),
+    ("champion-v1", GIGANTOSAURUS, {"players": 4}, "2f1de1d19803c42b"),
+    ("champion-v1", GIGANTOSAURUS, MEMORY_TASK, "3e263a18fb52ee03"),
+]
+
+
+@pytest.mark.parametrize(("name", "env_id", "options", "released"), PLAY)
+def test_a_released_champion_never_changes_its_play(name, env_id, options, released):
+    """A new digest here needs a new version of the champion."""
+    assert digest_of_play(name, env_id, options) == released
+
+
+def test_temperature_is_the_agents_own_setting():
+    t = dino_envs.make_batch(DOMINANCE, 50).reset()
+
+    def choices(**settings):
+        agent = dino_envs.make_agent("champion", DOMINANCE, 0, settings=settings)
+        return set(agent.act(t.observation, t.action_mask))
+
+    assert len(choices()) == 1 < len(choices(temperature=5))
+    with pytest.raises(ValueError, match="Did you mean 'temperature'"):
+        choices(temprature=1)
+
+
+@pytest.mark.parametrize("name", ["champion-v0", "champion-v1"])
+def test_its_digest_is_that_of_the_file_that_plays(name):
+    game, live = dino_envs.game(DOMINANCE), dino_envs.make_agent(name, DOMINANCE)
+    (weights,) = live.weight_files
+    assert dino_envs.Policy.load(weights).num_parameters == live.policy.num_parameters
+    for agent in (name, live):
+        entrant = enter(agent, game)
+        assert (entrant.identity, entrant.digest) == (name, sha256(weights.with_suffix(".onnx")))
+
+
+def test_a_result_verifies_with_the_digest_of_either_of_its_files_and_no_other():
+    dino_envs.evaluate("champion", "dominance-2p-v0", episodes=2, out="result.json")
+    result = json.loads(Path("result.json").read_text())
+
+    def verify_with(file):
+        result["agents"][0]["sha256"] = sha256(CHAMPIONS / file)
+        Path("result.json").write_text(json.dumps(result))
+        return dino_envs.verify("result.json")
+
+    assert verify_with(f"{DOMINANCE}.onnx")["identity_checked"]
+    assert verify_with(f"{DOMINANCE}.safetensors")["identity_checked"]  # as 0.2.0 recorded it
+    with pytest.raises(dino_envs.UserError, match="digest"):
+        verify_with(f"v1/{DOMINANCE}.onnx")
+
+
+@pytest.mark.parametrize("name", ["champion-v0", "champion-v1"])
+@pytest.mark.parametrize("env_id", GAMES)
+def test_it_has_one_budget_by_name_by_file_and_as_a_copy(name, env_id):
+    champion = dino_envs.make_agent(name, env_id)
+    (weights,) = champion.weight_files
+    shutil.copy(weights.with_suffix(".onnx"), "copy.onnx")
+    dino_envs.Policy.load(weights).save("saved.safetensors")
+    cost = cost_of(champion)
+    assert cost.steps >= 3_000_000 and cost.cpu_minutes >= 29 and cost.parameters > 80_000
+    for file in (weights, "copy.onnx", "saved.safetensors"):
+        assert cost_of(dino_envs.make_agent(file, env_id)) == cost
