@@ -55,7 +55,8 @@ def test_what_cannot_fit_is_refused_with_its_limit(command, message, monkeypatch
 )
 def test_a_bad_path_exits_with_status_2(command, path):
     Path("file").touch()
-    dino_envs.tournament(DOMINANCE, ["random", "random"], 2, out="t.json") if "t.json" in command else None
+    if "t.json" in command:
+        dino_envs.tournament(DOMINANCE, ["random", "random"], 2, out="t.json")
     done = cli(*command.split(), path)
     assert done.code == 2 and done.err.startswith("Error: ")
 
