@@ -69,8 +69,9 @@ def test_the_home_folder_paths_and_wildcards_work_everywhere(monkeypatch):
         monkeypatch.setenv(name, str(home))
     tiny_config(home / "tiny.yaml")
     dino_envs.train("~/tiny.yaml", "~/run-0", quiet=True)
+    dino_envs.train("~/tiny.yaml", "~/run-1", seed=1, quiet=True)
     dino_envs.train(
-        Path("~/tiny.yaml"), Path("~/run-1"), overrides={"start_from": Path("~/run-0")}, quiet=True
+        Path("~/tiny.yaml"), Path("~/later"), overrides={"start_from": Path("~/run-0")}, quiet=True
     )
     dino_envs.tournament(
         DOMINANCE, [Path("~/run-0"), "~/run-1:2"], 2, size=5, out="~/t.json", journal="~/j"
