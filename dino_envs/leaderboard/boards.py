@@ -21,7 +21,7 @@ _FLAGS = ("features", "held_out")  # the keys of a budget that are not amounts
 
 
 @dataclass
-class Board:
+class TrackRanking:
     track: Track
     rows: list[Row]  # best first, but those that are `apart` last. A mere opponent has no score.
     anchored: bool
@@ -92,7 +92,7 @@ def _tallies(track: Track, results: list[Entry], agents: list[int]) -> Tallies:
     return Tallies.of(np.concatenate(lineups), shares, np.concatenate([entry.deals for entry in results]))
 
 
-def rank(track: Track, results: list[Entry]) -> Board:
+def rank(track: Track, results: list[Entry]) -> TrackRanking:
     """The entrants never meet, so the track's opponents are what connects them."""
     results_by_name = _by_row(track, results)
     reviews = {name: _review(name, own) for name, own in results_by_name.items()}
@@ -130,7 +130,7 @@ def rank(track: Track, results: list[Entry]) -> Board:
         )
     rows.sort(key=lambda row: bool(row.apart))
     notes = [warning for row in rows for warning in reviews[row.name].warnings]
-    return Board(track, rows, anchor is not None, notes)
+    return TrackRanking(track, rows, anchor is not None, notes)
 
 
 def _scores(track: Track, results: list[Entry], review: Review) -> dict[str, Any]:

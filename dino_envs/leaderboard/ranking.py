@@ -7,7 +7,7 @@ from pathlib import Path
 from dino_envs.common.errors import UserError
 from dino_envs.common.files import PathLike, as_path, matching
 from dino_envs.common.registry import TRACKS
-from dino_envs.leaderboard.boards import Board, rank, row_name
+from dino_envs.leaderboard.boards import TrackRanking, rank, row_name
 from dino_envs.leaderboard.claims import read_evaluation
 from dino_envs.leaderboard.entries import Entry, references
 from dino_envs.leaderboard.tracks import ENTRANT, find_track
@@ -17,7 +17,7 @@ ByTrack = dict[str, list[Entry]]
 
 @dataclass
 class Leaderboard:
-    boards: list[Board] = field(default_factory=list)  # the saturated ones last
+    boards: list[TrackRanking] = field(default_factory=list)  # the saturated ones last
     left_out: list[str] = field(default_factory=list)  # results that have no row, each with the reason
 
 
@@ -96,7 +96,7 @@ def _add_references(by_track: ByTrack, every_track: bool) -> list[str]:
     return left_out
 
 
-def _set_beside(board: Board, boards: dict[str, Board]) -> None:
+def _set_beside(board: TrackRanking, boards: dict[str, TrackRanking]) -> None:
     """The scores of the track's control become a column. Its own table stays only if it has more to show."""
     control = boards.get(board.track.beside or "")
     unshown = {row.name: row.score for row in control.rows if row.episodes} if control else {}
