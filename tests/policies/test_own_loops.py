@@ -25,6 +25,7 @@ def observations(env_id, rows=6):
     return t.observation
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("env_id", "network"), NETWORKS, ids=str)
 def test_every_network_is_a_pure_module_that_exports(env_id, network):
     policy, seen = dino_envs.Policy.build(env_id, network), observations(env_id)
@@ -38,10 +39,38 @@ def test_every_network_is_a_pure_module_that_exports(env_id, network):
     )
 
 
+@pytest.mark.slow
 def test_a_network_that_takes_features_also_exports_from_the_observation_alone():
     policy, seen = dino_envs.Policy.build(*NETWORKS[0]), torch.from_numpy(observations(DOMINANCE)).float()
     exported = torch.export.export(policy.network, (seen * 0,)).module()
     assert torch.allclose(exported(seen)[0], policy(seen)[0], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("env_id", "network"),
+    [*NETWORKS, (DOMINANCE, {"kind": "lines"}), (GIGANTOSAURUS, {"kind": "ring", "memory": 2})],
+    ids=str,
+)
+def test_no_network_reads_anything_back_from_its_device(env_id, network):
+    """Tensors on the meta device have no values, so any such read fails there."""
+    policy = dino_envs.Policy.build(env_id, network)
+    policy.network.to("meta")
+    with torch.device("meta"):
+        observation = torch.zeros(3, *policy.game.observation_shape, dtype=torch.int8)
+        features = torch.zeros(3, *policy.feature_set.shape, dtype=torch.int8) if policy.feature_set else None
+        memory = torch.zeros(3, policy.memory_size) if policy.memory_size else None
+    outputs = policy.outputs(observation, features, memory)
+    assert (outputs.logits.shape, outputs.values.shape) == ((3, policy.game.num_actions), (3, 4))
+
+
+def test_the_mlp_calls_layers_that_were_wrapped_or_hooked_under_autocast_too():
+    policy = dino_envs.Policy.build(DOMINANCE, {"width": 8, "features": False})
+    network, called = policy.network, []
+    network.layers[0].register_forward_hook(lambda layer, inputs, output: called.append(layer))
+    network.value_head = torch.nn.Sequential(network.value_head, torch.nn.Sigmoid())
+    policy.bfloat16 = True
+    _, values = policy(observations(DOMINANCE))
+    assert called == [network.layers[0]] and (values > 0.3).all()
 
 
 def test_behaviour_cloning_gives_an_agent_and_a_start():
@@ -100,6 +129,7 @@ def test_calibration_recovers_known_odds_and_ignores_noise():
     assert fit(np.tile([0.0, 1], 200), np.repeat([0.0, 1], 200), np.ones(400), players=2).slope == 0
 
 
+@pytest.mark.slow
 def test_search_is_not_misled_by_a_value_that_is_high_everywhere():
     """As after training against `random`."""
     policy = dino_envs.Policy.load(CHAMPIONS / f"{GIGANTOSAURUS}.safetensors")

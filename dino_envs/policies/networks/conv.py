@@ -32,12 +32,22 @@ class _Block(nn.Module):
 
     def __init__(self, channels: int, summary: int) -> None:
         super().__init__()
-        self.first, self.second = _Convolution(channels, math.sqrt(2)), _Convolution(channels, 0.3)
+        self.first = _Convolution(channels, math.sqrt(2))
+        self.second = _Convolution(channels, 0.3)
         self.listen = linear(summary, channels, 0.5)
 
     def forward(self, board: Tensor, summary: Tensor) -> Tensor:
-        hidden = self.first(board).add_(self.listen(summary)[:, None, None]).relu_()
+        """`board` is (N, rows, columns, channels), and `summary` (N, its width)."""
+        for_every_cell = self.listen(summary)[:, None, None]
+        hidden = self.first(board).add_(for_every_cell).relu_()
         return self.second(hidden).add_(board).relu_()
+
+
+def _summarised(layer: nn.Module, board: Tensor, summary: Tensor) -> Tensor:
+    """The next summary, from the last one and four times the mean over the cells."""
+    cells = board.flatten(1, 2)
+    pooled = cells.sum(dim=1) * (4 / cells.shape[1])
+    return layer(torch.cat([pooled.to(summary.dtype), summary], dim=1)).relu_()
 
 
 class Conv(Network):
@@ -60,7 +70,8 @@ class Conv(Network):
         rows, columns, planes = game.observation_shape
         summary = 4 * width
         self.status_channel = game.layout.status_channel
-        self.stem = linear(self.feature_set.shape[-1] if self.feature_set else planes, width, 1.0)
+        cell_inputs = self.feature_set.shape[-1] if self.feature_set else planes
+        self.stem = linear(cell_inputs, width, 1.0)
         self.status = linear(rows * columns, summary)
         self.status_to_stem = linear(summary, width, 0.5)
         self.blocks = nn.ModuleList(_Block(width, summary) for _ in range(depth))
@@ -68,21 +79,29 @@ class Conv(Network):
         self.value_layer = linear(summary, summary)
         self.value_head = linear(summary, MAX_PLAYERS, 0.1)
         self.by_cell = game.num_actions == rows * columns
-        inputs, outputs = (summary, width) if self.by_cell else (rows * columns * width, game.num_actions)
-        self.policy_head = linear(inputs, outputs, 0.01)
+        if self.by_cell:
+            self.policy_head = linear(summary, width, 0.01)  # a query, which each cell is matched against
+        else:
+            self.policy_head = linear(rows * columns * width, game.num_actions, 0.01)
 
     def forward(self, observation: Tensor, features: Tensor | None = None) -> tuple[Tensor, Tensor]:
         inputs = self.scaled(observation)
-        status = inputs[..., self.status_channel or 0].flatten(1) * (self.status_channel is not None)
-        summary = self.status(status).relu_()
+        summary = self.status(self._status_of(inputs)).relu_()
         planes = self.scaled_features(features, inputs.dtype) if self.feature_set else inputs
         board = (self.stem(planes) + self.status_to_stem(summary)[:, None, None]).relu_()
-        for block, summarise in zip([*self.blocks, None], self.summaries):
-            pooled = board.flatten(1, 2).sum(dim=1) * (4 / status.shape[1])
-            summary = summarise(torch.cat([pooled.to(summary.dtype), summary], dim=1)).relu_()
-            board = board if block is None else block(board, summary)
+        for block, summarise in zip(self.blocks, self.summaries):
+            summary = _summarised(summarise, board, summary)
+            board = block(board, summary)
+        summary = _summarised(self.summaries[-1], board, summary)
+
         values = in_float32(self.value_head, self.value_layer(summary).relu_())
         if not self.by_cell:
             return in_float32(self.policy_head, board.flatten(1)), values
         matches = board.flatten(1, 2) * self.policy_head(summary)[:, None]
         return matches.sum(dim=2, dtype=torch.float32), values
+
+    def _status_of(self, inputs: Tensor) -> Tensor:
+        """The plane that is no picture of the board, flattened. It is zeros in a game without one."""
+        if self.status_channel is None:
+            return torch.zeros_like(inputs[..., 0].flatten(1))
+        return inputs[..., self.status_channel].flatten(1)

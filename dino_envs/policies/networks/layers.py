@@ -21,7 +21,9 @@ def _as_version(value: Any) -> Any:
     value = as_flag(value)
     if not isinstance(value, str | bool):
         raise ValueError("should be true, false or a version such as v0")
-    return FIRST if value is True else value.strip().lower() if isinstance(value, str) else value
+    if isinstance(value, str):
+        return value.strip().lower()
+    return FIRST if value else False
 
 
 class NetworkSettings(Schema):
@@ -35,6 +37,7 @@ def or_default(default: int) -> BeforeValidator:
 
 
 def linear(inputs: int, outputs: int, gain: float = math.sqrt(2)) -> nn.Linear:
+    """With orthogonal weights of the given `gain`, and no bias to begin with."""
     layer = nn.Linear(inputs, outputs)
     if not layer.weight.is_meta:
         nn.init.orthogonal_(layer.weight, gain)
@@ -42,29 +45,40 @@ def linear(inputs: int, outputs: int, gain: float = math.sqrt(2)) -> nn.Linear:
     return layer
 
 
+def autocast_dtype(inputs: Tensor) -> torch.dtype | None:
+    """The type to which layers will cast these inputs, or None outside autocast."""
+    device_type = inputs.device.type
+    if inputs.is_meta or not torch.is_autocast_enabled(device_type):  # torch refuses the question for meta
+        return None
+    return torch.get_autocast_dtype(device_type)
+
+
 def in_float32(layer: nn.Module, inputs: Tensor) -> Tensor:
     """A small head keeps all its digits under autocast."""
-    if not torch.is_autocast_enabled(inputs.device.type):
+    if autocast_dtype(inputs) is None:
         return layer(inputs.float())
     with torch.autocast(inputs.device.type, enabled=False):
         return layer(inputs.float())
 
 
 class Network(nn.Module):
+    """The base of our networks. It finds their features, and scales their inputs."""
+
     takes_int8 = True  # as well as float32: it casts at its first layer
     scale: Tensor
 
     def __init__(self, game: Game, features: str | bool) -> None:
         super().__init__()
         version = FIRST if features is True else features
-        has_none = version == FIRST and FIRST not in feature_versions(game)
-        self.feature_set: Features | None = features_of(game, version) if version and not has_none else None
+        if version == FIRST and FIRST not in feature_versions(game):  # the default, which a game may lack
+            version = False
+        self.feature_set: Features | None = features_of(game, version) if version else None
         high = torch.from_numpy(np.maximum(game.layout.observation_high, 1).astype(np.float32))
         self.register_buffer("scale", high.rsqrt())
 
     def scaled(self, observation: Tensor) -> Tensor:
-        kind = observation.device.type
-        dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else self.scale.dtype
+        """Each entry divided by the root of its largest value, in the type that the layers compute in."""
+        dtype = autocast_dtype(observation) or self.scale.dtype
         return observation.to(dtype) * self.scale.to(dtype)
 
     def scaled_features(self, features: Tensor | None, dtype: torch.dtype) -> Tensor:

@@ -13,6 +13,7 @@ from dino_envs.policies.networks.layers import Network, NetworkSettings, Width, 
 
 REACH = 4  # cells further apart than this share no line that matters
 OFFSETS = (REACH + 1) ** 2 + 1  # the last stands for all that are out of reach
+DIRECTIONS = 8
 CELLS_IN_A_UNIT = 12  # by which sums over the board are divided
 
 
@@ -20,7 +21,8 @@ def _offsets(rows: int, columns: int) -> Tensor:
     """For each pair of cells, a number for their offset that no turn or mirror of the board changes."""
     row = torch.arange(rows)[:, None].expand(rows, columns).flatten()
     column = torch.arange(columns).expand(rows, columns).flatten()
-    down, across = (row[:, None] - row).abs(), (column[:, None] - column).abs()
+    down = (row[:, None] - row).abs()
+    across = (column[:, None] - column).abs()
     far, near = torch.maximum(down, across), torch.minimum(down, across)
     return torch.where(far <= REACH, far * (REACH + 1) + near, OFFSETS - 1)
 
@@ -30,19 +32,25 @@ class _Block(nn.Module):
 
     def __init__(self, width: int, summary: int) -> None:
         super().__init__()
-        far, near = torch.arange(OFFSETS - 1) // (REACH + 1), torch.arange(OFFSETS - 1) % (REACH + 1)
+        offsets = torch.arange(OFFSETS - 1)
+        far, near = offsets // (REACH + 1), offsets % (REACH + 1)
+        # At first a cell hears only those on its row, column and diagonals, and the nearer the louder.
         in_line = (far > 0) & ((near == 0) | (near == far))
         self.by_offset = nn.Parameter(in_line / far.clamp(min=1))
-        self.own, self.gathered = _cell_layer(width, width, 1.0), _cell_layer(width, width, 0.7)
-        self.summarise, self.broadcast = linear(width + summary, summary), linear(summary, width, 0.5)
+        self.own = _cell_layer(width, width, 1.0)
+        self.gathered = _cell_layer(width, width, 0.7)
+        self.summarise = linear(width + summary, summary)
+        self.broadcast = linear(summary, width, 0.5)
         self.out = _cell_layer(width, width, 0.5)
 
     def forward(self, cells: Tensor, summary: Tensor, offsets: Tensor) -> tuple[Tensor, Tensor]:
         """`cells` is (cells, N, width), so that gathering is one matrix product."""
         summary = _summarised(self.summarise, cells, summary)
-        spread = (nn.functional.pad(self.by_offset, (0, 1)) / 8)[offsets]
-        gathered = (spread @ cells.flatten(1)).view(-1, cells.shape[2])
-        hidden = self.own(cells.flatten(0, 1)).addmm_(gathered, self.gathered.weight.T.to(cells.dtype))
+        by_offset = nn.functional.pad(self.by_offset, (0, 1)) / DIRECTIONS  # 0 for those out of reach
+        by_pair = by_offset[offsets]  # (cells, cells)
+        gathered = (by_pair @ cells.flatten(1)).view(-1, cells.shape[2])
+        hidden = self.own(cells.flatten(0, 1))
+        hidden.addmm_(gathered, self.gathered.weight.T.to(cells.dtype))  # adds self.gathered(gathered)
         hidden = hidden.view_as(cells).add_(self.broadcast(summary)).relu_()
         return self.out(hidden).add_(cells).relu_(), summary
 
@@ -74,30 +82,42 @@ class Lines(Network):
             )
         super().__init__(game, features)
         rows, columns, planes = game.observation_shape
-        self.status_channel, summary = game.layout.status_channel, 3 * width
+        summary = 3 * width
+        self.status_channel = game.layout.status_channel
         self.status_shape: tuple[int, int] = game.layout.status_shape or (rows, columns)
         # Neither is saved, so the weights fit any board.
         self.register_buffer("scale", self.scale, persistent=False)
         self.register_buffer("offsets", _offsets(rows, columns), persistent=False)
         self.status = linear(math.prod(self.status_shape), summary)
-        self.stem = _cell_layer(self.feature_set.shape[-1] if self.feature_set else planes, width, 1.0)
+        cell_inputs = self.feature_set.shape[-1] if self.feature_set else planes
+        self.stem = _cell_layer(cell_inputs, width, 1.0)
         self.gate = linear(summary, 2 * width, 0.5)
         self.blocks = nn.ModuleList(_Block(width, summary) for _ in range(depth))
-        self.summarise, self.value_layer = linear(width + summary, summary), linear(summary, summary)
-        self.policy_head, self.value_head = linear(summary, width, 0.01), linear(summary, MAX_PLAYERS, 0.1)
+        self.summarise = linear(width + summary, summary)
+        self.value_layer = linear(summary, summary)
+        self.policy_head = linear(summary, width, 0.01)  # a query, which each cell is matched against
+        self.value_head = linear(summary, MAX_PLAYERS, 0.1)
+
+    def _status_of(self, observation: Tensor) -> Tensor:
+        """The corner of the status plane that every size of board has. It is zeros in a game without one."""
+        rows, columns = self.status_shape
+        channel = self.status_channel or 0
+        status = observation[:, :rows, :columns, channel].flatten(1)
+        status = status * self.scale[:rows, :columns, channel].flatten()
+        return torch.zeros_like(status) if self.status_channel is None else status
+
+    def _planes_of(self, observation: Tensor, features: Tensor | None, dtype: torch.dtype) -> Tensor:
+        if self.feature_set:
+            return self.scaled_features(features, dtype)
+        is_picture = torch.arange(observation.shape[-1], device=observation.device) != self.status_channel
+        return (observation * (self.scale[0, 0] * is_picture)).to(dtype)
 
     def forward(self, observation: Tensor, features: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        corner = slice(self.status_shape[0]), slice(self.status_shape[1]), self.status_channel or 0
-        status = observation[:, *corner].flatten(1) * self.scale[corner].flatten()
-        summary = self.status(status * (self.status_channel is not None)).relu_()
-        if self.feature_set:
-            planes = self.scaled_features(features, summary.dtype)
-        else:
-            is_picture = torch.arange(observation.shape[-1], device=observation.device) != self.status_channel
-            planes = (observation * (self.scale[0, 0] * is_picture)).to(summary.dtype)
+        summary = self.status(self._status_of(observation)).relu_()
+        planes = self._planes_of(observation, features, summary.dtype)
         # What a line means depends on who is to move, so the status scales each channel.
         gain, shift = self.gate(summary).chunk(2, dim=1)
-        cells = self.stem(planes.flatten(1, 2).transpose(0, 1).contiguous())
+        cells = self.stem(planes.flatten(1, 2).transpose(0, 1).contiguous())  # (cells, N, width)
         cells = (cells * (gain + 1)).add_(shift.contiguous()).relu_()
         # An exported graph takes the board's size from its input.
         offsets = _offsets(*observation.shape[1:3]) if torch.compiler.is_exporting() else self.offsets

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from typing import Annotated, cast
+from typing import Annotated, TypeGuard
 
 import torch
 from pydantic import Field
@@ -11,7 +11,19 @@ from torch import Tensor, nn
 from dino_envs.common.schema import Whole
 from dino_envs.engine.contract import MAX_PLAYERS
 from dino_envs.engine.game import Game
-from dino_envs.policies.networks.layers import Network, NetworkSettings, Width, linear, or_default
+from dino_envs.policies.networks.layers import (
+    Network,
+    NetworkSettings,
+    Width,
+    autocast_dtype,
+    linear,
+    or_default,
+)
+
+
+def _is_plain(layer: nn.Module) -> TypeGuard[nn.Linear]:
+    """Whether its weights may be used without calling it. A wrapper, or the hook of pruning, forbids that."""
+    return type(layer) is nn.Linear and not layer._forward_pre_hooks and not layer._forward_hooks
 
 
 class Mlp(Network):
@@ -25,8 +37,10 @@ class Mlp(Network):
         self, game: Game, width: int = 256, depth: int = 2, features: str | bool = True, memory: int = 0
     ) -> None:
         super().__init__(game, features)
-        extra = math.prod(self.feature_set.shape) if self.feature_set else 0
-        sizes = [math.prod(game.observation_shape) + extra] + [width] * depth
+        inputs = math.prod(game.observation_shape)
+        if self.feature_set:
+            inputs += math.prod(self.feature_set.shape)
+        sizes = [inputs] + [width] * depth
         self.layers = nn.ModuleList(linear(*pair) for pair in itertools.pairwise(sizes))
         self.memory_size = memory
         if memory:
@@ -42,32 +56,35 @@ class Mlp(Network):
         return hidden
 
     def _first_layer(self, observation: Tensor, features: Tensor | None) -> Tensor:
-        first, kind = cast(nn.Linear, self.layers[0]), observation.device.type
-        if not torch.is_autocast_enabled(kind):
-            extra = [self.scaled_features(features, self.scale.dtype).flatten(1)] if self.feature_set else []
-            return first(torch.cat([self.scaled(observation).flatten(1), *extra], dim=1))
-        # In training the weights are scaled, being fewer than the inputs. That rounds a little differently.
+        layer = self.layers[0]
+        dtype = autocast_dtype(observation)
+        if dtype is None or not _is_plain(layer):
+            parts = [self.scaled(observation).flatten(1)]
+            if self.feature_set:
+                parts.append(self.scaled_features(features, parts[0].dtype).flatten(1))
+            return layer(torch.cat(parts, dim=1))
+        # In training it scales the weights, which are fewer than the inputs. That rounds differently.
         inputs, scale = observation.flatten(1), self.scale.flatten()
         if self.feature_set and features is not None:
             inputs = torch.cat([inputs, features.flatten(1)], dim=1)
-            scale = nn.functional.pad(
-                scale, (0, inputs.shape[1] - len(scale)), value=1 / self.feature_set.unit
-            )
-        return nn.functional.linear(
-            inputs.to(torch.get_autocast_dtype(kind)), first.weight * scale, first.bias
-        )
+            feature_count = inputs.shape[1] - len(scale)
+            scale = nn.functional.pad(scale, (0, feature_count), value=1 / self.feature_set.unit)
+        return nn.functional.linear(inputs.to(dtype), layer.weight * scale, layer.bias)
 
     def _heads(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
-        if not torch.is_autocast_enabled(hidden.device.type):
-            return self.policy_head(hidden), self.value_head(hidden)
-        heads = self.policy_head, self.value_head  # as one product, since a narrow one takes as long
-        weight, bias = torch.cat([head.weight for head in heads]), torch.cat([head.bias for head in heads])
+        policy, value = self.policy_head, self.value_head
+        if autocast_dtype(hidden) is None or not (_is_plain(policy) and _is_plain(value)):
+            return policy(hidden), value(hidden)
+        # In training both heads are one product, since a narrow product takes as long as a wide one.
+        weight = torch.cat([policy.weight, value.weight])
+        bias = torch.cat([policy.bias, value.bias])
         both = nn.functional.linear(hidden, weight, bias).float()
-        logits, values = both.split([both.shape[1] - MAX_PLAYERS, MAX_PLAYERS], dim=1)
+        logits, values = both.split([policy.out_features, value.out_features], dim=1)
         return logits, values
 
     def _heads_with(self, encoded: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
-        return self._heads(self.merge(torch.cat([encoded, memory], dim=1)).relu())
+        merged = self.merge(torch.cat([encoded, memory], dim=1)).relu()
+        return self._heads(merged)
 
     def forward(
         self, observation: Tensor, features: Tensor | None = None, memory: Tensor | None = None
@@ -82,8 +99,10 @@ class Mlp(Network):
         self, observation: Tensor, features: Tensor | None, memory: Tensor, first: Tensor, widths: list[int]
     ) -> tuple[Tensor, Tensor]:
         """As `Policy.unroll`, but only the GRU goes step by step."""
-        encoded, memories = self._encode(observation, features), []
-        for inputs, wipe in zip(encoded.split(widths), first.split(widths)):
-            memory = self.cell(inputs, memory[: len(inputs)] * ~wipe[:, None]).float()
+        encoded = self._encode(observation, features)
+        memories = []
+        for inputs, is_first in zip(encoded.split(widths), first.split(widths)):
+            remembered = memory[: len(inputs)] * ~is_first[:, None]
+            memory = self.cell(inputs, remembered).float()
             memories.append(memory)
         return self._heads_with(encoded, torch.cat(memories))

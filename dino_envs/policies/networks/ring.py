@@ -23,7 +23,16 @@ GATE = 8.0  # the logit with which a slot's gate starts open while its token sho
 
 
 def _clockwise_from(spaces: Tensor) -> Tensor:
+    """For each of `spaces`, all 16 of the ring in order, starting with itself."""
     return (spaces[..., None] + torch.arange(SPACES, device=spaces.device)) % SPACES
+
+
+def _slots_by_space(observation: Tensor) -> Tensor:
+    """(N, 16, 2, SLOT_COLUMNS), from home on. An observation's own rows start at the observer."""
+    home_row = observation[:, :, HOME_COLUMN].float().argmax(dim=1)
+    rows = _clockwise_from(home_row)[:, :, None].expand(-1, -1, RIVALS)
+    slot_columns = observation[:, :, :RIVALS].float()  # those before the rivals' columns
+    return slot_columns.gather(1, rows).reshape(-1, SPACES, SLOTS, SLOT_COLUMNS)
 
 
 class SlotMemory(nn.Module):
@@ -35,7 +44,8 @@ class SlotMemory(nn.Module):
 
     def __init__(self, units: int) -> None:
         super().__init__()
-        self.gate, self.candidate = linear(SLOT_COLUMNS, units, 0.1), linear(SLOT_COLUMNS, units, 2.0)
+        self.gate = linear(SLOT_COLUMNS, units, 0.1)
+        self.candidate = linear(SLOT_COLUMNS, units, 2.0)
         self.read_head = nn.Linear(units, KINDS, bias=False)  # so that an empty memory says nothing
         with torch.no_grad():
             self.gate.bias.add_(GATE)
@@ -52,16 +62,16 @@ class SlotMemory(nn.Module):
 
         With `first` and `widths` the rows are packed sequences, as in `Policy.unroll`.
         """
-        home = observation[:, :, HOME_COLUMN].float().argmax(dim=1)
-        rows = _clockwise_from(home)[:, :, None].expand(-1, -1, RIVALS)
-        slots = observation[:, :, :RIVALS].float().gather(1, rows).reshape(-1, SPACES, SLOTS, SLOT_COLUMNS)
+        slots = _slots_by_space(observation)
         gates = self.gate(slots).sigmoid().flatten(1).float()
-        kept, written = 1 - gates, gates * self.candidate(slots).tanh().flatten(1)
+        kept = 1 - gates
+        written = gates * self.candidate(slots).tanh().flatten(1)
         if first is None or widths is None:
             memory = kept * memory + written
         else:
             memories = []
-            for keep, write in zip((kept * ~first[:, None]).split(widths), written.split(widths)):
+            kept = kept * ~first[:, None]  # nothing, at a seat's first move
+            for keep, write in zip(kept.split(widths), written.split(widths)):
                 memory = torch.addcmul(write, keep, memory[: len(keep)])
                 memories.append(memory)
             memory = torch.cat(memories)
@@ -84,17 +94,17 @@ class Ring(Network):
         if game.id != SPEC.id:
             raise UserError(f"ring is for {SPEC.id}, not {game.id}. Use mlp.")
         super().__init__(game, features)
-        a_place = width // 4
-        self.place, self.table_to_place = linear(places.REACH, a_place), linear(places.REACH, a_place, 0.5)
+        place_width = width // 4
+        # The features have a row for each place, and then one for the table. Each row's first
+        # `places.REACH` columns are what these layers read.
+        self.place = linear(places.REACH, place_width)
+        self.table_to_place = linear(places.REACH, place_width, 0.5)
         self.table = linear(places.REACH, width, 1.0)
-        self.layers = nn.ModuleList(
-            linear(inputs, width) for inputs in [places.TABLE * a_place, *[width] * (depth - 1)]
-        )
-        self.query_head = linear(width, a_place, 0.01)
-        self.policy_head, self.value_head = (
-            linear(width, game.num_actions, 0.01),
-            linear(width, MAX_PLAYERS, 0.1),
-        )
+        layer_inputs = [places.TABLE * place_width] + [width] * (depth - 1)
+        self.layers = nn.ModuleList(linear(inputs, width) for inputs in layer_inputs)
+        self.query_head = linear(width, place_width, 0.01)
+        self.policy_head = linear(width, game.num_actions, 0.01)
+        self.value_head = linear(width, MAX_PLAYERS, 0.1)
         self.register_buffer("moves", torch.eye(game.num_actions)[MOVES], persistent=False)
         self.memory_size = memory * SPACES * SLOTS
         if memory:
@@ -113,42 +123,51 @@ class Ring(Network):
         self, observation: Tensor, features: Tensor | None, memory: Tensor, first: Tensor, widths: list[int]
     ) -> tuple[Tensor, Tensor]:
         """As `Policy.unroll`, but only the memory goes step by step."""
-        return self._judge(features, self.slots(observation, memory, first, widths)[0])
+        recalled, _ = self.slots(observation, memory, first, widths)
+        return self._judge(features, recalled)
 
     def _judge(self, features: Tensor | None, recalled: Tensor | None) -> tuple[Tensor, Tensor]:
         assert features is not None
         by_place = features[:, : places.TABLE, : places.REACH].float()
         table = features[:, places.TABLE, : places.REACH] * (1 / places.ONE)
+        # It scales the weights, which are fewer than the inputs.
         judged = nn.functional.linear(by_place, self.place.weight / places.ONE, self.place.bias)
-        judged, hidden = judged.add_(self.table_to_place(table)[:, None]), self.table(table)
+        judged = judged.add_(self.table_to_place(table)[:, None])  # (N, places, place_width)
+        hidden = self.table(table)
         if recalled is not None:
-            to_places, to_table = self._recollections(features, recalled)
-            judged, hidden = (
-                judged + nn.functional.pad(to_places, (0, 0, 0, MAX_PLAYERS - 1)),
-                hidden + to_table,
-            )
+            own_places = features[:, : places.RIVALS]
+            by_space = recalled.sum(dim=2).transpose(1, 2)  # (N, KINDS, 16)
+            for_own_places = self._recalled_for_places(own_places, by_space)
+            rivals_rows = (0, 0, 0, MAX_PLAYERS - 1)  # which get nothing
+            judged = judged + nn.functional.pad(for_own_places, rivals_rows)
+            hidden = hidden + self._recalled_for_table(own_places, recalled, by_space)
+
         judged = judged.relu_()
         hidden = self.layers[0](judged.flatten(1)).add_(hidden).relu_()
         for layer in itertools.islice(self.layers, 1, None):
             hidden = layer(hidden).relu_()
-        merits = (judged[:, : len(MOVES)] * self.query_head(hidden)[:, None]).sum(dim=2)
+        # A move that leads to a place also gets the merit of that place.
+        query = self.query_head(hidden)[:, None]
+        merits = (judged[:, : len(MOVES)] * query).sum(dim=2)
         logits = in_float32(self.policy_head, hidden) + merits @ self.moves
         return logits, in_float32(self.value_head, hidden)
 
-    def _recollections(self, features: Tensor, recalled: Tensor) -> tuple[Tensor, Tensor]:
+    def _recalled_for_places(self, own_places: Tensor, by_space: Tensor) -> Tensor:
         """What is recalled goes through the same weights as what is seen, so it need not be learned twice."""
-        own_places = features[:, : places.RIVALS]
-        by_space, spaces = recalled.sum(dim=2).transpose(1, 2), own_places[:, :, places.SPACE].long()
+        spaces = own_places[:, :, places.SPACE].long()
         seen_from = _clockwise_from(spaces).flatten(1)[:, None].expand(-1, KINDS, -1)
+        # (N, own places, KINDS, 16): the ring as it looks from each place.
         views = by_space.gather(2, seen_from).unflatten(2, (places.RIVALS, SPACES)).transpose(1, 2)
         reach = own_places[:, :, None, places.REACH : places.SPACE] * (1 / places.ONE)
         near = views * reach
-        inputs = torch.cat([views.flatten(2), near.sum(dim=3), 2 * (near * reach).sum(dim=3)], dim=2)
-        inputs = inputs * (own_places[:, :, places.IS_TAKEN, None] != 0)
-        here = recalled.flatten(2).gather(
-            1, spaces[:, places.STAYING, None, None].expand(-1, 1, SLOTS * KINDS)
-        )
-        return (
-            nn.functional.linear(inputs, self.place.weight[:, : places.BLOCKED]),
-            self.recalled_to_table(torch.cat([here[:, 0], by_space.sum(dim=2)], dim=1)),
-        )
+        very_near = near * reach
+        inputs = torch.cat([views.flatten(2), near.sum(dim=3), 2 * very_near.sum(dim=3)], dim=2)
+        is_taken = own_places[:, :, places.IS_TAKEN, None] != 0
+        return nn.functional.linear(inputs * is_taken, self.place.weight[:, : places.BLOCKED])
+
+    def _recalled_for_table(self, own_places: Tensor, recalled: Tensor, by_space: Tensor) -> Tensor:
+        """From the two slots where the observer stands, and the totals of the whole ring."""
+        own_space = own_places[:, places.STAYING, places.SPACE].long()
+        index = own_space[:, None, None].expand(-1, 1, SLOTS * KINDS)
+        here = recalled.flatten(2).gather(1, index)[:, 0]
+        return self.recalled_to_table(torch.cat([here, by_space.sum(dim=2)], dim=1))

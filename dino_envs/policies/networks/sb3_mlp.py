@@ -22,8 +22,11 @@ Widths = Annotated[list[Annotated[Whole, Field(ge=1, le=2**16)]], Field(max_leng
 
 
 def _hidden_layers(sizes: Sequence[int], activation: str) -> nn.Sequential:
-    pairs = itertools.pairwise(sizes)
-    return nn.Sequential(*(layer for pair in pairs for layer in (linear(*pair), ACTIVATIONS[activation]())))
+    layers = nn.Sequential()
+    for inputs, outputs in itertools.pairwise(sizes):
+        layers.append(linear(inputs, outputs))
+        layers.append(ACTIVATIONS[activation]())
+    return layers
 
 
 class Sb3Mlp(nn.Module):
@@ -43,12 +46,11 @@ class Sb3Mlp(nn.Module):
         self.mlp_extractor = nn.ModuleDict(
             {"policy_net": _hidden_layers(actor, activation), "value_net": _hidden_layers(critic, activation)}
         )
-        self.action_net, self.value_net = (
-            linear(actor[-1], game.num_actions, 0.01),
-            linear(critic[-1], 1, 1.0),
-        )
+        self.action_net = linear(actor[-1], game.num_actions, 0.01)
+        self.value_net = linear(critic[-1], 1, 1.0)
 
     def forward(self, observation: Tensor) -> tuple[Tensor, Tensor]:
         flat = observation.flatten(1)
         logits = in_float32(self.action_net, self.mlp_extractor["policy_net"](flat))
-        return logits, in_float32(self.value_net, self.mlp_extractor["value_net"](flat))[:, 0]
+        values = in_float32(self.value_net, self.mlp_extractor["value_net"](flat))
+        return logits, values[:, 0]
