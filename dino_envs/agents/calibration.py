@@ -2,9 +2,11 @@
 
 A return against `random` is high in every position, so a search that read it as a share would take every
 other seat for the likely winner. Platt scaling (Platt, 1999) mends that: a logistic fit from the value to
-the share that the mover went on to win. A value that foretells nothing is read as an even
-share, so the search learns only from the endings that it reaches.
+the share that the mover went on to win. If the value does not predict the winner, the search gives every
+seat an equal chance, and learns only from the endings that it reaches.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,13 +16,21 @@ from dino_envs.envs.batch import Batch
 from dino_envs.policies.model import Model
 from dino_envs.policies.values import Calibration
 
-EPISODES, MAX_STEPS = 512, 400
+EPISODES = 512
+MAX_STEPS = 400
+NEWTON_STEPS = 25
 SEED = 2**31 - 3  # no track, default tournament or training run uses it
 PRIOR_EPISODES = 20.0  # the weight of the belief that the value says nothing
 STANDARD_ERRORS = 1.0  # by which the slope must differ from 0, counting an episode as one observation
 MAX_REMEMBERED = 64
 
 _known: dict[tuple[str, str, str], Calibration] = {}
+
+
+class _Decisions(NamedTuple):
+    values: np.ndarray  # the mover's
+    shares: np.ndarray  # of the win, that the mover went on to take
+    weights: np.ndarray  # those of one episode sum to 1
 
 
 def calibrated(policy: Model) -> Calibration:
@@ -34,35 +44,46 @@ def calibrated(policy: Model) -> Calibration:
     return _known[key]
 
 
-def _self_play(policy: Model, game: Game) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each decision: the mover's value, its share of the win, and a weight. An episode's sum to one."""
+def _self_play(policy: Model, game: Game) -> _Decisions:
     batch = Batch(game, EPISODES, autoreset=False, threads=1)
-    t, rows, decisions = batch.reset(SEED), np.arange(EPISODES), list[tuple[np.ndarray, ...]]()
-    observations, masks, movers = t.observation, t.action_mask, t.player
-    while len(rows) and len(decisions) < MAX_STEPS:
+    t = batch.reset(SEED)
+    rows, observations, masks, movers = np.arange(EPISODES), t.observation, t.action_mask, t.player
+    rows_by_step, movers_by_step, values_by_step = [], [], []
+    for step in range(MAX_STEPS):
         logits, values, _ = policy.predict(observations)
-        noise = gumbel_noise(mix_arrays(rows, len(decisions)), game.num_actions)
-        decisions.append((rows, movers, values[:, 0]))
+        rows_by_step.append(rows)
+        movers_by_step.append(movers)
+        values_by_step.append(values[:, 0])
+        noise = gumbel_noise(mix_arrays(rows, step), game.num_actions)
         t = batch.step_rows(rows, np.where(masks, logits + noise, -np.inf).argmax(axis=1))
-        rows, observations, masks, movers = (
-            array[~t.done] for array in (rows, t.observation, t.action_mask, t.player)
-        )
-    rows, movers, own_values = map(np.concatenate, zip(*decisions))
-    return own_values, game.shares(batch.live.states)[rows, movers], 1 / np.bincount(rows)[rows]
+        running = ~t.done
+        if not running.any():
+            break
+        rows, movers = rows[running], t.player[running]
+        observations, masks = t.observation[running], t.action_mask[running]
+
+    episodes = np.concatenate(rows_by_step)
+    shares = game.shares(batch.live.states)[episodes, np.concatenate(movers_by_step)]
+    lengths = np.bincount(episodes)
+    return _Decisions(np.concatenate(values_by_step), shares, 1 / lengths[episodes])
 
 
 def fit(values: np.ndarray, shares: np.ndarray, weights: np.ndarray, players: int) -> Calibration:
     """Logistic regression by Newton's method, on the odds against an even share."""
     mean = float(np.average(values, weights=weights))
     spread = float(np.sqrt(np.average((values - mean) ** 2, weights=weights))) + 1e-9
-    inputs = np.stack([(values.astype(float) - mean) / spread, np.ones(len(values))], axis=1)
-    fitted, prior = np.zeros(2), PRIOR_EPISODES / 4
-    for _ in range(25):
-        foretold = 1 / (1 + (players - 1) * np.exp(-inputs @ fitted))
-        gradient = inputs.T @ (weights * (shares - foretold)) - prior * fitted
-        curvature = (inputs.T * weights * foretold * (1 - foretold)) @ inputs + prior * np.eye(2)
+    standardised = (values.astype(float) - mean) / spread
+    inputs = np.stack([standardised, np.ones(len(values))], axis=1)
+    fitted = np.zeros(2)  # the slope and the offset
+    prior = PRIOR_EPISODES / 4  # the curvature that so many episodes at even odds would give
+    for _ in range(NEWTON_STEPS):
+        predicted = 1 / (1 + (players - 1) * np.exp(-inputs @ fitted))
+        gradient = inputs.T @ (weights * (shares - predicted)) - prior * fitted
+        curvature = (inputs.T * weights * predicted * (1 - predicted)) @ inputs + prior * np.eye(2)
         fitted += np.linalg.solve(curvature, gradient)
-    if fitted[0] ** 2 < STANDARD_ERRORS**2 * np.linalg.inv(curvature)[0, 0]:
+
+    slope_variance = np.linalg.inv(curvature)[0, 0]
+    if fitted[0] ** 2 < STANDARD_ERRORS**2 * slope_variance:
         return Calibration(0.0, 0.0)  # a search magnifies small differences, noise included
     slope, offset = fitted.round(4)  # so that the last bits of a sum cannot change a move
     return Calibration(float(slope / spread), float(offset - slope * mean / spread))

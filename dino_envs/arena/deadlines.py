@@ -4,12 +4,14 @@ import contextlib
 import contextvars
 import ctypes
 import functools
+import math
 import queue
 import signal
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Any
 
 Timed = Callable[[Callable[[], Any], int], Any]  # the call, and how many times the limit it may take
@@ -23,13 +25,15 @@ class TimeUp(BaseException):
 @contextlib.contextmanager
 def _by_signal(seconds: float) -> Iterator[Timed]:
     """The call stays on the main thread, and a signal breaks into it, even into a sleep or a wait."""
-    deadline, closed, caller = float("inf"), threading.Event(), threading.get_ident()
+    deadline = math.inf
+    closed = threading.Event()
+    caller = threading.get_ident()
 
-    def interrupt(number: int, frame: object) -> None:
+    def on_signal(number: int, frame: FrameType | None) -> None:
         if time.monotonic() > deadline:
             raise TimeUp
-        if frame is not None and callable(before):  # another agent's limit, which uses the same signal
-            before(number, frame)  # type: ignore[arg-type]
+        if callable(earlier_handler):  # another agent's limit, which uses the same signal
+            earlier_handler(number, frame)
 
     def watch() -> None:
         while not closed.wait(SECONDS_BETWEEN_LOOKS):
@@ -41,39 +45,45 @@ def _by_signal(seconds: float) -> Iterator[Timed]:
         try:
             deadline = time.monotonic() + seconds * times
             answer = call()
-            interrupt(0, None)
+            if time.monotonic() > deadline:  # it ran over before the watcher looked
+                raise TimeUp
             return answer
         finally:
-            deadline = float("inf")
+            deadline = math.inf
 
-    before, watcher = signal.signal(signal.SIGVTALRM, interrupt), threading.Thread(target=watch, daemon=True)
+    earlier_handler = signal.signal(signal.SIGVTALRM, on_signal)
+    watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()
     try:
         yield timed
     finally:
-        deadline = float("inf")
+        deadline = math.inf
         closed.set()
         watcher.join()
-        signal.signal(signal.SIGVTALRM, signal.SIG_DFL if before is None else before)
+        signal.signal(signal.SIGVTALRM, signal.SIG_DFL if earlier_handler is None else earlier_handler)
 
 
 def _torch_modes() -> list[Any]:
-    """Context managers that give another thread the modes that torch keeps for this one."""
+    """Makers of context managers that give another thread the modes that torch keeps for this one."""
     torch = sys.modules.get("torch")
     if torch is None:
         return []
-    grad, inference, device = (
-        torch.is_grad_enabled(),
-        torch.is_inference_mode_enabled(),
-        torch.get_default_device(),
-    )
-    modes = [lambda: torch.inference_mode(inference), lambda: torch.set_grad_enabled(grad)]
-    modes += [lambda: device] * (device.type != "cpu")
-    for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda", "mps")):
-        modes.append(functools.partial(torch.autocast, kind, torch.get_autocast_dtype(kind)))
+    modes: list[Any] = [
+        functools.partial(torch.inference_mode, torch.is_inference_mode_enabled()),
+        functools.partial(torch.set_grad_enabled, torch.is_grad_enabled()),
+    ]
+    default_device = torch.get_default_device()
+    if default_device.type != "cpu":
+        modes.append(functools.partial(torch.device, default_device))
+    for device_type in ("cpu", "cuda", "mps"):
+        if torch.is_autocast_enabled(device_type):
+            modes.append(
+                functools.partial(torch.autocast, device_type, torch.get_autocast_dtype(device_type))
+            )
     if torch.cuda.is_initialized():
         stream = torch.cuda.current_stream()
-        modes += [lambda: torch.cuda.device(stream.device), lambda: torch.cuda.stream(stream)]
+        modes.append(functools.partial(torch.cuda.device, stream.device))
+        modes.append(functools.partial(torch.cuda.stream, stream))
     return modes
 
 
@@ -110,7 +120,7 @@ def _on_thread(seconds: float) -> Iterator[Timed]:
 
 
 def time_limit(seconds: float | None) -> contextlib.AbstractContextManager[Timed]:
-    """Gives `timed(call, times)`, which raises TimeUp if the call takes longer, and is then spent."""
+    """Gives `timed(call, times)`, which raises TimeUp if the call takes longer. Do not use it after that."""
     if seconds is None:
         return contextlib.nullcontext(lambda call, times: call())
     can_signal = hasattr(signal, "pthread_kill") and threading.current_thread() is threading.main_thread()

@@ -26,18 +26,26 @@ class Policy:
         section = old["config"].section if old["config"] else _sb3_section(network)
         new = policies.Policy.build(game.id, section, seed=0, value=old["values"], options=game.options)
         weights = network.state_dict()
-        if not old["config"]:  # the same layers under other names
-            names = sorted(new.network.state_dict(), key=lambda name: ("value" in name, "mlp" not in name))
-            weights = dict(zip(names, (weights[name] for name in weights if name != "scale")))
+        if not old["config"]:  # it came from a MaskablePPO .zip
+            weights = _with_sb3_names(weights, new.network)
         new.network.load_state_dict(weights)
         self.__class__ = policies.Policy  # type: ignore[assignment]
         vars(self).update(vars(new))
 
 
 def _sb3_section(network: Any) -> dict[str, Any]:
-    pi, vf = ([layer.out_features for layer in stack[:-1:2]] for stack in (network.actor, network.critic))
-    between = [*network.actor[1:2], *network.critic[1:2], nn.Tanh()][0]
-    return {"kind": "sb3-mlp", "pi": pi, "vf": vf, "activation": type(between).__name__}
+    """Its `actor` and `critic` were each a sequence: a layer, an activation, and so on, and last a head."""
+    pi = [layer.out_features for layer in network.actor[:-1:2]]
+    vf = [layer.out_features for layer in network.critic[:-1:2]]
+    activations = [*network.actor[1:2], *network.critic[1:2]]
+    activation = type(activations[0]).__name__ if activations else "Tanh"
+    return {"kind": "sb3-mlp", "pi": pi, "vf": vf, "activation": activation}
+
+
+def _with_sb3_names(weights: dict[str, Any], network: nn.Module) -> dict[str, Any]:
+    """The old order was the actor before the critic, and in each the hidden layers before the head."""
+    names = sorted(network.state_dict(), key=lambda name: ("value" in name, "mlp" not in name))
+    return dict(zip(names, [weight for name, weight in weights.items() if name != "scale"]))
 
 
 class PolicyAgent:
@@ -47,4 +55,6 @@ class PolicyAgent:
             old["policy"], 0, old["simulations"], old["temperature"], calibrate=not is_champion
         )
         self.__class__ = agents.PolicyAgent  # type: ignore[assignment]
-        vars(self).update(vars(new) | old | ({} if new.memory else {"_memory": None}))
+        vars(self).update(vars(new) | old)
+        if new.memory is None:  # every agent used to have one
+            self._memory = None

@@ -23,8 +23,13 @@ class Effort(Schema):
     trained_on: list[dict[str, Any]] | None = None  # the options of each variant
 
     def __add__(self, later: "Effort") -> "Effort":
-        pairs = {name: (value, getattr(later, name)) for name, value in self}
-        return Effort(**{name: None if None in pair else pair[0] + pair[1] for name, pair in pairs.items()})
+        """A total is known only if both its parts are."""
+        totals = {}
+        for name, earlier_part in self:
+            later_part = getattr(later, name)
+            if earlier_part is not None and later_part is not None:
+                totals[name] = earlier_part + later_part
+        return Effort(**totals)
 
 
 NO_EFFORT = Effort(total_steps=0, cpu_seconds=0.0, trained_on=[])
@@ -47,12 +52,12 @@ def _read_clock(run: Path) -> dict[str, float]:
 
 
 def note_time(run: Path, digest: str, cpu_seconds: float) -> None:
-    write_json(
-        run / CLOCK_FILE, CLOCK.stamped(cpu_seconds=_read_clock(run) | {digest: round(cpu_seconds, 2)})
-    )
+    times = _read_clock(run) | {digest: round(cpu_seconds, 2)}
+    write_json(run / CLOCK_FILE, CLOCK.stamped(cpu_seconds=times))
 
 
 def noted_time(policy_file: Path, digest: str) -> dict[str, float]:
-    """As a fact, if the file lies in a run folder that knows it."""
-    noted = _read_clock(policy_file.parent.parent if policy_file.parent.name == KEPT else policy_file.parent)
-    return {"cpu_seconds": noted[digest]} if digest in noted else {}
+    """The policy's `cpu_seconds`, to add to its facts, if the file lies in a run folder that knows them."""
+    folder = policy_file.parent
+    times = _read_clock(folder.parent if folder.name == KEPT else folder)
+    return {"cpu_seconds": times[digest]} if digest in times else {}

@@ -21,7 +21,7 @@ def kept_steps(run: Path) -> list[int]:
 
 
 def existing_path(text: str) -> Path | None:
-    """By os.path, since Path raises for an unknown user or an overlong name, and this may be no path."""
+    """The text may be no path at all. So this uses os.path, where Path would raise for an overlong name."""
     if not text or "\0" in text:
         return None
     path = os.path.expanduser(one_matching(text))  # noqa: PTH111
@@ -38,6 +38,7 @@ def _kept(run: Path, step: str) -> Path:
 
 
 def find_policy_file(name: str) -> Path | None:
+    """None if nothing on the disk has that name."""
     if path := existing_path(name):
         if not path.is_dir():
             return path

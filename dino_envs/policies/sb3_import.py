@@ -21,6 +21,8 @@ MAX_UNPACKED_BYTES = 2**30
 _STANDARD_WEIGHT = re.compile(
     r"(mlp_extractor\.(policy|value)_net\.[0-9]*[02468]|action_net|value_net)\.(weight|bias)"
 )
+_DTYPE = re.compile("[biuf][1248]")  # as NumPy pickles a type of number
+_NUMBER = re.compile(r"[0-9]+(?:\.[0-9]*)?|inf")
 _STANDARD_MODULES = ("sb3_contrib.common.maskable.policies", "stable_baselines3.common.policies")
 _FLATTEN = "<class 'stable_baselines3.common.torch_layers.FlattenExtractor'>"
 
@@ -45,11 +47,11 @@ def _read(path: Path) -> tuple[dict[str, Any], Tensors]:
 def _pickled_numbers(entry: Any) -> np.ndarray | None:
     """The entries of a pickled array, read from its opcodes, none of which is run."""
     try:
-        parts = [part for _, part, _ in pickletools.genops(base64.b64decode(entry[":serialized:"]))]
-        dtype = next(part for part in parts if isinstance(part, str) and re.fullmatch("[biuf][1248]", part))
-        return np.frombuffer(
-            max((part for part in parts if isinstance(part, bytes | bytearray)), key=len), dtype
-        )
+        pickled = base64.b64decode(entry[":serialized:"])
+        arguments = [argument for _, argument, _ in pickletools.genops(pickled)]
+        dtype = next(each for each in arguments if isinstance(each, str) and _DTYPE.fullmatch(each))
+        buffers = [each for each in arguments if isinstance(each, bytes | bytearray)]
+        return np.frombuffer(max(buffers, key=len), dtype)
     except (TypeError, KeyError, ValueError, StopIteration):
         return None
 
@@ -64,9 +66,11 @@ def _are_observations(numbers: np.ndarray, game: Game) -> bool:
 
 
 def _input_problem(data: dict[str, Any], game: Game) -> str | None:
-    space, high = data["observation_space"], game.layout.observation_high
+    """Why the model's inputs or actions are not the game's own, if there is a sign of that."""
+    space = data["observation_space"]
+    high = game.layout.observation_high
     shape = space.get("_shape", list(high.shape))
-    bounds = [float(bound) for bound in re.findall(r"[0-9]+(?:\.[0-9]*)?|inf", str(space.get("high", high)))]
+    bounds = [float(bound) for bound in _NUMBER.findall(str(space.get("high", high)))]
     if shape not in (list(high.shape), [high.size]):
         return f"was trained on observations of shape {shape}, which were transposed or reshaped"
     if space.get("dtype") == "uint8" and set(bounds) == {255} and len(shape) == 3:
@@ -78,9 +82,9 @@ def _input_problem(data: dict[str, Any], game: Game) -> str | None:
         is_raw = data.get("_last_original_obs") is None and bounds == high.ravel().tolist()
     if not is_raw:
         return "was trained on observations that VecNormalize or a wrapper had normalised or changed"
-    return (
-        "numbers its actions from another start" if str(data["action_space"].get("start", 0)) != "0" else None
-    )
+    if str(data["action_space"].get("start", 0)) != "0":
+        return "numbers its actions from another start"
+    return None
 
 
 def _activation(data: dict[str, Any]) -> str | None:
@@ -95,17 +99,17 @@ def _layer_problem(data: dict[str, Any], weights: Tensors) -> str | None:
         return "has another features extractor than FlattenExtractor"
     if _activation(data) is None:
         return f"has another activation than {', '.join(kind.__name__ for kind in ACTIVATIONS.values())}"
-    return (
-        None
-        if all(map(_STANDARD_WEIGHT.fullmatch, weights))
-        else "has other layers than a standard MlpPolicy"
-    )
+    if not all(_STANDARD_WEIGHT.fullmatch(name) for name in weights):
+        return "has other layers than a standard MlpPolicy"
+    return None
 
 
-def _layers(weights: Tensors, hidden: str, head: str) -> list[torch.Tensor]:
-    count = sum(name.startswith(f"mlp_extractor.{hidden}") for name in weights) // 2
-    names = [*(f"mlp_extractor.{hidden}.{2 * number}" for number in range(count)), head]
-    return [weights[f"{name}.weight"] for name in names]
+def _layers(weights: Tensors, stack: str, head: str) -> list[torch.Tensor]:
+    """The weight of each hidden layer of a stack, and last that of its head."""
+    prefix = f"mlp_extractor.{stack}"
+    count = sum(name.startswith(prefix) for name in weights) // 2  # each has a weight and a bias
+    hidden = [weights[f"{prefix}.{2 * layer}.weight"] for layer in range(count)]  # activations lie between
+    return [*hidden, weights[f"{head}.weight"]]
 
 
 def read_sb3_zip(path: Path, game: Game) -> tuple[dict[str, Any], Tensors]:
@@ -121,10 +125,8 @@ def read_sb3_zip(path: Path, game: Game) -> tuple[dict[str, Any], Tensors]:
     data, weights = _read(path)
     refuse(_layer_problem(data, weights))
     try:
-        actor, critic = (
-            _layers(weights, "policy_net", "action_net"),
-            _layers(weights, "value_net", "value_net"),
-        )
+        actor = _layers(weights, "policy_net", "action_net")
+        critic = _layers(weights, "value_net", "value_net")
         found = actor[0].shape[1], len(actor[-1])
         widths = {"pi": [len(layer) for layer in actor[:-1]], "vf": [len(layer) for layer in critic[:-1]]}
     except (KeyError, IndexError, TypeError):

@@ -19,10 +19,12 @@ Tensors = dict[str, torch.Tensor]
 
 
 def prefixed(prefix: str, named: Mapping[str, Any]) -> dict[str, Any]:
+    """Each name as `prefix/name`."""
     return {f"{prefix}/{name}": value for name, value in named.items()}
 
 
 def under(prefix: str, named: Mapping[str, Any]) -> dict[str, Any]:
+    """Undo `prefixed`, and leave out all other names."""
     start = f"{prefix}/"
     return {name.removeprefix(start): value for name, value in named.items() if name.startswith(start)}
 

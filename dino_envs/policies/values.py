@@ -15,7 +15,11 @@ Reading = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 class ValueMeaning(Schema):
-    """`return`: the first value is the mover's expected reward. `shares`: logits of each seat's win share."""
+    """What a network's values were trained to be.
+
+    With the kind `return`, the first is the mover's expected reward. With `shares`, they are logits of each
+    seat's share of the win.
+    """
 
     kind: Annotated[Literal["return", "shares"], AnyCase] = "return"
     against: tuple[str, ...] = ()  # the opponents in training, where they are known
@@ -28,10 +32,12 @@ class ValueMeaning(Schema):
 
 
 def _seated(players: np.ndarray) -> np.ndarray:
+    """(N, 4): whether each seat is taken."""
     return np.arange(MAX_PLAYERS) < players[:, None]
 
 
-_ABSENT = np.where(_seated(np.arange(MAX_PLAYERS + 1)), 0, -np.inf).astype(np.float32)  # by the players
+# For each number of players, what to add to the seats' logits so that the empty ones get no share.
+_ABSENT = np.where(_seated(np.arange(MAX_PLAYERS + 1)), 0, -np.inf).astype(np.float32)
 
 
 def _rest_split_evenly(own: np.ndarray, players: np.ndarray) -> np.ndarray:
@@ -48,7 +54,8 @@ def softmax_shares(values: np.ndarray, players: np.ndarray) -> np.ndarray:
 
 def outcome_shares(values: np.ndarray, players: np.ndarray) -> np.ndarray:
     """The inverse of the outcome reward."""
-    return _rest_split_evenly(np.clip((values[:, 0] * (players - 1) + 1) / players, 0, 1), players)
+    own_share = (values[:, 0] * (players - 1) + 1) / players
+    return _rest_split_evenly(np.clip(own_share, 0, 1), players)
 
 
 def stated_reading(meaning: ValueMeaning) -> Reading:
@@ -64,4 +71,5 @@ class Calibration:
 
     def __call__(self, values: np.ndarray, players: np.ndarray) -> np.ndarray:
         log_odds = np.clip(self.slope * values[:, 0] + self.offset, -30, 30)
-        return _rest_split_evenly(1 / (1 + (players - 1) * np.exp(-log_odds)), players)
+        own_share = 1 / (1 + (players - 1) * np.exp(-log_odds))
+        return _rest_split_evenly(own_share, players)
