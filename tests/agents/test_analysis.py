@@ -45,6 +45,7 @@ def test_a_saved_policy_shows_its_own_outputs():
         dino_envs.make_agent("greedy", GIGANTOSAURUS).analyse(t.observation, t.action_mask)
 
 
+@pytest.mark.slow
 def test_the_command_finds_a_missed_win_and_draws_it():
     record = {"env": DOMINANCE, "options": {"match": False}, "seed": 0, "deal": 0, "players": ["a", "$b$"]}
     Replay(**record, position=WIN_IN_ONE, actions=[G7, 41]).save("game.json")

@@ -150,6 +150,7 @@ def test_only_the_expert_remembers_a_hidden_item(name, remembers):
     assert (action == FLIP_0 + 1) == remembers
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env_id", "better", "worse", "least", "episodes"),
     [

@@ -75,6 +75,7 @@ def test_a_reply_that_is_no_text_is_the_programs_fault():
         agent.act(t.observation, t.action_mask)
 
 
+@pytest.mark.slow
 def test_its_time_limit_is_for_each_move():
     def play(seconds, episodes, timeout):
         agent = dino_envs.TextAgent(lambda prompt: time.sleep(seconds) or "end turn", GIGANTOSAURUS)

@@ -18,7 +18,7 @@ ORDINARY = [
     networks.Parametrised,
     networks.Pruned,
     networks.Lazy,
-    networks.CompiledPart,
+    pytest.param(networks.CompiledPart, marks=pytest.mark.slow),
     networks.ExtraState,
     networks.OwnTrain,
 ]

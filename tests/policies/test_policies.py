@@ -9,7 +9,7 @@ import pytest
 import torch
 from positions import position
 from sb3_contrib import MaskablePPO
-from support import DOMINANCE, GAMES, GIGANTOSAURUS, cli, random_steps
+from support import DOMINANCE, GIGANTOSAURUS, cli, random_steps
 
 import dino_envs
 from dino_envs.agents.names import CHAMPIONS
@@ -36,7 +36,7 @@ def test_search_with_a_blank_network_credits_the_right_seat(picture, mover, tile
 
 
 @pytest.mark.parametrize("players", [2, 4])
-@pytest.mark.parametrize("env_id", GAMES)
+@pytest.mark.parametrize("env_id", [DOMINANCE, pytest.param(GIGANTOSAURUS, marks=pytest.mark.slow)])
 def test_a_lone_search_finds_what_it_would_in_a_batch_with_fewer_calls(env_id, players):
     batch = dino_envs.make_batch(env_id, 6, players=players)
     game, greedy, t = batch.game, dino_envs.make_agent("greedy", env_id, 0, players=players), batch.reset(0)

@@ -3,6 +3,7 @@
 import hashlib
 
 import numpy as np
+import pytest
 import torch
 from support import GIGANTOSAURUS, MEMORY_TASK, random_steps
 
@@ -52,6 +53,7 @@ def test_notes_give_back_all_that_the_observation_forgot():
     assert forgotten > 50
 
 
+@pytest.mark.slow
 def test_its_memory_finds_hidden_items_wherever_the_observer_has_walked():
     """A supervised probe: is a face-down token, which was once seen, the observer's own?"""
     slots = dino_envs.Policy.build(GIGANTOSAURUS, {"kind": "ring", "memory": 2}, seed=0).network.slots
