@@ -85,8 +85,18 @@ def test_its_time_limit_is_for_each_move():
     assert "timeout" in play(30, 2, timeout=0.1).forfeits[0].cause
 
 
-@given(seeds, st.integers(2, 4), st.booleans())
+@pytest.mark.parametrize(("seed", "players", "recall"), [(0, 2, True), (1, 3, False)])
 def test_a_prompt_leaks_nothing_that_its_seat_cannot_see(seed, players, recall):
+    assert_no_leak(seed, players, recall)
+
+
+@pytest.mark.slow
+@given(seeds, st.integers(2, 4), st.booleans())
+def test_no_prompt_leaks_in_many_games(seed, players, recall):
+    assert_no_leak(seed, players, recall)
+
+
+def assert_no_leak(seed, players, recall):
     """Two worlds differ in every token that nobody has turned over, and in the dice to come."""
     options = MEMORY_TASK | {"recall": recall, "players": players}
     batch, generator = dino_envs.make_batch(GIGANTOSAURUS, 1, **options), np.random.default_rng(seed)
