@@ -51,6 +51,11 @@ def _heading(cell: str) -> str:
     return cell if section == section.lower() else cell.lower()
 
 
+def _is_a_metric(heading: str) -> bool:
+    """Every metric is in a section, as in train/loss. Any other column was added by hand."""
+    return heading == "steps" or "/" in heading
+
+
 def _rows(headings: list[str], lines: _Lines) -> list[Row]:
     named = [heading for heading in headings if heading]
     if repeated := [heading for heading in named if named.count(heading) > 1]:
@@ -60,44 +65,50 @@ def _rows(headings: list[str], lines: _Lines) -> list[Row]:
     for line, cells in lines:
         if any(cell for place, cell in enumerate(cells) if place >= len(headings) or not headings[place]):
             raise ValueError(f"line {line} has a value under no heading. Remove it.")
-        cells_by_line[line] = {heading: cell for heading, cell in zip(headings, cells) if cell}
+        cells_by_line[line] = {
+            heading: cell for heading, cell in zip(headings, cells) if cell and _is_a_metric(heading)
+        }
         if "steps" not in cells_by_line[line]:
             raise ValueError(f"line {line} has no steps. If it is a sum or a note that was added, remove it.")
 
-    decimal_mark = _decimal_mark(cells_by_line)
+    usual_mark = _usual_mark(cells_by_line)
     by_steps: dict[float, Row] = {}
     for line, named_cells in cells_by_line.items():
-        row = {heading: _number(cell, heading, line, decimal_mark) for heading, cell in named_cells.items()}
+        row = {heading: _number(cell, heading, line, usual_mark) for heading, cell in named_cells.items()}
         if row["steps"] in by_steps:
             raise ValueError(f"line {line} gives step {row['steps']:,.0f} a second time. Keep one.")
         by_steps[row["steps"]] = row
     return [by_steps[steps] for steps in sorted(by_steps)]
 
 
-def _decimal_mark(cells_by_line: dict[int, dict[str, str]]) -> str:
-    """From the cells that leave no doubt, such as 0,5. The last mark in a number is its decimal one."""
-    first_line_with: dict[str, int] = {}
-    doubtful = None
-    for line, cells in cells_by_line.items():
-        for heading, cell in cells.items():
-            marks = re.findall(r"[.,]", cell)
-            if heading == "steps" or not marks or not re.search(r"\d", cell):
-                continue
-            if not _GROUPED.fullmatch(cell):
-                first_line_with.setdefault(marks[-1], line)
-            elif "," in marks:
-                doubtful = doubtful or f"line {line} has {cell}, whose comma may mark decimals or thousands"
-    if len(first_line_with) > 1:
-        raise ValueError(
-            f"line {first_line_with['.']} has a decimal point, and line {first_line_with[',']} a decimal "
-            "comma. Save it with one of them."
-        )
-    if doubtful and not first_line_with:
-        raise ValueError(f"{doubtful}. Save it with decimal points, and without thousands separators.")
-    return next(iter(first_line_with), ".")
+def _own_mark(cell: str) -> str | None:
+    """A number's decimal mark is its last one. None if it has none, or if that may mark thousands."""
+    marks = re.findall(r"[.,]", cell)
+    return marks[-1] if marks and not _GROUPED.fullmatch(cell) else None
 
 
-def _number(cell: str, heading: str, line: int, decimal_mark: str) -> float:
+def _usual_mark(cells_by_line: dict[int, dict[str, str]]) -> str:
+    """The decimal mark for cells like 1,125, going by those that leave no doubt, such as 0,5."""
+    figures = [
+        (line, cell)
+        for line, cells in cells_by_line.items()
+        for heading, cell in cells.items()
+        if heading != "steps"
+    ]
+    marks = {mark for _, cell in figures if (mark := _own_mark(cell))}
+    if len(marks) == 1:
+        return marks.pop()
+    for line, cell in figures:
+        if _GROUPED.fullmatch(cell) and ("," in cell or marks):
+            raise ValueError(
+                f"line {line} has {cell}, whose mark may be for decimals or for thousands. "
+                "Save it with decimal points, and without thousands separators."
+            )
+    return "."
+
+
+def _number(cell: str, heading: str, line: int, usual_mark: str) -> float:
+    decimal_mark = _own_mark(cell) or usual_mark
     plain = cell.replace("\N{MINUS SIGN}", "-")
     is_percentage = plain.endswith("%")
     whole, has_decimals, decimals = plain.removesuffix("%").strip().partition(decimal_mark)

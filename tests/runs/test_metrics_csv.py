@@ -29,6 +29,8 @@ SAVED_AS = {
     "a title": "sep=;\nMy run;;\n" + GERMAN,
     "upper case": CLEAN.upper(),
     "title case and spaces": CLEAN.title().replace(",", " , "),
+    "some decimal commas": GERMAN.replace("0,75", "0.75").replace("1,125", "1,1250"),
+    "a column of remarks": "\n".join([f"{HEADER},remarks", *(f"{line},fine" for line in LINES)]),
     "percentages": CLEAN.replace("0.625", "62.5%"),
     "newest first": "\n".join([HEADER, *reversed(LINES)]),
 }
@@ -59,8 +61,8 @@ def test_an_agents_name_keeps_its_capitals():
         (CLEAN.replace("0.75", "#DIV/0!"), "line 4 has '#DIV/0!' under train/loss"),
         (CLEAN.replace("0.625", "0,625"), "line 4 has a value under no heading"),
         (CLEAN.replace("train/loss", "eval/random"), "two columns have the heading"),
-        (GERMAN.replace("0,75", "0.75"), "line 4 has a decimal point, and line 2 a decimal comma"),
-        ("steps;time/seconds\n0;1,125", "may mark decimals or thousands"),
+        (GERMAN.replace("0,75", "0.75"), "line 3 has 1,125, whose mark may be"),
+        ("steps;time/seconds\n0;1,125", "may be for decimals or for thousands"),
     ],
 )
 def test_what_cannot_be_read_names_its_cause(text, cause):
