@@ -92,6 +92,7 @@ def history_of(run: Path) -> History:
         training=training,
         warnings=warnings,
     )
+    history.warnings += _changes_of_game(folder, offset)
     if offset and folder.first_stage.policy.exists():
         _prepend_stage(history, history_of(folder.first_stage.path), run)
     elif config.start_from and not offset:
@@ -99,6 +100,19 @@ def history_of(run: Path) -> History:
             f"{run} does not say how many steps it started from, so it counts only its own."
         )
     return history
+
+
+def _changes_of_game(folder: RunFolder, offset: int) -> list[str]:
+    """A run may be resumed with another evaluation, and its config tells only of the last."""
+    warnings = []
+    for step, changes in folder.read_facts().changes.items():
+        keys = [key for key in changes if key.startswith(("evaluation.options", "evaluation.variants"))]
+        if keys and step.isdecimal():
+            warnings.append(
+                f"The curve of {folder.path} is of another game up to step {offset + int(step):,}, "
+                f"where it was resumed with a new {keys[0]}."
+            )
+    return warnings
 
 
 def _prepend_stage(history: History, earlier: History, run: Path) -> None:

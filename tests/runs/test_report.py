@@ -149,6 +149,14 @@ def test_runs_of_different_games_get_panels_of_their_own(quick):
     )
 
 
+def test_a_curve_whose_game_changed_on_the_way_is_named(quick):
+    dino_envs.train(
+        "matches", resume=True, steps=2000, overrides={"evaluation.options.opening": 2}, quiet=True
+    )
+    (warning,) = history_of(Path("matches")).warnings
+    assert "is of another game up to step" in warning
+
+
 def test_variants_of_one_name_but_other_options_get_panels_of_their_own():
     rows = [{"steps": 0, "eval/x": 0.5, "eval/x on big": 0.5}]
     methods = {
