@@ -145,8 +145,9 @@ def curves_csv(methods: Methods) -> str:
         metric = f"{panel.column} with {panel.options}" if panel.options else panel.column
         for method, curve in panel.curves.items():
             for place, steps in enumerate(curve.steps):
-                has_band = curve.band is not None and not np.isnan(curve.band[0, place])
-                ends = curve.band[:, place].round(6).tolist() if has_band else [None, None]  # type: ignore[index]
+                ends = [None, None]
+                if curve.band is not None and not np.isnan(curve.band[0, place]):
+                    ends = curve.band[:, place].round(6).tolist()
                 mean = round(float(curve.mean[place]), 6)
                 rows.append([method, metric, int(curve.seeds[place]), int(steps), mean, *ends])
     return as_csv(["method", "metric", "seeds", "steps", "mean", "low", "high"], rows)
@@ -158,9 +159,14 @@ def line_style(number: int) -> dict[str, str]:
 
 
 def add_legend(figure: Any, lines: dict[str, Any], title: str | None) -> None:
-    """Under the panels. `lines` are by their labels."""
+    """Under the panels, in as many columns as fit. The figure grows to hold it. `lines` are by label."""
     labels = [plain(label) for label in lines]
-    figure.legend(lines.values(), labels, loc="outside lower center", ncols=2, frameon=False, title=title)
+    column_inches = 0.75 + 0.075 * max(map(len, labels), default=0)
+    columns = max(int(figure.get_figwidth() / column_inches), 1)
+    figure.set_figheight(figure.get_figheight() + 0.22 * math.ceil(len(labels) / columns))
+    figure.legend(
+        lines.values(), labels, loc="outside lower center", ncols=columns, frameon=False, title=title
+    )
 
 
 def _draw_curve(axes: Any, curve: Curve, seeds: int, style: dict[str, str]) -> Any:
@@ -194,7 +200,7 @@ def plot_curves(methods: Methods, path: PathLike, *more_paths: PathLike) -> None
     panels.sort(key=lambda panel: games.index(panel.options))
     across = _panels_across(panels)
     down = max(math.ceil(len(panels) / across), 1)
-    figure = new_figure(max(3.6 * across, 6), 0.6 + 2.8 * down + 0.12 * len(methods))
+    figure = new_figure(max(3.6 * across, 6), 0.6 + 2.8 * down)
 
     reviews = {method: _review(method, _histories(seeds)) for method, seeds in methods.items()}
     lines, has_dots = {}, False

@@ -144,13 +144,23 @@ def _draw_method(axes: Any, points: list[Point], costs: list[float], style: dict
     return axes.plot(costs, [point.rating for point in points], ms=3, **style)[0]
 
 
+def _name_opponents(axes: Any, points: Sequence[Point], labels: Mapping[str, str]) -> None:
+    """To the right of their lines, and moved down where two names would overlap."""
+    bottom, height = axes.get_ylim()
+    line_height = 0.055 * (height - bottom)
+    for point in sorted(points, key=lambda point: -point.rating):
+        height = min(point.rating, height - line_height)
+        name = plain(labels[point.method])
+        axes.text(1.01, height, name, transform=axes.get_yaxis_transform(), va="center", color="0.35")
+
+
 def plot_progress(
     points: Sequence[Point], labels: Mapping[str, str], opponents: int, anchor: str, paths: Sequence[Path]
 ) -> None:
     """The first of `points` are the `opponents`, which are drawn as lines across. `labels` are by entry."""
     opponent_points, method_points = points[:opponents], points[opponents:]
     methods = list(dict.fromkeys(point.method for point in method_points))
-    figure = new_figure(9, 3.9 + 0.12 * len(methods))
+    figure = new_figure(9, 3.9)
     by_steps, by_time = figure.subplots(1, 2, sharey=True)
     panels = [(by_steps, "steps", 1e6, "million steps"), (by_time, "cpu_minutes", 1, "CPU minutes")]
 
@@ -167,15 +177,14 @@ def plot_progress(
             if own:
                 costs = [getattr(point, cost) / unit for point in own]
                 lines[labels[method]] = _draw_method(axes, own, costs, line_style(number))
-        axes.set(xlabel=title, xlim=(0, None))
+        highest_cost = max((getattr(point, cost) or 0) / unit for point in method_points)
+        axes.set(xlabel=title, xlim=(0, 1.04 * highest_cost or 1))
         tidy(axes)
 
-    right_edge = {"transform": by_time.get_yaxis_transform(), "va": "center", "color": "0.35"}
-    for point in opponent_points:
-        by_time.text(1.01, point.rating, plain(labels[point.method]), **right_edge)
     ratings = [point.rating for point in points]  # a perfect record's interval is too wide to show whole
     margin = 0.15 * (max(ratings) - min(ratings)) + 30
     by_steps.set_ylim(min(ratings) - margin, max(ratings) + margin)
+    _name_opponents(by_time, opponent_points, labels)
     by_steps.set_ylabel(plain(f"rating, with {anchor} at 1,000"))
     add_legend(figure, lines, "Bands: 95% intervals")
     save_figure(figure, paths)
