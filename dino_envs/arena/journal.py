@@ -40,7 +40,8 @@ class Journal:
             played = content["played"]
             if content["digest"] != _digest([index, played]):
                 return None
-            return Played(**played | {"episodes": [Episode(**episode) for episode in played["episodes"]]})
+            episodes = [Episode(**episode) for episode in played["episodes"]]
+            return Played(**(played | {"episodes": episodes}))
         except (UserError, KeyError, TypeError):
             return None
 

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field
 from dino_envs.arena.packing import EVALUATION, TOURNAMENT, unpack
 from dino_envs.common.errors import UserError, brief, whole_number
 from dino_envs.common.files import PathLike
-from dino_envs.common.formats import Format, read_json, write_json
+from dino_envs.common.formats import Content, Format, read_json, write_json
 from dino_envs.common.schema import Schema, Whole, parse
 from dino_envs.engine.game import Game
 from dino_envs.envs.batch import Batch, Timestep
@@ -32,19 +32,30 @@ class Step(NamedTuple):
     after: Timestep
 
 
+def _recorded_actions(
+    records: Sequence[Sequence[Any]], rows: np.ndarray, index: int, limit: int
+) -> np.ndarray:
+    """Each row's action at `index`, or -1 for anything that is not a whole number below `limit`."""
+    recorded = [records[row][index] for row in rows.tolist()]
+    return np.array([action if type(action) is int and 0 <= action < limit else -1 for action in recorded])
+
+
 def replayed(batch: Batch, t: Timestep, records: Sequence[Sequence[Any]]) -> Iterator[Step]:
     """Play each row's recorded actions on from `t`. A record may stop before its episode does."""
-    rows, lengths = np.arange(len(records)), np.array([len(record) for record in records])
-    limit = batch.game.num_actions
+    rows = np.arange(len(records))
+    lengths = np.array([len(record) for record in records])
     for index in range(lengths.max()):
-        going = lengths[rows] > index
-        rows, before = rows[going], t if going.all() else t.of_rows(going)
-        recorded = (records[row][index] for row in rows.tolist())
-        actions = np.array([each if type(each) is int and 0 <= each < limit else -1 for each in recorded])
-        for wrong in np.flatnonzero((actions < 0) | (before.action_mask[np.arange(len(rows)), actions] == 0)):
-            legal = np.flatnonzero(before.action_mask[wrong]).tolist()
-            illegal = f"is illegal: player_{before.player[wrong]} may play {brief(legal, 200)}"
-            raise RecordError(int(rows[wrong]), index + 1, illegal if legal else "comes after the end")
+        goes_on = lengths[rows] > index
+        rows = rows[goes_on]
+        before = t if goes_on.all() else t.of_rows(goes_on)
+        actions = _recorded_actions(records, rows, index, batch.game.num_actions)
+
+        is_illegal = (actions < 0) | (before.action_mask[np.arange(len(rows)), actions] == 0)
+        if is_illegal.any():
+            place = is_illegal.argmax()
+            legal = np.flatnonzero(before.action_mask[place]).tolist()
+            problem = f"is illegal: player_{before.player[place]} may play {brief(legal, 200)}"
+            raise RecordError(int(rows[place]), index + 1, problem if legal else "comes after the end")
         t = batch.step_rows(rows, actions)
         yield Step(index + 1, rows, before, actions, t)
 
@@ -105,27 +116,32 @@ def is_single_replay(path: PathLike) -> bool:
     return read_json(path, REPLAY, TOURNAMENT, EVALUATION)["kind"] == REPLAY.kind
 
 
+def _episode_of_result(result: Content, episode: int, path: PathLike) -> Content:
+    """What a replay needs of one episode, beside the result's own `env` and `seed`."""
+    records = unpack(result.get("records"), path)
+    index = whole_number("--episode", episode, 0, len(records.deals) - 1)
+    deal = records.deals[index]
+    try:
+        players = [result["agents"][agent]["label"] for agent in records.lineups[index]]
+        options = options_of_deal(result, deal)
+    except (KeyError, IndexError, TypeError):
+        raise UserError(f"{path} is damaged: its records name agents or boards that it lacks") from None
+    return {"options": options, "deal": deal, "players": players, "actions": records.actions[index]}
+
+
 def load_replay(path: PathLike, episode: int | None = None) -> Replay:
     """A saved replay, or one episode of a tournament's or an evaluation's file."""
     data = read_json(path, REPLAY, TOURNAMENT, EVALUATION)
     if data["kind"] != "replay":
-        records = unpack(data.get("records"), path)
-        index = whole_number("--episode", episode or 0, 0, len(records.deals) - 1)
-        try:
-            players = [data["agents"][agent]["label"] for agent in records.lineups[index]]
-            data["options"] = options_of_deal(data, records.deals[index])
-        except (KeyError, IndexError, TypeError):
-            raise UserError(f"{path} is damaged: its records name agents or boards that it lacks") from None
-        data |= {"deal": records.deals[index], "players": players, "actions": records.actions[index]}
+        data |= _episode_of_result(data, episode or 0, path)
     elif episode:
         raise UserError(f"{path} holds a single episode: leave out --episode")
     elif "position" not in data:  # without it, the actions would be played from the deal
         misspelt = [key for key in data if difflib.get_close_matches(key.lower(), ["position"], cutoff=0.8)]
         if misspelt:
             raise UserError(f"{path} has the unknown key {brief(misspelt[0])}. Did you mean 'position'?")
-    replay = parse(
-        Replay, {key: data[key] for key in Replay.model_fields if key in data}, f"{path} is damaged"
-    )
+    fields = {key: data[key] for key in Replay.model_fields if key in data}
+    replay = parse(Replay, fields, f"{path} is damaged")
     try:
         replay.states()
         if len(replay.players) != replay.game().players:

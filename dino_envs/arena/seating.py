@@ -22,11 +22,12 @@ def orders(agents: Sequence[int], seats: int) -> list[Order]:
     With fewer agents than seats, the spare seats are shared out evenly.
     """
     each, spare = divmod(seats, len(agents))
-    sittings = []
-    for doubled in itertools.combinations(agents, spare):
-        first, *rest = [*agents] * each + [*doubled]
-        sittings.append([(first, *others) for others in itertools.permutations(rest)])
-    return [order for orders_in_step in zip(*sittings) for order in orders_in_step]
+    orders_by_sharing = []
+    for with_a_spare_seat in itertools.combinations(agents, spare):
+        first, *rest = [*agents] * each + [*with_a_spare_seat]
+        orders_by_sharing.append([(first, *others) for others in itertools.permutations(rest)])
+    # One of each sharing in turn, so that a short tournament shares the spare seats out evenly too.
+    return list(itertools.chain.from_iterable(zip(*orders_by_sharing)))
 
 
 def duplicate(table_orders: Sequence[Order], episodes: int, table: int = 0) -> Fixtures:
@@ -35,10 +36,11 @@ def duplicate(table_orders: Sequence[Order], episodes: int, table: int = 0) -> F
     Each `table` numbers its episodes apart, so that no context id comes back with the same deal.
     """
     seats = len(table_orders[0])
-    deals = np.arange(-(-episodes // seats))
+    deals = np.arange(math.ceil(episodes / seats))
     lineups = np.array([_rotations(order) for order in table_orders])[deals % len(table_orders)]
     count = len(deals) * seats
-    return Fixtures(table * 2**32 + np.arange(count), deals.repeat(seats), lineups.reshape(count, seats))
+    numbers = table * 2**32 + np.arange(count)
+    return Fixtures(numbers, deals.repeat(seats), lineups.reshape(count, seats))
 
 
 def against(entrant: int, opponent: int, seats: int, episodes: int) -> Fixtures:
@@ -49,11 +51,13 @@ def against(entrant: int, opponent: int, seats: int, episodes: int) -> Fixtures:
 def mixes(entrant: int, opponents: Sequence[int], seats: int) -> list[Order]:
     """Every way to fill the other seats. Each run of `len(opponents)` has each of them once in each seat."""
     count = len(opponents)
-    return [
-        (entrant, *(opponents[(first + shift) % count] for shift in (0, *shifts)))
-        for shifts in itertools.product([*range(1, count), 0], repeat=seats - 2)
-        for first in range(count)
-    ]
+    found = []
+    # A mix is its first opponent, and how far each later one is from it. Unlike opponents come first.
+    for shifts in itertools.product([*range(1, count), 0], repeat=seats - 2):
+        for first in range(count):
+            others = [opponents[(first + shift) % count] for shift in (0, *shifts)]
+            found.append((entrant, *others))
+    return found
 
 
 def tables(entries: Sequence[Sequence[int]], seats: int) -> list[tuple[int, ...]]:
@@ -61,27 +65,31 @@ def tables(entries: Sequence[Sequence[int]], seats: int) -> list[tuple[int, ...]
 
     Seeds of one method never meet, and each meets every seed of the others.
     """
-    found: dict[tuple[int, ...], None] = {}
+    found: dict[tuple[int, ...], None] = {}  # as a set that keeps its order
     for group in itertools.combinations(entries, min(seats, len(entries))):
         most = max(map(len, group))
         largest_first = sorted(group, key=len, reverse=True)
         for first, second in itertools.product(range(most), repeat=2):
+            # The seeds in a third and fourth seat follow from the first two, as in a Latin square.
             picks = (first, second, first + second, first + 2 * second)
-            found[tuple(seeds[pick % len(seeds)] for seeds, pick in zip(largest_first, picks))] = None
+            table = tuple(seeds[pick % len(seeds)] for seeds, pick in zip(largest_first, picks))
+            found[table] = None
     return list(found)
 
 
 def count_tables(seeds: Sequence[int], seats: int) -> int:
     """How many `tables` gives for entries with these numbers of seeds, without listing them."""
-    count, size = 0, min(seats, len(seeds))
-    if math.comb(len(seeds), size) > 10**6:
-        return math.comb(len(seeds), size)  # or more, and far too many either way
-    available = Counter(seeds)
-    for group in itertools.combinations_with_replacement(sorted(available), size):
-        ways = math.prod(math.comb(available[each], group.count(each)) for each in set(group))
-        if ways:
-            firsts = itertools.accumulate(group, initial=0)
-            count += ways * len(
-                tables([range(first, first + each) for first, each in zip(firsts, group)], seats)
-            )
+    group_size = min(seats, len(seeds))
+    if math.comb(len(seeds), group_size) > 10**6:
+        return math.comb(len(seeds), group_size)  # or more, and far too many either way
+
+    # Groups whose entries have the same numbers of seeds have equally many tables, so one of each is seated.
+    count = 0
+    entries_with = Counter(seeds)
+    for group in itertools.combinations_with_replacement(sorted(entries_with), group_size):
+        such_groups = math.prod(math.comb(entries_with[each], group.count(each)) for each in set(group))
+        if such_groups:
+            first_agents = itertools.accumulate(group, initial=0)
+            example = [range(first, first + each) for first, each in zip(first_agents, group)]
+            count += such_groups * len(tables(example, seats))
     return count

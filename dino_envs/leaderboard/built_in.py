@@ -1,6 +1,7 @@
 """Our tracks. A released one never changes: a change is a new version."""
 
 from dataclasses import replace
+from typing import Any
 
 from dino_envs.leaderboard.tracks import Track
 
@@ -10,17 +11,28 @@ LUCK_DECIDES = "Luck decides most races, so all good agents lie within about 100
 
 
 def _dominance(players: int, asks: str, saturated: str = "") -> Track:
-    name, opponents = f"dominance-{players}p-v0", ("random-v0", "greedy-v0", "expert-v0", "mcts-v0:1000")
-    options = {"players": players, "opening": 3}
-    return Track(name, DOMINANCE, options, opponents, 600, 100 + players, asks=asks, saturated=saturated)
+    return Track(
+        f"dominance-{players}p-v0",
+        DOMINANCE,
+        {"players": players, "opening": 3},
+        ("random-v0", "greedy-v0", "expert-v0", "mcts-v0:1000"),
+        episodes=600,
+        seed=100 + players,
+        asks=asks,
+        saturated=saturated,
+    )
 
 
 def _gigantosaurus(players: int) -> Track:
-    name, opponents = f"gigantosaurus-{players}p-v0", ("greedy-v0", "expert-v0")
-    asks = "Learning under dice and hidden tokens."
-    options = {"players": players}
     return Track(
-        name, GIGANTOSAURUS, options, opponents, 2400, 200 + players, asks=asks, saturated=LUCK_DECIDES
+        f"gigantosaurus-{players}p-v0",
+        GIGANTOSAURUS,
+        {"players": players},
+        ("greedy-v0", "expert-v0"),
+        episodes=2400,
+        seed=200 + players,
+        asks="Learning under dice and hidden tokens.",
+        saturated=LUCK_DECIDES,
     )
 
 
@@ -30,31 +42,32 @@ def _mixed_tables(players: int, episodes: int) -> Track:
         DOMINANCE,
         {"players": players, "size": 12, "opening": 3},
         ("greedy-v0", "expert-v0", "mcts-v0:100", "mcts-v0:1000"),
-        episodes,
-        110 + players,
+        episodes=episodes,
+        seed=110 + players,
         mixed=True,
         asks="Play at a table of unequal strangers.",
     )
 
 
-def _on_its_training_options(track: Track, **changes: object) -> Track:
+def _on_its_training_options(track: Track, **changes: Any) -> Track:
     asks = f"The control for {track.id}: the options that it lets an entry train on."
     plain = replace(track, id=str(track.beside), training_options=None, beside=None, asks=asks)
-    return replace(plain, **changes)  # type: ignore[arg-type]
+    return replace(plain, **changes)
 
 
 DOMINANCE_2P = _dominance(2, "Quick self-play on a small board.")
-DOMINANCE_3P, DOMINANCE_4P = (
-    _dominance(players, "Play against a table of one kind.", CERATOPS_WIN) for players in (3, 4)
-)
-GIGANTOSAURUS_2P, GIGANTOSAURUS_3P, GIGANTOSAURUS_4P = map(_gigantosaurus, (2, 3, 4))
+DOMINANCE_3P = _dominance(3, "Play against a table of one kind.", saturated=CERATOPS_WIN)
+DOMINANCE_4P = _dominance(4, "Play against a table of one kind.", saturated=CERATOPS_WIN)
+GIGANTOSAURUS_2P = _gigantosaurus(2)
+GIGANTOSAURUS_3P = _gigantosaurus(3)
+GIGANTOSAURUS_4P = _gigantosaurus(4)
 GIGANTOSAURUS_MEMORY = Track(
     "gigantosaurus-memory-v0",
     GIGANTOSAURUS,
     {"players": 2, "advanced": True, "recall": False},
     ("expert-v0",),
-    4800,
-    300,
+    episodes=4800,
+    seed=300,
     asks="Memory: the opponent hides items, and the observation forgets them.",
 )
 DOMINANCE_10X10 = Track(
@@ -62,18 +75,19 @@ DOMINANCE_10X10 = Track(
     DOMINANCE,
     {"players": 2, "size": 10, "opening": 3},
     ("greedy-v0", "expert-v0", "mcts-v0:1000", "champion-v1:32"),
-    300,
-    110,
+    episodes=300,
+    seed=110,
     asks="Depth: two players, up to the champion with search.",
 )
-DOMINANCE_3P_V1, DOMINANCE_4P_V1 = _mixed_tables(3, 1008), _mixed_tables(4, 1024)
+DOMINANCE_3P_V1 = _mixed_tables(3, episodes=1008)
+DOMINANCE_4P_V1 = _mixed_tables(4, episodes=1024)
 DOMINANCE_TRANSFER = Track(
     "dominance-transfer-v0",
     DOMINANCE,
     {"players": 2, "opening": 3},
     ("expert-v0", "mcts-v0:1000", "champion-v1"),
-    320,
-    120,
+    episodes=320,
+    seed=120,
     boards=[{"size": size} for size in range(9, 13)],
     training_options={"size": {"any": "5..8"}},
     beside="dominance-transfer-training-v0",
@@ -89,8 +103,8 @@ GIGANTOSAURUS_TRANSFER = Track(
     GIGANTOSAURUS,
     {"players": 2, "die": {"any": "with-3"}, "bullies": {"any": [8, 12]}, "lair": {"any": "9..15"}},
     ("greedy-v0", "expert-v0"),
-    4800,
-    220,
+    episodes=4800,
+    seed=220,
     training_options=_TRAINING_PART,
     beside="gigantosaurus-transfer-training-v0",
     asks="Transfer to dice, bullies and lairs that training never showed.",

@@ -1,5 +1,6 @@
 """What a track is, and how one is found."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -49,22 +50,25 @@ class Track:
 
     @property
     def episodes_a_round(self) -> int:
-        """In which every board has a deal for every opponent of a table, with the seats rotated."""
-        return self.game().players * len(self.each_board) * (len(self.opponents) if self.mixed else 1)
+        """In a round every board has a deal for every opponent of a table, with the seats rotated."""
+        opponents_a_table = len(self.opponents) if self.mixed else 1
+        return self.game().players * len(self.each_board) * opponents_a_table
 
     def fixtures(self, episodes: int) -> list[Fixtures]:
-        """The first `episodes` of each table, on each board. The entrant is agent 0, and then come these."""
-        players, opponents = self.game().players, range(1, len(self.opponents) + 1)
-        episodes += -episodes % self.episodes_a_round
+        """The first `episodes` of each table, on each board. The entrant is agent 0, before the opponents."""
+        players = self.game().players
+        opponents = range(1, len(self.opponents) + 1)
+        episodes = _rounded_up(episodes, self.episodes_a_round)
         if self.mixed:
             tables = [seating.duplicate(seating.mixes(ENTRANT, opponents, players), episodes)]
         else:
             tables = [seating.against(ENTRANT, opponent, players, episodes) for opponent in opponents]
-        return [
-            replace(table[table.deals % len(self.each_board) == number], board=board)
-            for table in tables
-            for number, board in enumerate(self.each_board)
-        ]
+        fixtures = []
+        for table in tables:
+            board_numbers = table.deals % len(self.each_board)  # the deals go round the boards
+            for number, board in enumerate(self.each_board):
+                fixtures.append(replace(table[board_numbers == number], board=board))
+        return fixtures
 
 
 def register_track(track: Track) -> None:
@@ -74,32 +78,47 @@ def register_track(track: Track) -> None:
     TRACKS.register(track.id, track)
 
 
-def _spelt_out(track: Track) -> Track:
-    """With versions in its names, its players, and whole rotations of the seats."""
+def _rounded_up(number: int, multiple: int) -> int:
+    return math.ceil(number / multiple) * multiple
+
+
+def _checked_boards(track: Track) -> tuple[dict[str, Any], ...]:
     if not isinstance(track.boards, list | tuple):
         raise UserError(f"its boards should be a list of dicts of options, not {brief(track.boards)}")
-    boards = tuple(keywords("a board", board) for board in track.boards)
+    return tuple(keywords("a board", board) for board in track.boards)
+
+
+def _versioned_opponents(track: Track, game: Game) -> tuple[str, ...]:
+    if not isinstance(track.opponents, list | tuple) or not track.opponents:
+        raise UserError(f"its opponents should be a list of names, not {brief(track.opponents)}")
+    names = [parse_name(opponent, game) for opponent in track.opponents]
+    opponents = tuple(str(name) for name in names)
+    if any(name.kind != "registered" for name in names) or len(set(opponents)) < len(opponents):
+        raise UserError("its opponents should be different registered agents, which anyone can play again")
+    return opponents
+
+
+def _spelt_out(track: Track) -> Track:
+    """The track once checked, with versions in its names, its players, and whole rotations of the seats."""
+    boards = _checked_boards(track)
     game = track.game().with_fixed_players("a track")
     if any(game.with_options(board).fewest_players != game.players for board in boards):
         raise UserError("its boards should all have the same players")
     if track.training_options is not None:
         written_out(game.spec, keywords("training_options", track.training_options), "training_options")
-    if not isinstance(track.opponents, list | tuple) or not track.opponents:
-        raise UserError(f"its opponents should be a list of names, not {brief(track.opponents)}")
-    names = [parse_name(opponent, game) for opponent in track.opponents]
-    if any(name.kind != "registered" for name in names) or len(set(map(str, names))) < len(names):
-        raise UserError("its opponents should be different registered agents, which anyone can play again")
+
+    opponents = _versioned_opponents(track, game)
     anchor = str(parse_name(track.anchor, game))
-    if anchor not in (ANCHOR, *map(str, names)):
+    if anchor not in (ANCHOR, *opponents):
         raise UserError(f"its anchor {anchor} should be one of its opponents")
-    episodes = whole_number("episodes", track.episodes, 1, MAX_EPISODES // len(names))
+    episodes = whole_number("episodes", track.episodes, 1, MAX_EPISODES // len(opponents))
     return replace(
         track,
         id=versioned(track.id),
         env=game.id,
         options={"players": game.players, **(track.options or {})},
-        opponents=tuple(map(str, names)),
-        episodes=episodes + -episodes % track.episodes_a_round,
+        opponents=opponents,
+        episodes=_rounded_up(episodes, track.episodes_a_round),
         mixed=flag("mixed", track.mixed),
         boards=boards,
         beside=track.beside and TRACKS.canonical(track.beside),
