@@ -1,5 +1,6 @@
 """Find a config and read it, as plain data."""
 
+import functools
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from dino_envs.common.errors import UserError, brief, suggestion
-from dino_envs.common.files import PathLike, input_path
+from dino_envs.common.files import PathLike, input_path, read_text
 from dino_envs.common.registry import ALGORITHMS, NETWORKS
-from dino_envs.common.yaml_input import MAX_DEPTH, read_yaml
+from dino_envs.common.yaml_input import MAX_BYTES, MAX_DEPTH, parse_yaml
 
 CONFIG_FILE = "config.yaml"
 
@@ -44,8 +45,12 @@ def find_config(name: PathLike) -> Path:
     return shipped[short_name]
 
 
+# Resuming looks at a stored config several times, and PyYAML is slow. `plain` gives each caller a copy.
+_parse_once = functools.lru_cache(maxsize=16)(parse_yaml)
+
+
 def read_config(file: Path) -> dict[str, Any]:
-    data = read_yaml(file)
+    data = _parse_once(read_text(file, MAX_BYTES), str(file))
     if not isinstance(data, dict):
         raise UserError(
             f"{file}: a config holds keys with values, starting with a line like env: dominance-v0"

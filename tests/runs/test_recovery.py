@@ -117,28 +117,27 @@ def test_a_checkpoint_with_a_flipped_bit_is_refused():
     assert "checkpoint.safetensors is damaged" in cli("train", "run", "--resume").err
 
 
-def test_a_log_that_cannot_be_replaced_never_stops_a_run(monkeypatch, capsys):
-    replace, refusals = Path.replace, [True] * 8
+def hold_open(monkeypatch, name, tries):
+    """As on Windows, replacing the file fails that many times. Returns the refusals that are left."""
+    replace, refusals = Path.replace, [True] * tries
 
     def held_open(draft, target):
-        if target.suffix == ".csv" and refusals and refusals.pop():
+        if target.name == name and refusals and refusals.pop():
             raise PermissionError(13, "Access is denied")
         return replace(draft, target)
 
     monkeypatch.setattr(Path, "replace", held_open)
+    return refusals
+
+
+def test_a_log_that_cannot_be_replaced_never_stops_a_run(monkeypatch, capsys):
+    hold_open(monkeypatch, "metrics.csv", 8)
     assert read_metrics(train() / "metrics.csv") == checkpoint()[1]["history"]
     assert capsys.readouterr().err.count("Access is denied. The run goes on.") == 1
 
 
 def test_a_policy_that_is_held_open_stops_a_run_only_at_its_end(monkeypatch):
-    replace, refusals = Path.replace, [True] * 4
-
-    def held_open(draft, target):
-        if target.name == "policy.safetensors" and refusals and refusals.pop():
-            raise PermissionError(13, "Access is denied")
-        return replace(draft, target)
-
-    monkeypatch.setattr(Path, "replace", held_open)
+    refusals = hold_open(monkeypatch, "policy.safetensors", 4)
     run = train(overrides={"checkpoint_seconds": 0})
     assert not refusals and dino_envs.Policy.load(run).facts["steps"] >= 1000
     refusals += [True] * 4

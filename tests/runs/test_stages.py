@@ -114,9 +114,9 @@ def test_a_stage_can_change_until_the_next_one_has_begun(three_stages):
 def test_new_hardware_reaches_only_the_stages_that_are_still_to_train(three_stages):
     with pytest.raises(KeyboardInterrupt):
         small_run(config=three_stages, overrides={"first_stage.steps": 200}, callbacks=stop_in(FOLDERS[1]))
-    resume(overrides={"threads": 2})
-    assert [config_of(folder)["threads"] for folder in FOLDERS] == [1, 2, 2]
-    assert [stage["threads"] for stage in config_of("run")["start_from"]] == [1, 2]
+    resume(overrides={"device": "cpu"})
+    assert [config_of(folder)["device"] for folder in FOLDERS] == ["auto", "cpu", "cpu"]
+    assert [stage["device"] for stage in config_of("run")["start_from"]] == ["auto", "cpu"]
 
 
 def test_each_seed_of_a_sweep_has_its_own_stages_and_the_sweep_repeats():
