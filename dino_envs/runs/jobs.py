@@ -6,12 +6,12 @@ from typing import Any
 
 from dino_envs.common.errors import UserError
 from dino_envs.common.files import PathLike, as_path
-from dino_envs.runs.config_files import CONFIG_FILE, find_config, plain
+from dino_envs.runs.config_files import CONFIG_FILE, find_config, names_a_config, plain
 from dino_envs.runs.config_paths import with_located_paths
 from dino_envs.runs.folder import RunFolder, default_folder
 from dino_envs.runs.inputs import warn_of_changed_inputs
 from dino_envs.runs.overrides import Overrides, merged, overridden
-from dino_envs.runs.stages import load_config, run_folder_of
+from dino_envs.runs.stages import load_config, run_folder_of, shared_overrides
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,12 @@ class Job:
     source: str  # what errors call it
     folder: RunFolder
     overrides: Overrides  # all since the run began
+
+
+def _only_names_its_stages(data: dict[str, Any]) -> bool:
+    """As the config of a sweep does if its grid varies them, or if a release up to 0.2.0 wrote it."""
+    grid = data.get("grid")
+    return names_a_config(data.get("start_from")) or (isinstance(grid, dict) and "start_from" in grid)
 
 
 def open_job(
@@ -50,6 +56,8 @@ def open_job(
         to_apply = given
     else:
         to_apply = merged(with_located_paths(earlier, folder.path_bases(), data.get("env")), given)
+    if source_run and not folder.config.exists() and _only_names_its_stages(data):
+        earlier = shared_overrides(source_run.read_facts().overrides)  # which those stages had too
     if to_apply:
         source += " with its overrides"
     return Job(overridden(data, to_apply, source), source, folder, merged(earlier, given))

@@ -132,6 +132,11 @@ def test_each_seed_of_a_sweep_has_its_own_stages_and_the_sweep_repeats():
     assert policies_in("again") == policies_in("sweep")
 
 
+def test_a_sweep_over_its_stages_repeats():
+    small_run("sweep", THREE_PLAYERS | {"grid": {"start_from": {"staged": write_config("stage.yaml")}}})
+    assert policies_in(small_run("again", config="sweep/config.yaml")) == policies_in("sweep")
+
+
 def test_the_later_seeds_of_a_resumed_sweep_have_the_stages_of_the_earlier_ones():
     sweep = write_config("sweep.yaml", start_from=write_config("stage.yaml"), seeds=[0, 1])
     with pytest.raises(KeyboardInterrupt):
@@ -204,3 +209,8 @@ def test_a_released_sweep_finishes(released, config):
     for seed in (0, 1):
         assert players_by_stage(f"stopped-sweep/0-one/seed-{seed}") == [3, 3]
         assert config_of(f"stopped-sweep/0-one/seed-{seed}/first-stage")["seed"] == 10 + seed
+
+
+def test_a_released_sweeps_own_config_repeats_the_overrides_of_its_stages(released):
+    again = small_run("again", {"seeds": [0]}, "stopped-sweep/config.yaml")
+    assert players_by_stage(again / "0-one/seed-0") == [3, 3]
