@@ -103,7 +103,7 @@ RUNS = [
     ("new/run.json", f"train FOLDER {RESUME}"),
     ("new/config.yaml", f"train FOLDER {RESUME}"),
     ("new/checkpoint.safetensors", f"train FOLDER {RESUME}"),
-    ("alphazero-run/checkpoint.safetensors", f"train FOLDER {RESUME}"),
+    ("alphazero-run/checkpoint.safetensors", f"train FOLDER {RESUME} --steps 128"),
 ]
 
 

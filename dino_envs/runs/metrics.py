@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import io
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ from dino_envs.common.files import write_file
 from dino_envs.common.terminal import printable, say
 from dino_envs.runs.metrics_csv import Row as Row
 from dino_envs.runs.metrics_csv import read_metrics as read_metrics
+
+SECONDS_AFTER_A_FAILURE = 60  # each try at a file that is held open makes the run wait some seconds
 
 
 @contextlib.contextmanager
@@ -24,7 +27,7 @@ def dispensable(told: set[str] | None = None) -> Iterator[None]:
         yield
     except (UserError, OSError) as error:
         if told is None or str(error) not in told:
-            say(printable(f"Warning: {error}. The run goes on."), stderr=True)
+            say(printable(f"Warning: {str(error).rstrip('.')}. The run goes on."), stderr=True)
         if told is not None:
             told.add(str(error))
 
@@ -34,6 +37,7 @@ class MetricsLog:
         """`history` is a checkpoint's. Whatever was logged after that checkpoint is dropped."""
         self.csv_file, self.history = csv_file, history
         self._told: set[str] = set()
+        self._next_csv_try = 0.0
         self._board: Any = None
         if is_installed("tensorboard"):
             from torch.utils.tensorboard import SummaryWriter
@@ -45,7 +49,8 @@ class MetricsLog:
     def add(self, row: Row) -> None:
         to_six_digits = {name: float(f"{value:.6g}") for name, value in row.items()}
         self.history.append(to_six_digits | {"steps": row["steps"]})
-        self._write_csv()
+        if time.monotonic() >= self._next_csv_try:
+            self._write_csv()
         self._write_tensorboard(row)
 
     def _write_tensorboard(self, row: Row) -> None:
@@ -66,7 +71,9 @@ class MetricsLog:
         writer.writeheader()
         writer.writerows(self.history)
         with dispensable(self._told):
+            self._next_csv_try = time.monotonic() + SECONDS_AFTER_A_FAILURE
             write_file(self.csv_file, text.getvalue())
+            self._next_csv_try = 0.0
 
     def close(self) -> None:
         if self.history:

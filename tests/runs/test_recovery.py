@@ -1,5 +1,6 @@
 """Whatever stops a run loses no work, and what does not fit is refused by name."""
 
+import math
 import shutil
 import signal
 from pathlib import Path
@@ -118,7 +119,7 @@ def test_a_checkpoint_with_a_flipped_bit_is_refused():
 
 
 def hold_open(monkeypatch, name, tries):
-    """As on Windows, replacing the file fails that many times. Returns the refusals that are left."""
+    """As on Windows, that many writes of the file fail. Returns the refusals that are left."""
     replace, refusals = Path.replace, [True] * tries
 
     def held_open(draft, target):
@@ -127,19 +128,27 @@ def hold_open(monkeypatch, name, tries):
         return replace(draft, target)
 
     monkeypatch.setattr(Path, "replace", held_open)
+    monkeypatch.setattr("dino_envs.common.files.SECONDS_BETWEEN_TRIES", ())
     return refusals
 
 
 def test_a_log_that_cannot_be_replaced_never_stops_a_run(monkeypatch, capsys):
-    hold_open(monkeypatch, "metrics.csv", 8)
+    hold_open(monkeypatch, "metrics.csv", 1)
     assert read_metrics(train() / "metrics.csv") == checkpoint()[1]["history"]
-    assert capsys.readouterr().err.count("Access is denied. The run goes on.") == 1
+    assert capsys.readouterr().err.count("The run goes on.") == 1
+
+
+def test_nor_is_it_tried_again_at_every_row(monkeypatch):
+    monkeypatch.setattr("dino_envs.runs.metrics.SECONDS_AFTER_A_FAILURE", math.inf)
+    refusals = hold_open(monkeypatch, "metrics.csv", 100)
+    train()
+    assert len(checkpoint()[1]["history"]) > 2 and len(refusals) == 98  # the first row, and the end
 
 
 def test_a_policy_that_is_held_open_stops_a_run_only_at_its_end(monkeypatch):
-    refusals = hold_open(monkeypatch, "policy.safetensors", 4)
+    refusals = hold_open(monkeypatch, "policy.safetensors", 1)
     run = train(overrides={"checkpoint_seconds": 0})
     assert not refusals and dino_envs.Policy.load(run).facts["steps"] >= 1000
-    refusals += [True] * 4
+    refusals.append(True)
     done = cli("train", "run", "--resume")
-    assert done.code == 2 and "Access is denied" in done.err and "--resume" in done.err
+    assert done.code == 2 and "another program has it open" in done.err and "--resume" in done.err
