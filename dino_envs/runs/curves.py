@@ -54,9 +54,21 @@ def _distinct(histories: list[History]) -> list[History]:
     return [history for place, history in enumerate(histories) if place not in copies]
 
 
-def _end_together(histories: list[History], last_steps: list[float]) -> bool:
-    trainings = [history.training for history in histories if history.training]
-    return are_equally_long(trainings) if len(trainings) == len(histories) else are_close(last_steps)
+def _with_shared_ends(lines: list[np.ndarray], histories: list[History]) -> list[np.ndarray]:
+    """Equally long seeds stop a few steps apart. They are made to end at their mean, as in the ratings."""
+
+    def end_together(first: int, second: int) -> bool:
+        trainings = [training for seed in (first, second) if (training := histories[seed].training)]
+        if len(trainings) == 2:
+            return are_equally_long(trainings)
+        return are_close([lines[first][-1, 0], lines[second][-1, 0]])
+
+    aligned = []
+    for seed, line in enumerate(lines):
+        end = round(np.mean([other[-1, 0] for place, other in enumerate(lines) if end_together(seed, place)]))
+        earlier_points = line[:-1][line[:-1, 0] < end]
+        aligned.append(np.vstack([earlier_points, (end, line[-1, 1])]))
+    return aligned
 
 
 def _band_at(values: np.ndarray, histories: list[History], column: str) -> tuple[float, float]:
@@ -87,11 +99,7 @@ def curve_of(seeds: Seeds, column: str) -> Curve | None:
         np.array([(row["steps"], row[column]) for row in each.rows if column in row]) for each in histories
     ]
 
-    last_steps = [line[-1, 0] for line in lines]
-    if _end_together(histories, last_steps):
-        # So that the last point is that of the final policies, at the steps that the ratings give for them.
-        end = round(np.mean(last_steps))
-        lines = [np.vstack([line[:-1][line[:-1, 0] < end], (end, line[-1, 1])]) for line in lines]
+    lines = _with_shared_ends(lines, histories)
     firsts, lasts = np.array([(line[0, 0], line[-1, 0]) for line in lines]).T
     start_together = np.ptp(firsts) <= LENGTH_TOLERANCE * lasts.max()
     start = min(firsts.max(), lasts.min()) if start_together else firsts.min()
@@ -211,6 +219,7 @@ def plot_curves(methods: Methods, path: PathLike, *more_paths: PathLike) -> None
             lines[method] = _draw_curve(axes, curve, seeds, line_style(list(methods).index(method)))
             has_dots = has_dots or curve.seeds.min() < seeds
         axes.set(title=_title(panel), xlabel="million steps", xlim=(0, None))
+        axes.locator_params("x", nbins=5)
         if panel.column.startswith("eval/"):
             axes.set_ylim(0, 1)
         tidy(axes)

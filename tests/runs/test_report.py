@@ -199,6 +199,14 @@ def test_metrics_without_a_checkpoint_are_used_with_a_warning(runs):
     assert unchecked.rows == clean.rows and "no checkpoint" in unchecked.warnings[0]
 
 
+def test_seeds_that_stop_a_few_steps_apart_end_in_one_point():
+    ends = {1000: 0.2, 1020: 0.4, 500: 0.9}
+    seeds = [[{"steps": 0, "eval/x": 0}, {"steps": end, "eval/x": score}] for end, score in ends.items()]
+    curve = curve_of(seeds, "eval/x")
+    assert curve.steps.tolist() == [0, 500, 1010] and curve.seeds.tolist() == [3, 3, 2]
+    assert curve.mean[-1] == pytest.approx(0.3)
+
+
 def test_a_band_stays_within_0_and_1_and_never_has_zero_width():
     def seeds(*scores, **known):
         return [
