@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from dino_envs.common.errors import UserError, brief, described, keywords, require, whole_number
 from dino_envs.common.files import PathLike, as_path, check_writable, write_file
+from dino_envs.common.replacing import holds_something, move_file_aside
 from dino_envs.common.schema import parse
 from dino_envs.common.trust import decides_trust
 from dino_envs.engine.features import Features
@@ -197,6 +198,8 @@ class Policy(Model):
             raise UserError(f"exporting needs a copy of the network: {described(error)}") from error
         content = as_onnx(traced, self.game, header)
         check_export(content, Policy(self.game, self.architecture, compared, self.value))
+        if holds_something(as_path(path)) and as_path(path).read_bytes() != content:
+            move_file_aside(as_path(path), "a different policy")
         write_file(path, content)
 
     def _tensors(self) -> Tensors:

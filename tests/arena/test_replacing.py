@@ -43,6 +43,17 @@ def test_any_other_file_is_refused_before_any_play(name, content):
     assert done.code == 2 and "already exists" in done.err and files() == {out: content}
 
 
+@pytest.mark.slow
+def test_an_exported_policy_is_replaced_only_by_itself():
+    def export(seed):
+        dino_envs.Policy.build(GIGANTOSAURUS, {"kind": "mlp", "width": 4}, seed=seed).export("policy.onnx")
+        return files()
+
+    first = export(0)
+    assert export(0) == first
+    assert export(1)["policy.onnx.old-1"] == first["policy.onnx"]
+
+
 def test_a_new_result_of_the_same_name_keeps_the_old_one_off_the_leaderboard():
     for agent in ("expert", "random"):
         assert cli("evaluate", agent, "--name", "mine", "--track", TRACK, "--episodes", 2).code == 0
