@@ -1,0 +1,43 @@
+format: 1
+env: gigantosaurus-v0
+options: {advanced: true, recall: false, players: 3}
+variants: []
+algorithm: ppo
+steps: 200
+seed: 0
+num_envs: 6
+learning_rate: [0.001, 0.0]
+start_from: null
+first_stage: {}
+symmetries: false
+network: {kind: mlp, depth: 1, features: false, width: 2, memory: 2}
+evaluation:
+  opponents: []
+  options: {}
+  variants: null
+  every: null
+  episodes: 200
+  final_episodes: 0
+keep_every: null
+device: auto
+precision: float32
+threads: 1
+checkpoint_seconds: 60.0
+seeds: []
+grid: {}
+ppo:
+  opponents: {self: 1.0, snapshots: 2.0, expert: 2.0}
+  mixed_tables: true
+  rollout_steps: 16
+  batch_size: 64
+  epochs: 1
+  gamma: 1.0
+  gae_lambda: 0.9
+  clip_range: 0.2
+  entropy: [0.01]
+  value_weight: 0.5
+  max_grad_norm: 0.5
+  shaping: [0.0]
+  snapshot_every: 500000
+  max_snapshots: 10
+  optimizer: adam
