@@ -1,6 +1,5 @@
 """Environments in chosen positions."""
 
-import numpy as np
 from support import DOMINANCE, GIGANTOSAURUS
 
 import dino_envs
@@ -22,7 +21,7 @@ def position(picture, mover, tiles_left=1, **options):
                 state.board[4, row] ^= 1 << column
     state.faction = state.player = LETTERS.index(mover)
     state.tiles_left = tiles_left
-    (env._observation,), (env._mask,) = env.live.show(np.array([0]))
+    env._show()
     env.agent_selection = env._mover = f"player_{state.player}"
     return env
 

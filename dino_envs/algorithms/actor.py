@@ -155,7 +155,10 @@ class Actor:
     @staticmethod
     def _copy_of(part: Part, rows: np.ndarray) -> Batch:
         copy = Batch(part.seated.game, len(rows), autoreset=False, threads=1)
-        copy.set_state(part.seated.batch.live.copy(rows - part.rows.start))
+        live, own = part.seated.batch.live, rows - part.rows.start
+        copy.set_state(
+            type(live)(live.game, live.states[own], live.rng_state[own], live.legal_bits[own], live.seed)
+        )
         return copy
 
     def arrays(self) -> dict[str, np.ndarray]:

@@ -52,6 +52,19 @@ def below(generator: np.ndarray, n: int) -> int:
 
 
 @inline_rule
+def first_above(thresholds: np.ndarray, value: int) -> int:
+    """The index of the first of the ascending `thresholds` that exceeds `value`, or else of the last."""
+    low, high = 0, len(thresholds) - 1
+    while low < high:
+        middle = (low + high) // 2
+        if value < thresholds[middle]:
+            high = middle
+        else:
+            low = middle + 1
+    return low
+
+
+@inline_rule
 def random_action(mask: np.ndarray, key: int) -> int:
     """A uniform choice among the marked actions, or 0 if there are none."""
     bits, first = packed(mask, 0), 0

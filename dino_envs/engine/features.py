@@ -1,49 +1,42 @@
 """A game's fixed features: more input for networks, computed from observations alone."""
 
 import functools
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from dino_envs.common.errors import UserError, brief
-from dino_envs.common.threads import with_helpers
 from dino_envs.engine.contract import GameSpec, WriteArray
 from dino_envs.engine.game import Game
-from dino_envs.engine.jit.arrays import clear, fetch_and_add
-from dino_envs.engine.jit.compiling import kernel
+from dino_envs.engine.jit.arrays import clear, stack_array
+from dino_envs.engine.jit.compiling import inline_rule
+from dino_envs.engine.jit.launcher import RowKernel
 from dino_envs.engine.rules import rules_of
 
 FIRST = "v0"
-CHUNK = 32  # rows that a thread takes at a time
 
 
 @functools.cache
-def _features_kernel(spec: GameSpec, write: WriteArray) -> Callable[..., bool]:
-    restore = rules_of(spec).restore
+def _features_kernel(spec: GameSpec, write: WriteArray) -> RowKernel:
+    restore, new_states = rules_of(spec).restore, stack_array((1,), spec.dtype)
 
-    def write_features(
-        claimed: np.ndarray,
-        template: np.ndarray,
-        spare: np.ndarray,
-        observations: np.ndarray,
-        out: np.ndarray,
-    ) -> bool:
-        """Return whether every observation could occur."""
-        possible, first = True, fetch_and_add(claimed, 0, CHUNK)
-        while first < len(out):
-            clear(out[first : first + CHUNK])
-            for row in range(first, min(first + CHUNK, len(out))):
-                spare[0] = template[0]
-                if restore(spare[0], 0, observations[row]):
-                    write(spare[0], out[row])
-                else:
-                    possible = False
-            first = fetch_and_add(claimed, 0, CHUNK)
-        return possible
+    @inline_rule
+    def features_row(
+        row: int, template: np.ndarray, observations: np.ndarray, out: np.ndarray, impossible: np.ndarray
+    ) -> None:
+        """An observation that could not occur gets zeros, and sets `impossible[0]`."""
+        states = new_states()
+        states[0] = template[0]
+        clear(out[row])
+        if restore(states[0], 0, observations[row]):
+            write(states[0], out[row])
+        else:
+            impossible[0] = True
 
-    return kernel(write_features, f"network inputs for {spec.id}")
+    # The helpers leave at once, since a network's threads need the cores next.
+    label = f"network inputs for {spec.id}"
+    return RowKernel(label, features_row, chunk=32, rows_per_thread=128, helpers_linger=False)
 
 
 @dataclass(frozen=True)
@@ -55,27 +48,23 @@ class Features:
     shape: tuple[int, ...]
     unit: int  # the number that stands for 1.0
 
+    @property
+    def kernel(self) -> RowKernel:
+        spec = self.game.spec
+        write = spec.feature_sets[self.version].write if self.version in spec.feature_sets else spec.features
+        return _features_kernel(spec, write)
+
     def __call__(self, observations: Any, out: np.ndarray | None = None, threads: int = 1) -> np.ndarray:
-        game, spec = self.game, self.game.spec
-        observations = game.checked_observations(observations)
+        observations = self.game.checked_observations(observations)
         shape = (len(observations), *self.shape)
         if out is None:
             out = np.empty(shape, np.int8)
-        elif not isinstance(out, np.ndarray) or (out.shape, out.dtype, out.flags.carray) != (
-            shape,
-            np.int8,
-            True,
-        ):
+        is_writable_array = isinstance(out, np.ndarray) and out.flags.carray
+        if not is_writable_array or out.shape != shape or out.dtype != np.int8:
             raise UserError(f"out must be a contiguous int8 array of shape {shape}")
-        write = spec.feature_sets[self.version].write if self.version in spec.feature_sets else spec.features
-        compiled, claimed = _features_kernel(spec, write), np.zeros(1, np.int64)
-
-        def write_rows(helping: bool) -> bool:
-            spare = np.empty(1, spec.dtype)  # a record's copy() takes longer than its features do
-            game.check_possible(compiled(claimed, game.template, spare, observations, out))
-            return False
-
-        with_helpers(write_rows, min(threads, len(out) // (4 * CHUNK)) - 1)
+        impossible = np.zeros(1, bool)
+        self.kernel(len(out), self.game.template, observations, out, impossible, threads=threads)
+        self.game.check_possible(not impossible[0])
         return out
 
 

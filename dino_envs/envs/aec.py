@@ -62,11 +62,11 @@ class DinoEnv(AECEnv):
         `options` may hold a "setup", such as {"position": line}. One that could not occur is a `UserError`.
         """
         if seed is None and self._started:
-            key, episode = self.live.seed, self.live.luck[:, EPISODE] + 1
+            key, episode = self.live.seed, self.live.rng_state[:, EPISODE] + 1
         else:
             key, episode = seed_key(seed), np.zeros(1, np.int64)
         self.live: BatchState = BatchState.dealt(self.game, key, episode, options)
-        (self._observation,), (self._mask,) = self.live.show(np.zeros(1, np.int64))
+        self._show()
         self.agents = self.possible_agents.copy()
         self.agent_selection = self._mover = self.agents[self.live.states[0]["player"]]
         self.rewards = dict.fromkeys(self.agents, 0.0)
@@ -77,6 +77,10 @@ class DinoEnv(AECEnv):
         self._started = self._running = self._rewards_are_zero = True
         if self.render_mode == "human":
             self.render()
+
+    def _show(self) -> None:
+        shown = self.live.show(np.zeros(1, np.int64))
+        self._observation, self._mask = shown.observation[0], shown.action_mask[0]
 
     def agent_iter(self, max_iter: int = 2**63) -> Iterator[str]:
         self._require_reset()
@@ -123,7 +127,7 @@ class DinoEnv(AECEnv):
             self._object_to(action)
         self._cumulative_rewards[self._mover] = 0.0
         result = self._step_one(
-            live.states, live.luck, live.script, action, game.pay_points,
+            live.states, live.rng_state, live.script, action, game.pay_points,
             self._paid, self._observation, mask
         )  # fmt: skip
         self.agent_selection = self._mover = self.possible_agents[result & 3]

@@ -4,22 +4,37 @@ import copy
 import functools
 import warnings
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dino_envs.common.errors import UserError, brief, one_of, whole_number
 from dino_envs.common.limits import check_memory
-from dino_envs.common.threads import thread_count, with_helpers
+from dino_envs.common.threads import thread_count
 from dino_envs.engine.chance import seed_key
 from dino_envs.engine.contract import RUNNING
 from dino_envs.engine.game import MAX_GAMES, WHY_MAX_GAMES, Game, as_array, integers
-from dino_envs.engine.jit.sharing import calls_begun, new_counters
-from dino_envs.envs.batch_state import BatchState
-from dino_envs.envs.kernels import ALL_LEGAL, BAD_ROWS, EPISODE, env_kernels, first_illegal
+from dino_envs.envs.batch_state import BatchState, empty_outputs
+from dino_envs.envs.kernels import (
+    ALL_LEGAL,
+    BAD_ROWS,
+    EPISODE,
+    Endings,
+    Moves,
+    Shown,
+    env_kernels,
+    first_illegal,
+)
 from dino_envs.envs.spaces import ILLEGAL_MODES, action_space, observation_space
 
-ROWS_WORTH_A_THREAD = 1024
+FORFEIT_WARNING = "An illegal action forfeits its episode: choose from action_mask."
+_NEVER_HALTED = np.zeros(1, bool)  # this batch checks its actions before it steps
+
+
+def refusal(action: int, row: int, num_actions: int) -> str:
+    if 0 <= action < num_actions:
+        return f"action {action} in row {row} is illegal: see action_mask."
+    return f"action {action} in row {row} is outside the action space, 0 to {num_actions - 1}."
 
 
 @dataclass(eq=False)
@@ -40,11 +55,21 @@ class Timestep:
     def done(self) -> np.ndarray:
         return self.terminated | self.truncated
 
+    def arrays(self) -> Shown:
+        return Shown(
+            self.observation,
+            self.action_mask,
+            self.player,
+            self.episode,
+            self.rewards,
+            self.terminated,
+            self.truncated,
+        )
+
     def of_rows(self, chosen: np.ndarray) -> "Timestep":
         """The rows that a Boolean mask marks."""
-        arrays = (self.observation, self.action_mask, self.player, self.episode, self.rewards)
-        endings = self.terminated[chosen], self.truncated[chosen], self.final_states[chosen[self.done]]
-        return Timestep(*(array[chosen] for array in arrays), *endings, self.game)  # type: ignore[call-arg]
+        shown = Shown(*(array[chosen] for array in self.arrays()))
+        return Timestep(*shown, self.final_states[chosen[self.done]], self.game)
 
     def update(self, rows: np.ndarray, later: "Timestep") -> None:
         """Show a later step of some rows in place, and add its rewards and endings to theirs."""
@@ -64,8 +89,16 @@ class Timestep:
         return final
 
 
+class _DrawnVariants(NamedTuple):
+    seed: int
+    episodes: np.ndarray
+    variants: np.ndarray
+
+
 class Batch:
     """See `dino_envs.make_batch`."""
+
+    _drawn: _DrawnVariants | None = None
 
     def __init__(
         self,
@@ -118,7 +151,7 @@ class Batch:
             self.restart_rows(rows)
             return self.current()
         if seed is None and self._live is not None:
-            key, numbers = self._live.seed, self._live.luck[:, EPISODE] + self.num_envs
+            key, numbers = self._live.seed, self._live.rng_state[:, EPISODE] + self.num_envs
         else:
             key, numbers = seed_key(seed), self._all_rows
         if episodes is not None:
@@ -135,28 +168,19 @@ class Batch:
     def restart_rows(self, rows: np.ndarray) -> Timestep:
         """`reset(rows=...)` with a result that has only those rows, in ascending order."""
         rows = self._checked_rows(rows)
-        self.live.luck[rows, EPISODE] += self.num_envs
+        self.live.rng_state[rows, EPISODE] += self.num_envs
         self.live.deal(rows)
         return self._view(rows)
 
     def restart_into(self, t: Timestep, rows: np.ndarray) -> None:
         """`restart_rows` for rows that are known to exist, written over them in `t`, which shows all rows."""
-        live, draws = self.live, self.game.draws
-        env_kernels(self.game.spec).restart(
-            rows, live.states, live.luck, live.legal_bits, live.script,
-            draws.templates, draws.thresholds, live.seed,
-            t.observation, t.action_mask, t.player, t.episode, t.rewards, t.terminated, t.truncated,
-        )  # fmt: skip
+        env_kernels(self.game.spec).restart(len(rows), self.live.for_kernels(), rows, t.arrays())
 
     def _view(self, rows: np.ndarray) -> Timestep:
-        live, game = self.live, self.game
-        observation, mask = live.show(rows)
-        player, episode = live.states["player"][rows].astype(np.int64), live.luck[rows, EPISODE]
-        rewards = np.zeros((len(rows), self.players), np.float32)
-        terminated, truncated = np.zeros((2, len(rows)), bool)
-        return Timestep(
-            observation, mask, player, episode, rewards, terminated, truncated, game.template[:0], game
-        )
+        return self._without_endings(self.live.show(rows))
+
+    def _without_endings(self, shown: Shown) -> Timestep:
+        return Timestep(*shown, self.game.template[:0], self.game)
 
     def step(self, actions: Any) -> Timestep:
         """Play `actions`, integers (N,), and return the next `Timestep`. Ended rows ignore theirs.
@@ -174,22 +198,16 @@ class Batch:
         count = len(rows)
         actions = integers("actions", actions, count)
         self._check_actions(rows, actions)
-        observation = np.empty((count, *game.observation_shape), np.int8)
-        mask = np.empty((count, game.num_actions), np.int8)
-        numbers, endings = np.empty((2, count), np.int64), np.empty((2, count), bool)
-        rewards, finals = np.empty((count, self.players), np.float32), np.empty(count, live.states.dtype)
-        places = np.empty(count, np.int32)  # in `finals`
-        with_helpers(
-            env_kernels(game.spec).step, min(self.threads, count // ROWS_WORTH_A_THREAD) - 1,
-            calls_begun, new_counters(), rows, live.states, live.luck, live.legal_bits, live.script,
-            game.pay_points, game.draws.templates, game.draws.thresholds, live.seed, self.autoreset,
-            actions, observation, mask, numbers, rewards, endings, finals, places,
-        )  # fmt: skip
-        terminated, truncated = endings[0], endings[1]
-        ended = finals.take(places.take((terminated | truncated).nonzero()[0]))
-        return Timestep(
-            observation, mask, numbers[0], numbers[1], rewards, terminated, truncated, ended, game
+
+        shown = empty_outputs(game, count)
+        endings = Endings(
+            np.empty(count, live.states.dtype), np.empty(count, np.int64), np.zeros(1, np.int64)
         )
+        moves = Moves(rows, actions, _NEVER_HALTED, game.pay_points, self.autoreset)
+        env_kernels(game.spec).step(count, live.for_kernels(), moves, shown, endings, threads=self.threads)
+
+        ended = (shown.terminated | shown.truncated).nonzero()[0]
+        return Timestep(*shown, endings.states.take(endings.places.take(ended)), game)
 
     def checked_actions(self, actions: Any) -> np.ndarray:
         """One for every row, which a kernel may play."""
@@ -197,18 +215,13 @@ class Batch:
         self._check_actions(self._all_rows, actions)
         return actions
 
-    def blank_timestep(self) -> Timestep:
+    def unfilled_timestep(self) -> Timestep:
         """For a kernel to fill in. It has the episodes, and no rewards or endings yet."""
-        game, count = self.game, self.num_envs
-        observation, mask = (
-            np.empty((count, *game.observation_shape), np.int8),
-            np.empty((count, game.num_actions), np.int8),
-        )
-        player, episode = np.empty(count, np.int64), self.live.luck[:, EPISODE].copy()
-        rewards, endings = np.zeros((count, self.players), np.float32), np.zeros((2, count), bool)
-        return Timestep(
-            observation, mask, player, episode, rewards, endings[0], endings[1], game.template[:0], game
-        )
+        shown = empty_outputs(self.game, self.num_envs)
+        shown.episode[:] = self.live.rng_state[:, EPISODE]
+        for array in (shown.rewards, shown.terminated, shown.truncated):
+            array.fill(0)
+        return self._without_endings(shown)
 
     @property
     def rows(self) -> np.ndarray:
@@ -217,7 +230,13 @@ class Batch:
     @property
     def variant(self) -> np.ndarray:
         """What the episode in each row has drawn, as an index into `game.variants`."""
-        return self.game.draws.of_episodes(self.live.seed, self.live.luck[:, EPISODE])
+        seed, episodes = self.live.seed, self.live.rng_state[:, EPISODE]
+        # Kept, since users write `batch.variant[row]` in a loop.
+        drawn = self._drawn
+        if drawn is None or drawn.seed != seed or not np.array_equal(drawn.episodes, episodes):
+            drawn = _DrawnVariants(seed, episodes.copy(), self.game.draws.of_episodes(seed, episodes))
+            self._drawn = drawn
+        return drawn.variants.copy()
 
     def running(self) -> np.ndarray:
         """Which rows have not ended."""
@@ -232,15 +251,10 @@ class Batch:
         if unplayable == BAD_ROWS:
             raise UserError(f"rows must be ascending numbers from 0 to {self.num_envs - 1}")
         if unplayable != ALL_LEGAL:
-            raise UserError(
-                f"action {actions[unplayable]} in row {rows[unplayable]} is outside the action space, "
-                f"0 to {limit - 1}. No row has moved."
-            )
-        if self.on_illegal == "raise":
-            raise UserError(
-                f"action {actions[index]} in row {rows[index]} is illegal: see action_mask. No row has moved."
-            )
-        warnings.warn("An illegal action forfeits its episode: choose from action_mask.", stacklevel=4)
+            index = unplayable
+        if unplayable != ALL_LEGAL or self.on_illegal == "raise":
+            raise UserError(f"{refusal(actions[index], rows[index], limit)} No row has moved.")
+        warnings.warn(FORFEIT_WARNING, stacklevel=4)
 
     def _checked_rows(self, rows: Any) -> np.ndarray:
         array = as_array("rows", rows)

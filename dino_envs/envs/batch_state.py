@@ -1,5 +1,6 @@
 """Games in progress with their dice: the state that both environments keep."""
 
+import math
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -10,7 +11,7 @@ import numpy as np
 from dino_envs.common.errors import UserError, brief, whole_number
 from dino_envs.engine.game import Game
 from dino_envs.engine.jit.arrays import BLOCK
-from dino_envs.envs.kernels import DRAWS, EPISODE, LUCK_COLUMNS, SCRIPTED, env_kernels
+from dino_envs.envs.kernels import DRAWS, EPISODE, RNG_COLUMNS, SCRIPTED, Games, Shown, env_kernels
 
 
 def _setup_in(options: Any) -> Any:
@@ -18,7 +19,8 @@ def _setup_in(options: Any) -> Any:
         return None
     if not isinstance(options, Mapping):
         raise UserError(f"reset's options must be a dict, not {brief(options)}")
-    if others := [key for key in options if key != "setup"]:  # no error: PettingZoo's own test passes some
+    others = [key for key in options if key != "setup"]
+    if others:  # only a warning, since PettingZoo's own test passes some
         warnings.warn(
             f"reset() takes only the option 'setup', and ignores {brief(others)}. "
             "A game's options go to the function that makes the environment.",
@@ -27,34 +29,60 @@ def _setup_in(options: Any) -> Any:
     return options.get("setup")
 
 
+def legal_blocks(game: Game) -> int:
+    """How many integers hold a packed mask."""
+    return math.ceil(game.num_actions / BLOCK)
+
+
+def empty_outputs(game: Game, rows: int) -> Shown:
+    """For a kernel to fill in."""
+    return Shown(
+        observation=np.empty((rows, *game.observation_shape), np.int8),
+        action_mask=np.empty((rows, game.num_actions), np.int8),
+        player=np.empty(rows, np.int64),
+        episode=np.empty(rows, np.int64),
+        rewards=np.empty((rows, game.players), np.float32),
+        terminated=np.empty(rows, bool),
+        truncated=np.empty(rows, bool),
+    )
+
+
 @dataclass
 class BatchState:
     """Also what `Batch.get_state` returns. It can be copied and pickled."""
 
     game: Game
     states: np.ndarray
-    luck: np.ndarray
+    rng_state: np.ndarray
     legal_bits: np.ndarray  # the masks once more, packed, since a user may change those that were returned
     seed: int  # a key
     script: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # a set-up's rolls
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "luck" in state:  # its name up to release 0.2.0
+            self.rng_state = vars(self).pop("luck")
+
     @classmethod
     def dealt(cls, game: Game, seed: int, episodes: np.ndarray, options: Any = None) -> "BatchState":
         setup = _setup_in(options)
-        luck = np.zeros((len(episodes), LUCK_COLUMNS), np.int64)
-        luck[:, EPISODE] = episodes
-        legal_bits = np.zeros((len(episodes), -(-game.num_actions // BLOCK)), np.int64)
-        live = cls(game, np.zeros(len(episodes), game.spec.dtype), luck, legal_bits, seed)
+        rng_state = np.zeros((len(episodes), RNG_COLUMNS), np.int64)
+        rng_state[:, EPISODE] = episodes
+        legal_bits = np.zeros((len(episodes), legal_blocks(game)), np.int64)
+        live = cls(game, np.zeros(len(episodes), game.spec.dtype), rng_state, legal_bits, seed)
         live.deal(np.arange(len(episodes)))
         if setup is not None:
             live._arrange(setup)
         return live
 
-    def deal(self, rows: np.ndarray) -> None:
-        draws = self.game.draws
-        env_kernels(self.game.spec).deal(
-            self.states, self.luck, draws.templates, draws.thresholds, self.seed, rows
+    def for_kernels(self) -> Games:
+        draws, seed = self.game.draws, np.array([self.seed], np.int64)
+        return Games(
+            self.states, self.rng_state, self.legal_bits, self.script, draws.templates, draws.thresholds, seed
         )
+
+    def deal(self, rows: np.ndarray) -> None:
+        env_kernels(self.game.spec).deal(len(rows), self.for_kernels(), rows)
 
     def _arrange(self, setup: Any) -> None:
         if isinstance(setup, Mapping) and "position" in setup:
@@ -67,7 +95,7 @@ class BatchState:
         for state in self.states:
             outcomes = self.game.spec.arrange(self.game.parsed_options, state, setup)
         self.script = np.array(outcomes, np.int64)
-        self.luck[:, SCRIPTED] = len(outcomes)
+        self.rng_state[:, SCRIPTED] = len(outcomes)
 
     def _set_position(self, position: Any, rest: dict[str, Any]) -> None:
         states = self.game.from_position(position)
@@ -81,38 +109,42 @@ class BatchState:
                     f"setup: a position cannot go with {brief(list(rest))}, which would change it"
                 )
 
-    def show(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The movers' observations and masks."""
-        game = self.game
-        observations = np.empty((len(rows), *game.observation_shape), np.int8)
-        masks = np.empty((len(rows), game.num_actions), np.int8)
-        spare = np.zeros(game.players, np.float32)
-        env_kernels(game.spec).show(
-            self.states, self.luck, self.legal_bits, self.script, rows, spare, observations, masks
-        )
-        return observations, masks
+    def show(self, rows: np.ndarray) -> Shown:
+        """The positions in `rows`, after any first roll."""
+        shown = empty_outputs(self.game, len(rows))
+        env_kernels(self.game.spec).show(len(rows), self.for_kernels(), rows, shown)
+        return shown
 
-    def copy(self, rows: Any = slice(None)) -> "BatchState":
-        copies = (array[rows].copy() for array in (self.states, self.luck, self.legal_bits))
-        return BatchState(self.game, *copies, seed=self.seed, script=self.script)  # type: ignore[misc]
+    def copy(self) -> "BatchState":
+        return replace(
+            self,
+            states=self.states.copy(),
+            rng_state=self.rng_state.copy(),
+            legal_bits=self.legal_bits.copy(),
+        )
 
     def check(self) -> None:
         """For one that has been out of our hands: compiled code trusts all of it."""
         rows = len(self.game.checked_states(self.states))
-        shapes = {"luck": (rows, LUCK_COLUMNS), "legal_bits": (rows, -(-self.game.num_actions // BLOCK))}
-        for name, shape in (*shapes.items(), ("script", (np.size(self.script),))):
+        shapes = {
+            "rng_state": (rows, RNG_COLUMNS),
+            "legal_bits": (rows, legal_blocks(self.game)),
+            "script": (np.size(self.script),),
+        }
+        for name, shape in shapes.items():
             array = getattr(self, name)
             if not isinstance(array, np.ndarray) or (array.shape, array.dtype) != (shape, np.int64):
                 raise UserError(f"the saved state is damaged: {name} should be int64 of shape {shape}")
-        draws_exist = (self.luck[:, DRAWS] >= 0).all() and (self.luck[:, SCRIPTED] <= len(self.script)).all()
-        if not draws_exist or (self.script < 0).any() or not isinstance(self.seed, int | np.integer):
+        draws, scripted = self.rng_state[:, DRAWS], self.rng_state[:, SCRIPTED]
+        is_out_of_range = (draws < 0).any() or (scripted > len(self.script)).any() or (self.script < 0).any()
+        if is_out_of_range or not isinstance(self.seed, int | np.integer):
             raise UserError("the saved state is damaged: its dice are out of range")
         whole_number("the saved state's seed", self.seed, 0, 2**62)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """As plain arrays, for a checkpoint."""
-        return {"states": self.states.view(np.uint8), "luck": self.luck, "seed": np.array([self.seed])}
+        """As plain arrays, for a checkpoint, which has always stored `rng_state` as "luck"."""
+        return {"states": self.states.view(np.uint8), "luck": self.rng_state, "seed": np.array([self.seed])}
 
     def with_arrays(self, arrays: Mapping[str, np.ndarray]) -> "BatchState":
         states = arrays["states"].view(self.states.dtype)
-        return replace(self, states=states, luck=arrays["luck"], seed=int(arrays["seed"][0]))
+        return replace(self, states=states, rng_state=arrays["luck"], seed=int(arrays["seed"][0]))

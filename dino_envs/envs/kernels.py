@@ -1,4 +1,4 @@
-"""The compiled steps behind both environments: rules, dice, restarts and outputs."""
+"""The compiled steps behind every environment: rules, dice, restarts and outputs, one row at a time."""
 
 import functools
 from collections.abc import Callable
@@ -6,65 +6,128 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dino_envs.engine.chance import DEAL_STREAM, DICE_STREAM, VARIANT_STREAM, mix, scale
+from dino_envs.engine.chance import DEAL_STREAM, DICE_STREAM, VARIANT_STREAM, first_above, mix, scale
 from dino_envs.engine.contract import RUNNING, TERMINATED, TRUNCATED, GameSpec, State
 from dino_envs.engine.jit.arrays import BLOCK, clear, fetch_and_add, packed
 from dino_envs.engine.jit.bits import as_int64
 from dino_envs.engine.jit.compiling import inline_rule, kernel, rule
-from dino_envs.engine.jit.sharing import WRITTEN, all_done, begin, chunk_done, next_chunk
+from dino_envs.engine.jit.launcher import RowKernel
 from dino_envs.engine.rules import rules_of
 
-# Columns of `luck`, the int64 row that lives beside each state, out of reach of any search.
+# Columns of `rng_state`, which lives beside each game's state, out of reach of any search.
 EPISODE, GENERATOR, DRAWS, SCRIPTED = range(4)
-LUCK_COLUMNS = 4
+RNG_COLUMNS = 4
 ALL_LEGAL, BAD_ROWS = -1, -2
-CHUNK = 128  # rows that a thread takes at a time
+
+
+class Games(NamedTuple):
+    """Games in progress. The first three have a row for each."""
+
+    states: Any
+    rng_state: Any
+    legal_bits: Any  # the masks, packed, since a user may change those that were returned
+    script: Any  # the rolls that a set-up fixed
+    templates: Any  # for each variant, a state that holds only its settings
+    thresholds: Any  # the variants' cumulative odds
+    seed: Any  # (1,): an array, so that a captured CUDA graph sees a new seed
+
+
+class Moves(NamedTuple):
+    rows: Any  # ascending
+    actions: Any  # one for each of `rows`
+    halted: Any  # (1,): while it is set, no row moves
+    pay_points: bool
+    autoreset: bool
+
+
+class Shown(NamedTuple):
+    """The arrays of a `Timestep`."""
+
+    observation: Any
+    action_mask: Any
+    player: Any
+    episode: Any
+    rewards: Any
+    terminated: Any
+    truncated: Any
+
+
+class Endings(NamedTuple):
+    """The last states of ended episodes, packed, since few end and an untouched page costs nothing."""
+
+    states: Any
+    places: Any  # for each row that ended, its place in `states`
+    count: Any  # (1,)
+
+
+class RowRules(NamedTuple):
+    """What kernels are built from. Each works on one game."""
+
+    deal: Callable[..., None]
+    roll: Callable[..., None]
+    move: Callable[..., None]
+    show: Callable[..., None]
 
 
 class EnvKernels(NamedTuple):
-    deal: Callable[..., None]
-    show: Callable[..., None]
-    step: Callable[..., bool]
-    restart: Callable[..., None]
+    deal: RowKernel
+    show: RowKernel
+    step: RowKernel
+    restart: RowKernel
+    observe: RowKernel
+    reveal: RowKernel
+    observe_endings: RowKernel
     step_one: Callable[..., int]
 
 
 @inline_rule
 def _forfeit(state: State, rewards: np.ndarray) -> None:
+    everyone = (1 << state.players) - 1
     state.status = TERMINATED
-    state.winners = ((1 << state.players) - 1) ^ (1 << state.player)
+    state.winners = everyone ^ (1 << state.player)
     for seat in range(state.players):
         rewards[seat] = -1 if seat == state.player else 1 / (state.players - 1)
 
 
 @inline_rule
-def _is_legal(legal_bits: np.ndarray, action: int) -> bool:
+def is_legal(legal_bits: np.ndarray, action: int) -> bool:
     block = action // BLOCK if action >= BLOCK else 0
     return (legal_bits[block] >> (action - BLOCK * block)) & 1 == 1
 
 
 @inline_rule
-def _drawn_variant(thresholds: np.ndarray, seed: int, episode: int) -> int:
+def has_a_move(legal_bits: np.ndarray) -> bool:
+    marked = 0
+    for block in range(len(legal_bits)):
+        marked |= legal_bits[block]
+    return marked != 0
+
+
+@inline_rule
+def _pack_mask(mask: np.ndarray, legal_bits: np.ndarray) -> None:
+    for block in range(len(legal_bits)):
+        legal_bits[block] = packed(mask, BLOCK * block)
+
+
+@inline_rule
+def drawn_variant(thresholds: np.ndarray, seed: int, episode: int) -> int:
     """As `Draws.of_episodes`."""
-    key, low, high = mix(mix(seed, VARIANT_STREAM), episode), 0, len(thresholds) - 1
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (low, middle) if key < thresholds[middle] else (middle + 1, high)
-    return low
+    return first_above(thresholds, mix(mix(seed, VARIANT_STREAM), episode))
 
 
 def _first_illegal(
     legal_bits: np.ndarray, rows: np.ndarray, actions: np.ndarray, limit: int, masked: bool
 ) -> int:
     """The first action that is outside the space, or with `masked` is not legal. Ended rows take any."""
+    previous_row = -1
     for index in range(len(rows)):
-        if not (rows[index - 1] if index else -1) < rows[index] < len(legal_bits):
+        row, action = rows[index], actions[index]
+        if not previous_row < row < len(legal_bits):
             return BAD_ROWS
-        bits, action = legal_bits[rows[index]], actions[index]
-        if not (0 <= action < limit and (not masked or _is_legal(bits, action))):
-            for block in bits:
-                if block:
-                    return index
+        previous_row = row
+        is_playable = 0 <= action < limit and (not masked or is_legal(legal_bits[row], action))
+        if not is_playable and has_a_move(legal_bits[row]):
+            return index
     return ALL_LEGAL
 
 
@@ -72,225 +135,175 @@ first_illegal = kernel(_first_illegal, "the check of actions", release_gil=False
 
 
 @functools.cache
-def _roller(spec: GameSpec) -> Callable[..., None]:
-    resolve = rules_of(spec).resolve
+def row_rules(spec: GameSpec) -> RowRules:
+    rules = rules_of(spec)
+    start, observe = spec.start, spec.observe
+    play, resolve, legal = rules.step, rules.resolve, rules.legal
+
+    @rule
+    def deal(state: State, rng_state: np.ndarray, seed: int) -> None:
+        """On a copy of a template. The deal and the dice have separate streams."""
+        rng_state[GENERATOR] = mix(mix(seed, DEAL_STREAM), rng_state[EPISODE])
+        start(state, rng_state[GENERATOR:])
+        rng_state[GENERATOR] = mix(mix(seed, DICE_STREAM), rng_state[EPISODE])
+        rng_state[DRAWS] = 0
+        rng_state[SCRIPTED] = 0
 
     @inline_rule
-    def roll(state: State, luck: np.ndarray, script: np.ndarray, points: bool, rewards: np.ndarray) -> None:
+    def roll(
+        state: State, rng_state: np.ndarray, script: np.ndarray, pay_points: bool, rewards: np.ndarray
+    ) -> None:
         while state.chance and state.status == RUNNING:
-            draw = luck[DRAWS]
-            luck[DRAWS] += 1
-            if draw < luck[SCRIPTED]:
+            draw = rng_state[DRAWS]
+            rng_state[DRAWS] += 1
+            if draw < rng_state[SCRIPTED]:
                 outcome = script[draw] % state.chance
             else:
-                outcome = scale(mix(luck[GENERATOR], draw), state.chance)
-            resolve(state, outcome, points, rewards)
-
-    return roll
-
-
-@functools.cache
-def row_rules(spec: GameSpec) -> tuple[Callable[..., None], Callable[..., None]]:
-    """For one running game of a batch: play an action, or forfeit; and write the mover's view."""
-    roll, play, legal, observe = _roller(spec), rules_of(spec).step, rules_of(spec).legal, spec.observe
+                outcome = scale(mix(rng_state[GENERATOR], draw), state.chance)
+            resolve(state, outcome, pay_points, rewards)
 
     @inline_rule
-    def move(
-        state: State,
-        luck: np.ndarray,
-        bits: np.ndarray,
-        script: np.ndarray,
-        action: int,
-        points: bool,
-        rewards: np.ndarray,
-    ) -> None:
-        if _is_legal(bits, action):
-            play(state, action, points, rewards)
-            roll(state, luck, script, points, rewards)
+    def move(games: Games, row: int, action: int, pay_points: bool, rewards: np.ndarray) -> None:
+        """Play an action in a running game, or forfeit it if the action is masked out."""
+        state = games.states[row]
+        if is_legal(games.legal_bits[row], action):
+            play(state, action, pay_points, rewards)
+            roll(state, games.rng_state[row], games.script, pay_points, rewards)
         else:
             _forfeit(state, rewards)
 
     @inline_rule
-    def show(state: State, bits: np.ndarray, observation: np.ndarray, mask: np.ndarray) -> None:
+    def show(state: State, legal_bits: np.ndarray, observation: np.ndarray, mask: np.ndarray) -> None:
+        """Write the mover's view."""
         clear(observation)
         observe(state, as_int64(state.player), observation)
         legal(state, mask)
-        for block in range(len(bits)):
-            bits[block] = packed(mask, BLOCK * block)
+        _pack_mask(mask, legal_bits)
 
-    return move, show
+    return RowRules(deal, roll, move, show)
 
 
 @functools.cache
 def env_kernels(spec: GameSpec) -> EnvKernels:
     rules = rules_of(spec)
-    start, observe, mark_legal = spec.start, spec.observe, spec.legal
-    play, legal, roll, move = rules.step, rules.legal, _roller(spec), row_rules(spec)[0]
+    observe, reveal, play, legal = spec.observe, rules.reveal, rules.step, rules.legal
+    deal, roll, move, show = row_rules(spec)
 
-    @rule
-    def deal_one(state: State, luck: np.ndarray, seed: int) -> None:
-        luck[GENERATOR] = mix(mix(seed, DEAL_STREAM), luck[EPISODE])
-        start(state, luck[GENERATOR:])
-        luck[GENERATOR] = mix(mix(seed, DICE_STREAM), luck[EPISODE])
-        luck[DRAWS] = luck[SCRIPTED] = 0
+    @inline_rule
+    def deal_episode(games: Games, row: int) -> None:
+        variant = drawn_variant(games.thresholds, games.seed[0], games.rng_state[row, EPISODE])
+        games.states[row] = games.templates[variant]
+        deal(games.states[row], games.rng_state[row], games.seed[0])
 
-    @rule
-    def next_episode(
-        states: np.ndarray,
-        luck: np.ndarray,
-        row: int,
-        script: np.ndarray,
-        templates: np.ndarray,
-        thresholds: np.ndarray,
-        seed: int,
-        rewards: np.ndarray,
+    @inline_rule
+    def next_episode(games: Games, row: int, rewards: np.ndarray) -> None:
+        games.rng_state[row, EPISODE] += len(games.states)
+        deal_episode(games, row)
+        roll(games.states[row], games.rng_state[row], games.script, False, rewards)
+
+    @inline_rule
+    def show_position(games: Games, row: int, out: Shown, place: int) -> None:
+        """With no rewards or endings."""
+        show(games.states[row], games.legal_bits[row], out.observation[place], out.action_mask[place])
+        clear(out.rewards[place])
+        out.player[place] = games.states[row].player
+        out.episode[place] = games.rng_state[row, EPISODE]
+        out.terminated[place] = False
+        out.truncated[place] = False
+
+    @inline_rule
+    def deal_row(index: int, games: Games, rows: np.ndarray) -> None:
+        deal_episode(games, rows[index])
+
+    @inline_rule
+    def show_row(index: int, games: Games, rows: np.ndarray, out: Shown) -> None:
+        """Make any first roll, and show the position. `out` is indexed as `rows` is."""
+        row = rows[index]
+        roll(games.states[row], games.rng_state[row], games.script, False, out.rewards[index])
+        show_position(games, row, out, index)
+
+    @inline_rule
+    def restart_row(index: int, games: Games, rows: np.ndarray, out: Shown) -> None:
+        """Start the next episode. `out` has all rows of the batch, and a row of -1 is skipped."""
+        row = rows[index]
+        if row >= 0:
+            next_episode(games, row, out.rewards[row])
+            show_position(games, row, out, row)
+
+    @inline_rule
+    def step_row(index: int, games: Games, moves: Moves, out: Shown, endings: Endings) -> None:
+        """`out` is indexed as `moves.rows` is."""
+        row = moves.rows[index]
+        state, rewards = games.states[row], out.rewards[index]
+        for seat in range(len(rewards)):
+            rewards[seat] = 0
+        is_moving = state.status == RUNNING and not moves.halted[0]
+        if is_moving:
+            move(games, row, moves.actions[index], moves.pay_points, rewards)
+        out.terminated[index] = is_moving and state.status == TERMINATED
+        out.truncated[index] = is_moving and state.status == TRUNCATED
+        if is_moving and state.status != RUNNING:
+            place = fetch_and_add(endings.count, 0, 1)
+            endings.places[index] = place
+            endings.states[place] = state
+            if moves.autoreset:
+                next_episode(games, row, rewards)
+        out.player[index] = state.player
+        out.episode[index] = games.rng_state[row, EPISODE]
+
+    @inline_rule
+    def write_observation(index: int, games: Games, moves: Moves, out: Shown, endings: Endings) -> None:
+        state = games.states[moves.rows[index]]
+        clear(out.observation[index])
+        observe(state, as_int64(state.player), out.observation[index])
+
+    @inline_rule
+    def write_mask(index: int, games: Games, moves: Moves, out: Shown, endings: Endings) -> None:
+        legal(games.states[moves.rows[index]], out.action_mask[index])
+
+    @inline_rule
+    def keep_mask(index: int, games: Games, moves: Moves, out: Shown, endings: Endings) -> None:
+        _pack_mask(out.action_mask[index], games.legal_bits[moves.rows[index]])
+
+    @inline_rule
+    def observe_row(row: int, states: np.ndarray, seats: np.ndarray, observations: np.ndarray) -> None:
+        """A seat that the row's table lacks sees zeros."""
+        clear(observations[row])
+        if 0 <= seats[row] < states[row].players:
+            observe(states[row], seats[row], observations[row])
+
+    @inline_rule
+    def reveal_row(row: int, states: np.ndarray, out: np.ndarray) -> None:
+        clear(out[row])
+        reveal(states[row], out[row])
+
+    @inline_rule
+    def observe_ending(
+        row: int, done: np.ndarray, states: np.ndarray, places: np.ndarray, observations: np.ndarray
     ) -> None:
-        luck[row, EPISODE] += len(states)
-        states[row] = templates[_drawn_variant(thresholds, seed, luck[row, EPISODE])]
-        deal_one(states[row], luck[row], seed)
-        roll(states[row], luck[row], script, False, rewards)
-
-    @rule
-    def write_rows(
-        states: np.ndarray,
-        legal_bits: np.ndarray,
-        rows: np.ndarray,
-        observations: np.ndarray,
-        masks: np.ndarray,
-    ) -> None:
-        """Three tight loops are quicker than one that does it all."""
-        clear(observations)
-        clear(masks)
-        for index in range(len(rows)):
-            state = states[rows[index]]
-            observe(state, as_int64(state.player), observations[index])
-        for index in range(len(rows)):
-            if states[rows[index]].status == RUNNING:
-                mark_legal(states[rows[index]], masks[index])
-        for index in range(len(rows)):
-            for block in range(legal_bits.shape[1]):
-                legal_bits[rows[index], block] = packed(masks[index], BLOCK * block)
-
-    def deal(
-        states: np.ndarray,
-        luck: np.ndarray,
-        templates: np.ndarray,
-        thresholds: np.ndarray,
-        seed: int,
-        rows: np.ndarray,
-    ) -> None:
-        for row in rows:
-            states[row] = templates[_drawn_variant(thresholds, seed, luck[row, EPISODE])]
-            deal_one(states[row], luck[row], seed)
-
-    def show(
-        states: np.ndarray,
-        luck: np.ndarray,
-        legal_bits: np.ndarray,
-        script: np.ndarray,
-        rows: np.ndarray,
-        spare_rewards: np.ndarray,
-        observations: np.ndarray,
-        masks: np.ndarray,
-    ) -> None:
-        """Make any first roll, and write the movers' views."""
-        for row in rows:
-            roll(states[row], luck[row], script, False, spare_rewards)
-        write_rows(states, legal_bits, rows, observations, masks)
-
-    def step(
-        calls: np.ndarray,
-        counters: np.ndarray,
-        rows: np.ndarray,
-        states: np.ndarray,
-        luck: np.ndarray,
-        legal_bits: np.ndarray,
-        script: np.ndarray,
-        points: bool,
-        templates: np.ndarray,
-        thresholds: np.ndarray,
-        seed: int,
-        autoreset: bool,
-        actions: np.ndarray,
-        observations: np.ndarray,
-        masks: np.ndarray,
-        numbers: np.ndarray,
-        rewards: np.ndarray,
-        endings: np.ndarray,
-        finals: np.ndarray,
-        places: np.ndarray,
-        helping: bool,
-    ) -> bool:
-        """Step `rows`, and return whether all are done. Outputs but `finals` are indexed as `rows` is."""
-        this_call, chunks = begin(calls, helping), (len(rows) + CHUNK - 1) // CHUNK
-        chunk = next_chunk(counters, chunks, helping)
-        while chunk >= 0:
-            first, stop = CHUNK * chunk, min(CHUNK * (chunk + 1), len(rows))
-            clear(rewards[first:stop])
-            for index in range(first, stop):
-                row = rows[index]
-                state = states[row]
-                is_running = state.status == RUNNING
-                if is_running:
-                    move(state, luck[row], legal_bits[row], script, actions[index], points, rewards[index])
-                endings[0, index] = is_running and state.status == TERMINATED
-                endings[1, index] = is_running and state.status == TRUNCATED
-                if is_running and state.status != RUNNING:
-                    # Packed, since a page that is touched has to be cleared, and few episodes end.
-                    places[index] = fetch_and_add(counters, WRITTEN, 1)
-                    finals[places[index]] = state
-                    if autoreset:
-                        next_episode(states, luck, row, script, templates, thresholds, seed, rewards[index])
-                numbers[0, index], numbers[1, index] = state.player, luck[row, EPISODE]
-            write_rows(states, legal_bits, rows[first:stop], observations[first:stop], masks[first:stop])
-            chunk_done(counters)
-            chunk = next_chunk(counters, chunks, helping)
-        return all_done(calls, this_call, counters, chunks, helping)
-
-    def restart(
-        rows: np.ndarray,
-        states: np.ndarray,
-        luck: np.ndarray,
-        legal_bits: np.ndarray,
-        script: np.ndarray,
-        templates: np.ndarray,
-        thresholds: np.ndarray,
-        seed: int,
-        observations: np.ndarray,
-        masks: np.ndarray,
-        players: np.ndarray,
-        episodes: np.ndarray,
-        rewards: np.ndarray,
-        terminated: np.ndarray,
-        truncated: np.ndarray,
-    ) -> None:
-        """Start the next episode in `rows`. Outputs are indexed by row."""
-        for index in range(len(rows)):
-            row = rows[index]
-            next_episode(states, luck, row, script, templates, thresholds, seed, rewards[row])
-            write_rows(
-                states, legal_bits, rows[index : index + 1], observations[row : row + 1], masks[row : row + 1]
-            )
-            clear(rewards[row])
-            players[row], episodes[row] = states[row].player, luck[row, EPISODE]
-            terminated[row] = truncated[row] = False
+        """Every seat's last observation where `done`, and zeros elsewhere."""
+        clear(observations[row])
+        if done[row]:
+            state = states[places[row]]
+            for seat in range(as_int64(state.players)):
+                observe(state, seat, observations[row, seat])
 
     def step_one(
         states: np.ndarray,
-        luck: np.ndarray,
+        rng_state: np.ndarray,
         script: np.ndarray,
         action: int,
-        points: bool,
+        pay_points: bool,
         rewards: np.ndarray,
         observation: np.ndarray,
         mask: np.ndarray,
     ) -> int:
-        """Return the seat to move, plus 4 times the status, plus 16 if anything was paid."""
+        """For the AEC loop. Return the seat to move, plus 4 times the status, plus 16 if any was paid."""
         state = states[0]
         clear(rewards)
         if mask[action]:
-            play(state, action, points, rewards)
-            roll(state, luck[0], script, points, rewards)
+            play(state, action, pay_points, rewards)
+            roll(state, rng_state[0], script, pay_points, rewards)
         else:
             _forfeit(state, rewards)
         clear(observation)
@@ -301,5 +314,14 @@ def env_kernels(spec: GameSpec) -> EnvKernels:
             paid |= reward != 0
         return state.player + 4 * state.status + 16 * paid
 
-    functions: tuple[Any, ...] = (deal, show, step, restart, step_one)
-    return EnvKernels(*(kernel(function, f"the rules of {spec.id}") for function in functions))
+    label = f"the rules of {spec.id}"
+    return EnvKernels(
+        deal=RowKernel(label, deal_row),
+        show=RowKernel(label, show_row),
+        step=RowKernel(label, step_row, write_observation, write_mask, keep_mask),
+        restart=RowKernel(label, restart_row),
+        observe=RowKernel(label, observe_row),
+        reveal=RowKernel(label, reveal_row),
+        observe_endings=RowKernel(label, observe_ending),
+        step_one=kernel(step_one, label),
+    )

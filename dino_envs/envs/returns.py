@@ -10,62 +10,74 @@ import numpy as np
 
 from dino_envs.common.errors import UserError, real_number
 from dino_envs.engine.game import as_array
-from dino_envs.engine.jit.compiling import kernel
+from dino_envs.engine.jit.compiling import inline_rule
+from dino_envs.engine.jit.launcher import RowKernel
 
 
 class Credit(NamedTuple):
     """Arrays of shape (T, N), each for the seat that acted at that step."""
 
-    advantages: np.ndarray
-    returns: np.ndarray
-    valid: np.ndarray  # False where the steps stop before it is known what the action led to
+    advantages: Any
+    returns: Any
+    valid: Any  # False where the steps stop before it is known what the action led to
 
 
-def _assign_credit(
-    player: np.ndarray,
-    rewards: np.ndarray,
-    terminated: np.ndarray,
-    truncated: np.ndarray,
-    values: np.ndarray,
-    last_values: np.ndarray,
-    final_values: np.ndarray,
-    has_values: bool,
-    gamma: float,
-    gae_lambda: float,
-    ahead: np.ndarray,
-    advantages: np.ndarray,
-    returns: np.ndarray,
-    valid: np.ndarray,
-) -> None:
-    """GAE (Schulman and others, 2016, equation 16), backwards in each row. An empty array was not given."""
-    # For each seat, looking ahead: rewards until its next action, and that action's value and advantage.
-    earned, next_value, next_advantage, known = ahead[0], ahead[1], ahead[2], ahead[3]
-    steps, rows, players = rewards.shape
-    for row in range(rows):
-        for seat in range(players):
-            earned[seat] = next_advantage[seat] = 0
-            next_value[seat], known[seat] = (
-                last_values[row, seat] if len(last_values) else 0,
-                len(last_values) > 0,
-            )
-        for step in range(steps - 1, -1, -1):
-            is_cut = truncated[step, row] and not terminated[step, row]
-            for seat in range(players):
-                if is_cut or terminated[step, row]:
-                    earned[seat] = next_advantage[seat] = 0
-                    next_value[seat] = final_values[step, row, seat] if is_cut and len(final_values) else 0
-                    known[seat] = not (is_cut and has_values and len(final_values) == 0)
-                earned[seat] += rewards[step, row, seat]
-            mover, value = player[step, row], values[step, row]
-            target = earned[mover] + gamma * (next_value[mover] + gae_lambda * next_advantage[mover])
-            valid[step, row] = known[mover] != 0
-            advantages[step, row] = target - value if known[mover] else 0
-            returns[step, row] = advantages[step, row] + value
-            earned[mover], next_value[mover], next_advantage[mover] = 0, value, advantages[step, row]
-            known[mover] = has_values or known[mover] != 0
+class Steps(NamedTuple):
+    """The arguments of `seat_advantages`. One of the last two that was not given is empty."""
+
+    player: Any
+    rewards: Any
+    terminated: Any
+    truncated: Any
+    values: Any
+    last_values: Any
+    final_values: Any
 
 
-_credit_kernel = kernel(_assign_credit, "returns and advantages")
+class Discounts(NamedTuple):
+    gamma: np.float32
+    gae_lambda: np.float32
+    has_values: bool
+
+
+@inline_rule
+def _credit_seat(row: int, seat: int, steps: Steps, discounts: Discounts, credit: Credit) -> None:
+    """GAE (Schulman and others, 2016, equation 16), backwards along one seat's actions."""
+    gamma, gae_lambda, has_values = discounts
+    has_final_values = len(steps.final_values) > 0
+    # Looking ahead: the seat's rewards until its next action, and that action's value and advantage.
+    earned = next_value = next_advantage = np.float32(0)
+    is_known = len(steps.last_values) > 0
+    if is_known:
+        next_value = steps.last_values[row, seat]
+
+    for step in range(len(steps.player) - 1, -1, -1):
+        is_cut = steps.truncated[step, row] and not steps.terminated[step, row]
+        if is_cut or steps.terminated[step, row]:
+            earned = next_value = next_advantage = np.float32(0)
+            if is_cut and has_final_values:
+                next_value = steps.final_values[step, row, seat]
+            is_known = not (is_cut and has_values and not has_final_values)
+        earned += steps.rewards[step, row, seat]
+        if steps.player[step, row] != seat:
+            continue
+        value = steps.values[step, row]
+        target = earned + gamma * (next_value + gae_lambda * next_advantage)
+        advantage = target - value if is_known else np.float32(0)
+        credit.advantages[step, row] = advantage
+        credit.returns[step, row] = advantage + value
+        credit.valid[step, row] = is_known
+        earned, next_value, next_advantage = np.float32(0), value, advantage
+        is_known = is_known or has_values
+
+
+@inline_rule
+def _credit_row(row: int, steps: Steps, discounts: Discounts, credit: Credit) -> None:
+    for seat in range(steps.rewards.shape[2]):
+        _credit_seat(row, seat, steps, discounts, credit)
+
+
+credit_kernel = RowKernel("returns and advantages", _credit_row)
 
 
 def _numbers(what: str, given: Any, shape: tuple[int, ...] | None = None, used: Any = ...) -> np.ndarray:
@@ -117,25 +129,21 @@ def seat_advantages(
     steps, rows, players = rewards.shape
     if player.dtype.kind not in "iu" or ((player < 0) | (player >= players)).any():
         raise UserError(f"player must hold seats from 0 to {players - 1}")
-    terminated, truncated = (
-        _flags("terminated", terminated, player.shape),
-        _flags("truncated", truncated, player.shape),
-    )
-    estimates = (
-        np.zeros(player.shape, np.float32) if values is None else _numbers("values", values, player.shape)
-    )
-    if last_values is not None:
+    terminated = _flags("terminated", terminated, player.shape)
+    truncated = _flags("truncated", truncated, player.shape)
+    discounts = Discounts(np.float32(gamma), np.float32(gae_lambda), values is not None)
+    values = _numbers("values", 0 if values is None else values, player.shape)
+    if last_values is None:
+        last_values = np.zeros((0, 0), np.float32)
+    else:
         last_values = _numbers("last_values", last_values, (rows, players))
-    if final_values is not None:  # only those of truncated steps are read, so the others may hold anything
+    if final_values is None:
+        final_values = np.zeros((0, 0, 0), np.float32)
+    else:  # only those of truncated steps are read, so the others may hold anything
         final_values = _numbers("final_values", final_values, rewards.shape, used=truncated & ~terminated)
 
+    arrays = (player.astype(np.int64), rewards, terminated, truncated, values, last_values, final_values)
+    plain_arrays = (np.require(array, requirements=["C", "W"]) for array in arrays)
     credit = Credit(*(np.empty((steps, rows), dtype) for dtype in (np.float32, np.float32, bool)))
-    inputs = (player.astype(np.int64), rewards, terminated, truncated, estimates)
-    ends = (
-        np.zeros((0,) * rank, np.float32) if given is None else given
-        for given, rank in ((last_values, 2), (final_values, 3))
-    )
-    arrays = [np.require(array, requirements=["C", "W"]) for array in (*inputs, *ends)]
-    ahead = np.empty((4, players), np.float32)
-    _credit_kernel(*arrays, values is not None, np.float32(gamma), np.float32(gae_lambda), ahead, *credit)  # type: ignore[call-arg]
+    credit_kernel(rows, Steps(*plain_arrays), discounts, credit)
     return credit

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dino_envs.agents.lineup import CALLER
 from dino_envs.agents.names import as_agent, is_name
+from dino_envs.agents.seat_draws import mixed_seats_kernel
 from dino_envs.agents.seated import SeatedBatch
 from dino_envs.common.errors import UserError, brief, flag, keywords, whole_number
 from dino_envs.common.trust import imports_allowed
-from dino_envs.engine.chance import mix_arrays
 from dino_envs.engine.game import Game
 from dino_envs.envs.batch import Batch
 from dino_envs.policies.model import Model
@@ -39,10 +38,10 @@ class OneSeat:
     seat: int | None
 
     def __call__(self, keys: np.ndarray, players: np.ndarray) -> np.ndarray:
-        seats = np.zeros((len(keys), self.width), np.int64)
-        if self.opponents > 1:
-            seats = mix_arrays(keys[:, None], np.arange(self.width)) % self.opponents
-        seats[np.arange(len(keys)), keys % players if self.seat is None else self.seat] = CALLER
+        seats = np.empty((len(keys), self.width), np.int64)
+        learner_seats = keys % players if self.seat is None else np.full(len(keys), self.seat)
+        equal_weights = np.arange(1, self.opponents + 1)
+        mixed_seats_kernel(len(keys), seats, keys, learner_seats, equal_weights)
         return seats
 
 

@@ -1,4 +1,4 @@
-"""Trainers that were written or stored with release 0.2.0 still work. The files in tests/data never change."""
+"""Trainers written or stored with release 0.2.0 still work. The files in tests/data never change."""
 
 import json
 import pickle
@@ -52,7 +52,9 @@ def test_a_subclass_of_alphazero_trains_and_resumes(name):
     overrides = {key: value for key, value in ALPHAZERO.items() if key != "algorithm"}
     overrides["alphazero"] = overrides["alphazero"] | {"buffer_size": 600}
     last_metrics(getattr(released_subclasses, name), overrides)
-    assert last_metrics(getattr(released_subclasses, name), overrides, resume=True, steps=1500)["steps"] >= 1500
+    assert (
+        last_metrics(getattr(released_subclasses, name), overrides, resume=True, steps=1500)["steps"] >= 1500
+    )
 
 
 @pytest.mark.parametrize("name", ["self-play", "memory", "keeper", "alphazero", "sb3"])

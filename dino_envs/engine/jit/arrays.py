@@ -1,14 +1,18 @@
 """Operations on contiguous arrays that compile to a few instructions."""
 
+import math
 import platform
 import threading
+from collections.abc import Callable
 from typing import Any
 
+import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+from numba.np.arrayobj import populate_array
 
 from dino_envs.engine.jit.compiling import compiled_as, inline_rule
 
@@ -96,6 +100,36 @@ def _gather(typing: Any, mask: Any, offset: Any) -> Any:
         return builder.zext(builder.bitcast(flags, _BYTE), ir.IntType(64))
 
     return (types.int64(mask, types.int64), generate) if mask.layout == "C" else None
+
+
+def stack_array(shape: tuple[int, ...], dtype: Any) -> Callable[[], np.ndarray]:
+    """A function for compiled code, which gives scratch space without allocating, on a GPU too.
+
+    The array starts out undefined, and lasts only until the function that asked for it returns.
+    """
+    if numba.config.DISABLE_JIT:
+        return lambda: np.zeros(shape, dtype)
+    layout = np.empty(shape, dtype)
+    array_type = numba.typeof(layout)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        with builder.goto_entry_block():
+            space = builder.alloca(ir.IntType(64), size=math.ceil(layout.nbytes / 8))
+        array = context.make_array(array_type)(context, builder)
+        populate_array(
+            array,
+            data=builder.bitcast(space, array.data.type),
+            shape=[context.get_constant(types.intp, length) for length in layout.shape],
+            strides=[context.get_constant(types.intp, stride) for stride in layout.strides],
+            itemsize=context.get_constant(types.intp, layout.itemsize),
+            meminfo=None,
+        )
+        return array._getvalue()
+
+    def new_array(typing: Any) -> Any:
+        return array_type(), generate
+
+    return intrinsic(new_array)
 
 
 @compiled_as(lambda array: _fill_with_zeros(array))

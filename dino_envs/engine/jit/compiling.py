@@ -45,6 +45,15 @@ def inline_rule(function: F) -> F:
     return register_jitable(**options)(function)
 
 
+def pasted_rule(function: F) -> F:
+    """As `inline_rule`, for a thin wrapper around much code. It is pasted into its caller before compiling.
+
+    Numba optimises every function with all that it calls, so each further layer would repeat that work.
+    """
+    _known_to_numba.add(_plain_function(function))
+    return register_jitable(inline="always", _nrt=False, error_model="numpy")(function)
+
+
 def compiled_as(implementation: Any) -> Callable[[F], F]:
     """Give a Python function another body in compiled code, where integers have a width."""
 
@@ -92,6 +101,8 @@ def _dependencies(value: Any, seen: set[int]) -> Iterator[bytes]:
     elif isinstance(value, tuple):
         for item in value:
             yield from _dependencies(item, seen)
+    elif isinstance(value, type) and issubclass(value, tuple):  # a group of arrays, read by position
+        yield repr(getattr(value, "_fields", ())).encode()
     elif isinstance(value, int | float | str | np.generic | np.dtype | None):
         yield repr(value).encode()
 
@@ -103,6 +114,7 @@ def _code_and_globals(function: Any, seen: set[int]) -> Iterator[bytes]:
     yield _source(function.__code__.co_filename)
     reached = [cell.cell_contents for cell in function.__closure__ or ()]
     reached.append(function.__defaults__)
+    reached.extend(function.__annotations__.values())
     for code in _with_nested(function.__code__):
         yield code.co_code + repr(code.co_names).encode()
         reached.append(code.co_consts)

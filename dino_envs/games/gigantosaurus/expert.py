@@ -6,6 +6,7 @@ Values are in items, discounted for each turn that passes.
 import numpy as np
 
 from dino_envs.engine.contract import State
+from dino_envs.engine.jit.arrays import clear, stack_array
 from dino_envs.engine.jit.bits import count_bits, lowest_bit
 from dino_envs.engine.jit.compiling import inline_rule, rule
 from dino_envs.games.gigantosaurus.observation import unknown_items
@@ -153,10 +154,15 @@ def _choose(state: State, plan: np.ndarray) -> int:
     return choice
 
 
+_new_plan = stack_array((4, SPACES), np.float64)
+
+
+@rule
 def expert(state: State, memory: np.ndarray, generator: np.ndarray) -> int:
-    """Not marked as a rule, because it allocates its plan."""
     if len(memory):
         _remember(state, memory)
     if legal_actions(state) == 1 << END_TURN:
         return END_TURN
-    return _choose(state, np.zeros((4, SPACES)))
+    plan = _new_plan()
+    clear(plan)
+    return _choose(state, plan)
