@@ -35,6 +35,7 @@ _EXTRAS = {
     ),
     "render": ("pygame", "PIL", "matplotlib"),
     "ray": ("ray",),
+    "cuda": ("numba_cuda",),
 }
 
 

@@ -10,7 +10,7 @@ from dino_envs.engine.chance import DEAL_STREAM, DICE_STREAM, VARIANT_STREAM, fi
 from dino_envs.engine.contract import RUNNING, TERMINATED, TRUNCATED, GameSpec, State
 from dino_envs.engine.jit.arrays import BLOCK, clear, fetch_and_add, packed
 from dino_envs.engine.jit.bits import as_int64
-from dino_envs.engine.jit.compiling import inline_rule, kernel, rule
+from dino_envs.engine.jit.compiling import inline_rule, kernel, pasted_rule, rule
 from dino_envs.engine.jit.launcher import RowKernel
 from dino_envs.engine.rules import rules_of
 
@@ -149,7 +149,7 @@ def row_rules(spec: GameSpec) -> RowRules:
         rng_state[DRAWS] = 0
         rng_state[SCRIPTED] = 0
 
-    @inline_rule
+    @pasted_rule
     def roll(
         state: State, rng_state: np.ndarray, script: np.ndarray, pay_points: bool, rewards: np.ndarray
     ) -> None:
@@ -162,7 +162,7 @@ def row_rules(spec: GameSpec) -> RowRules:
                 outcome = scale(mix(rng_state[GENERATOR], draw), state.chance)
             resolve(state, outcome, pay_points, rewards)
 
-    @inline_rule
+    @pasted_rule
     def move(games: Games, row: int, action: int, pay_points: bool, rewards: np.ndarray) -> None:
         """Play an action in a running game, or forfeit it if the action is masked out."""
         state = games.states[row]
@@ -172,7 +172,7 @@ def row_rules(spec: GameSpec) -> RowRules:
         else:
             _forfeit(state, rewards)
 
-    @inline_rule
+    @pasted_rule
     def show(state: State, legal_bits: np.ndarray, observation: np.ndarray, mask: np.ndarray) -> None:
         """Write the mover's view."""
         clear(observation)
@@ -189,19 +189,19 @@ def env_kernels(spec: GameSpec) -> EnvKernels:
     observe, reveal, play, legal = spec.observe, rules.reveal, rules.step, rules.legal
     deal, roll, move, show = row_rules(spec)
 
-    @inline_rule
+    @pasted_rule
     def deal_episode(games: Games, row: int) -> None:
         variant = drawn_variant(games.thresholds, games.seed[0], games.rng_state[row, EPISODE])
         games.states[row] = games.templates[variant]
         deal(games.states[row], games.rng_state[row], games.seed[0])
 
-    @inline_rule
+    @pasted_rule
     def next_episode(games: Games, row: int, rewards: np.ndarray) -> None:
         games.rng_state[row, EPISODE] += len(games.states)
         deal_episode(games, row)
         roll(games.states[row], games.rng_state[row], games.script, False, rewards)
 
-    @inline_rule
+    @pasted_rule
     def show_position(games: Games, row: int, out: Shown, place: int) -> None:
         """With no rewards or endings."""
         show(games.states[row], games.legal_bits[row], out.observation[place], out.action_mask[place])

@@ -50,8 +50,7 @@ def pasted_rule(function: F) -> F:
 
     Numba optimises every function with all that it calls, so each further layer would repeat that work.
     """
-    _known_to_numba.add(_plain_function(function))
-    return register_jitable(inline="always", _nrt=False, error_model="numpy")(function)
+    return numba.njit(inline="always")(function)
 
 
 def compiled_as(implementation: Any) -> Callable[[F], F]:
@@ -150,17 +149,17 @@ def _source(filename: str) -> bytes:
         return b""
 
 
+@functools.cache
+def announce(label: str) -> None:
+    """Say, once, why a first call is slow."""
+    print(f"dino-envs: compiling {label} (first use only)...", file=sys.stderr, flush=True)
+
+
 class _Announcer(event.Listener):
-    """Say why a first call is slow."""
-
-    def __init__(self) -> None:
-        self.announced: set[str] = set()
-
     def on_start(self, started: Any) -> None:
         label = _labels.get(started.data["dispatcher"])
-        if label is not None and label not in self.announced:
-            self.announced.add(label)
-            print(f"dino-envs: compiling {label} (first use only)...", file=sys.stderr, flush=True)
+        if label is not None:
+            announce(label)
 
     def on_end(self, ended: Any) -> None:
         pass

@@ -1,0 +1,62 @@
+"""The launcher for CUDA: the row functions of a `RowKernel`, with a GPU thread for each row."""
+
+import functools
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+from numba import cuda
+
+from dino_envs.common.errors import UserError
+from dino_envs.engine.jit.bits import as_int64
+from dino_envs.engine.jit.compiling import announce
+from dino_envs.engine.jit.launcher import RowKernel
+
+THREADS_IN_A_BLOCK = 64  # few, since the rules need many registers
+_PACKAGE = Path(__file__).parents[2]
+_PLACE_OF_ERROR = re.compile(r'File "([^"]+)", line (\d+):\s+def (\w+)\(')  # as Numba's messages give it
+
+
+@functools.cache
+def for_cuda(kernel: RowKernel) -> Any:
+    """It compiles at its first launch."""
+    on_range = kernel.on_range
+
+    def run_row(rows: int, groups: tuple[Any, ...]) -> None:
+        row = as_int64(cuda.grid(1))
+        if row < rows:
+            on_range(row, row + 1, groups)
+
+    announce(f"{kernel.label} for the GPU")
+    return cuda.jit(run_row)
+
+
+def device_array(memory: Any) -> Any:
+    """A view of a CUDA tensor, made without waiting for its stream."""
+    return cuda.as_cuda_array(memory, sync=False)
+
+
+def launch_on_stream(kernel: RowKernel, stream: int, rows: int, groups: tuple[Any, ...]) -> None:
+    """Queue the kernel, and return without waiting. `stream` is a CUDA handle, or 0 for the default stream."""
+    compiled = for_cuda(kernel)
+    blocks = math.ceil(rows / THREADS_IN_A_BLOCK)
+    configured = compiled[blocks, THREADS_IN_A_BLOCK, cuda.external_stream(stream) if stream else 0]
+    try:
+        configured(rows, groups)
+    except Exception as error:  # numba-cuda raises many kinds, its own and Numba's
+        if refusal := explained(error, kernel):
+            raise refusal from error
+        raise
+
+
+def explained(error: Exception, kernel: RowKernel) -> UserError | None:
+    """If the compiler stopped at a function of a user's game, an error that names it."""
+    for file, line, function in _PLACE_OF_ERROR.findall(str(error)):
+        if not Path(file).resolve().is_relative_to(_PACKAGE.parent / "dino_envs"):
+            return UserError(
+                f"{kernel.label} cannot run on a GPU, because {function} ({file}, line {line}) does not "
+                "compile for CUDA. There, a rule may not make arrays or call most of NumPy. "
+                "Mend it, or keep the games on the CPU."
+            )
+    return None
