@@ -1,7 +1,7 @@
 """The functions that make things by name."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 from dino_envs.common.errors import require
 from dino_envs.common.trust import decides_trust
@@ -10,7 +10,10 @@ from dino_envs.envs.aec import DinoEnv
 from dino_envs.envs.batch import Batch
 
 if TYPE_CHECKING:
+    import torch
+
     from dino_envs.agents.base import Agent
+    from dino_envs.envs.tensor_batch import TensorBatch
     from dino_envs.solo.sb3 import SoloVecEnv
 
 
@@ -25,6 +28,16 @@ def make(
     return DinoEnv(env_id, render_mode, on_illegal, **options)
 
 
+@overload
+def make_batch(env_id: str, num_envs: int = ..., *, device: None = None, **options: Any) -> Batch: ...
+
+
+@overload
+def make_batch(
+    env_id: str, num_envs: int = ..., *, device: "str | torch.device", **options: Any
+) -> "TensorBatch": ...
+
+
 def make_batch(
     env_id: str,
     num_envs: int = 1024,
@@ -32,17 +45,24 @@ def make_batch(
     autoreset: bool = True,
     on_illegal: str = "raise",
     threads: int | None = None,
+    device: Any = None,
     **options: Any,
-) -> Batch:
+) -> Any:
     """`num_envs` games of `env_id` that step together, with the game's `options`.
 
     With `autoreset` an ended game restarts within the step. `on_illegal` is "raise" or "forfeit".
     `threads` is an upper limit, by default the number of cores. With `variants`, a list of dicts of options,
-    each episode draws one. An unknown id or option, or too large a batch, is a `UserError`.
+    each episode draws one. A step gives NumPy arrays, or with `device` "cpu" or "cuda", torch tensors there.
+    An unknown id or option, or too large a batch, is a `UserError`.
     """
-    return Batch(
-        Game(env_id, **options), num_envs, autoreset=autoreset, on_illegal=on_illegal, threads=threads
-    )
+    rules = Game(env_id, **options)
+    batch = Batch(rules, num_envs, autoreset=autoreset, on_illegal=on_illegal, threads=threads)
+    if device is None:
+        return batch
+    require("A batch of tensors", "torch")
+    from dino_envs.envs.tensor_batch import TensorBatch
+
+    return TensorBatch(batch, device)
 
 
 def game(env_id: str, **options: Any) -> Game:

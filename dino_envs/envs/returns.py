@@ -80,7 +80,9 @@ def _credit_row(row: int, steps: Steps, discounts: Discounts, credit: Credit) ->
 credit_kernel = RowKernel("returns and advantages", _credit_row)
 
 
-def _numbers(what: str, given: Any, shape: tuple[int, ...] | None = None, used: Any = ...) -> np.ndarray:
+def finite_numbers(
+    what: str, given: Any, shape: tuple[int, ...] | None = None, used: Any = ...
+) -> np.ndarray:
     array = as_array(what, given)
     if array.dtype.kind not in "biuf" or (shape is not None and array.ndim and array.shape != shape):
         raise UserError(
@@ -94,7 +96,7 @@ def _numbers(what: str, given: Any, shape: tuple[int, ...] | None = None, used: 
 
 
 def _flags(what: str, given: Any, shape: tuple[int, ...]) -> np.ndarray:
-    array = _numbers(what, given, shape)
+    array = finite_numbers(what, given, shape)
     if ((array != 0) & (array != 1)).any():
         raise UserError(f"{what} must hold True or False")
     return array != 0
@@ -123,7 +125,7 @@ def seat_advantages(
     `returns` and `valid`, each (T, N). Arrays of other shapes are a `UserError`.
     """
     player, gamma = as_array("player", player), real_number("gamma", gamma, 0, 1)
-    gae_lambda, rewards = real_number("gae_lambda", gae_lambda, 0, 1), _numbers("rewards", rewards)
+    gae_lambda, rewards = real_number("gae_lambda", gae_lambda, 0, 1), finite_numbers("rewards", rewards)
     if player.ndim != 2 or rewards.shape[:-1] != player.shape:
         raise UserError("rewards must have shape (T, N, players), and the other arrays (T, N)")
     steps, rows, players = rewards.shape
@@ -132,15 +134,17 @@ def seat_advantages(
     terminated = _flags("terminated", terminated, player.shape)
     truncated = _flags("truncated", truncated, player.shape)
     discounts = Discounts(np.float32(gamma), np.float32(gae_lambda), values is not None)
-    values = _numbers("values", 0 if values is None else values, player.shape)
+    values = finite_numbers("values", 0 if values is None else values, player.shape)
     if last_values is None:
         last_values = np.zeros((0, 0), np.float32)
     else:
-        last_values = _numbers("last_values", last_values, (rows, players))
+        last_values = finite_numbers("last_values", last_values, (rows, players))
     if final_values is None:
         final_values = np.zeros((0, 0, 0), np.float32)
     else:  # only those of truncated steps are read, so the others may hold anything
-        final_values = _numbers("final_values", final_values, rewards.shape, used=truncated & ~terminated)
+        final_values = finite_numbers(
+            "final_values", final_values, rewards.shape, used=truncated & ~terminated
+        )
 
     arrays = (player.astype(np.int64), rewards, terminated, truncated, values, last_values, final_values)
     plain_arrays = (np.require(array, requirements=["C", "W"]) for array in arrays)

@@ -77,6 +77,13 @@ class _Cache(caching.FunctionCache):
         super().__init__(function)
         self._cache_file = _Entries(self.cache_path, self._impl.filename_base)
 
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        """Numba's also hashes a pickle of the closure, in which a compiled function differs in every process.
+
+        A kernel's name already holds a digest of all that its closure reaches.
+        """
+        return signature, codegen.magic_tuple()
+
     def load_overload(self, signature: Any, target: Any) -> Any:
         with contextlib.suppress(Exception):  # missing or unreadable
             return super().load_overload(signature, target)

@@ -102,7 +102,7 @@ def _dependencies(value: Any, seen: set[int]) -> Iterator[bytes]:
             yield from _dependencies(item, seen)
     elif isinstance(value, type) and issubclass(value, tuple):  # a group of arrays, read by position
         yield repr(getattr(value, "_fields", ())).encode()
-    elif isinstance(value, int | float | str | np.generic | np.dtype | None):
+    elif isinstance(value, int | float | complex | str | bytes | np.generic | np.dtype | None):
         yield repr(value).encode()
 
 

@@ -38,7 +38,7 @@ def device_array(memory: Any) -> Any:
 
 
 def launch_on_stream(kernel: RowKernel, stream: int, rows: int, groups: tuple[Any, ...]) -> None:
-    """Queue the kernel, and return without waiting. `stream` is a CUDA handle, or 0 for the default stream."""
+    """Queue the kernel, and return without waiting. `stream` is a CUDA handle, or 0 for the default."""
     compiled = for_cuda(kernel)
     blocks = math.ceil(rows / THREADS_IN_A_BLOCK)
     configured = compiled[blocks, THREADS_IN_A_BLOCK, cuda.external_stream(stream) if stream else 0]
