@@ -10,7 +10,7 @@ from dino_envs.agents.scripts import RANDOM, script_choice
 from dino_envs.common.registry import short
 from dino_envs.engine.chance import mix
 from dino_envs.engine.contract import RUNNING, TERMINATED, TRUNCATED, GameSpec
-from dino_envs.engine.jit.compiling import inline_rule
+from dino_envs.engine.jit.compiling import inline_rule, pasted_rule
 from dino_envs.engine.jit.launcher import RowKernel
 from dino_envs.envs.kernels import EPISODE, Games, Shown, row_rules
 
@@ -60,7 +60,7 @@ def script_of(agent: Any) -> Script | None:
     return script if script is not None and agent.memory is None else None
 
 
-@inline_rule
+@pasted_rule
 def _next_key(seating: Seating, row: int, seat: int, episode: int) -> int:
     """As `Contexts.next`."""
     number = seating.numbers[row] if len(seating.numbers) else episode

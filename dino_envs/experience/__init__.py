@@ -1,0 +1,1 @@
+"""Experience for any method of training, in torch tensors."""

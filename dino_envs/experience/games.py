@@ -1,0 +1,373 @@
+"""`TrainingGames`: the games that every trainer plays, ours and yours."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dino_envs.agents.scripts import random_kernel
+from dino_envs.agents.seat_draws import LEARNER
+from dino_envs.common.errors import UserError, brief, flag, keywords, whole_number
+from dino_envs.common.limits import check_memory
+from dino_envs.common.threads import thread_count
+from dino_envs.engine.chance import mix_arrays, seed_key
+from dino_envs.engine.contract import MAX_PLAYERS, Symmetries
+from dino_envs.engine.game import MAX_GAMES, WHY_MAX_GAMES, Game
+from dino_envs.envs import tensors
+from dino_envs.envs.action_guard import NO_MOVE, ActionGuard, Legality, Proposal
+from dino_envs.envs.kernels import EPISODE, env_kernels
+from dino_envs.envs.tensors import Records, Resident, host_copy, integer_tensor
+from dino_envs.experience.kernels import FIRST_SEAT_KEY, NEW_EPISODE, Request, TrainingStep, advance_kernel
+from dino_envs.experience.opponents import Question, read_mixture
+from dino_envs.experience.roster import Roster
+from dino_envs.experience.saving import check_episodes, check_shapes
+from dino_envs.experience.tables import Table, empty_step, new_episodes, new_games, table_arrays
+from dino_envs.experience.transitions import TransitionRecorder, Transitions
+
+
+class TrainingGames:
+    """`num_envs` games of `env_id`, with its `options`, in which it is always the learner's turn.
+
+    Each episode draws the learner's seat, and one of `opponents` by weight for the other seats, or with
+    `mixed_tables` one for each. Against "self" the learner holds those seats too. `named_agents` gives names
+    of your own to live agents. With `symmetries` each episode is seen under a random symmetry. With
+    `transitions` the decisions are recorded for `transitions()`. Everything is a torch tensor on `device`.
+
+    Episode `i` of `seed` has the same deal and dice as in `make_batch`. `threads` is an upper limit, and
+    `allow_imports` lets an opponent's file import its network. Bad arguments are a `UserError`.
+    """
+
+    def __init__(
+        self,
+        env_id: str | Sequence[Table],
+        num_envs: int = 256,
+        *,
+        opponents: Any = "self",
+        seed: int | None = None,
+        transitions: bool = False,
+        symmetries: bool = False,
+        mixed_tables: bool = False,
+        named_agents: Mapping[str, Any] | None = None,
+        device: Any = "cpu",
+        threads: int | None = 1,
+        allow_imports: bool = False,
+        **options: Any,
+    ) -> None:
+        self.tables = _tables_of(env_id, num_envs, opponents, options)
+        self.game = self.tables[0].game
+        self.num_envs = rows = sum(table.num_envs for table in self.tables)
+        self.device = device = tensors.games_device(device)
+        self.threads = thread_count(threads)
+        self.named_agents = keywords("named_agents", named_agents)
+        self._seed_key = seed_key(seed)
+        _check_fits(self.game, rows, flag("transitions", transitions))
+
+        every = self.game.symmetries
+        count = len(every.actions) if flag("symmetries", symmetries) else 1
+        self._symmetries = Symmetries(
+            *(torch.tensor(maps[:count], dtype=torch.int64, device=device) for maps in vars(every).values())  # type: ignore[arg-type]
+        )
+        games = [table.game for table in self.tables]
+        self._roster = Roster(games, rows, device, flag("allow_imports", allow_imports))
+        self._rows = torch.arange(rows, device=device)
+        self._every_row = torch.ones(rows, dtype=torch.bool, device=device)
+        self._tables = Resident(table_arrays(self.tables, count, flag("mixed_tables", mixed_tables), device))
+        self._games = Resident(new_games(self.tables, device))
+        self._episodes = Resident(new_episodes(rows, self._roster.script_memory, device))
+        self._guard = self._new_guard()
+        self._recorder = TransitionRecorder(self.game, rows, device) if transitions else None
+        self._set_mixtures([table.opponents for table in self.tables])
+
+        self._is_dealt = False
+        self._current: TrainingStep | None = None
+        self._steps = 0
+
+    def _new_guard(self) -> ActionGuard:
+        legal_bits, symmetry = self._games.tensors.legal_bits, self._episodes.tensors.symmetry
+        return ActionGuard(Legality(legal_bits, symmetry, self._symmetries.actions, may_forfeit=False))
+
+    # Playing
+
+    def reset(self, seed: int | None = None) -> TrainingStep:
+        """Start episodes 0 to N - 1 of `seed`, or at first of the games' own. Later, go on to the next ones.
+
+        Decisions whose episodes are given up in this way never become transitions.
+        """
+        games = self._games.tensors
+        if seed is not None or not self._is_dealt:
+            games.seed.fill_(self._seed_key if seed is None else seed_key(seed))
+            games.rng_state[:, EPISODE] = self._rows - self.num_envs
+        self._episodes.tensors.empty_streak.zero_()
+        self._guard.flags.zero_()
+        self._is_dealt = True
+        return self._start_recording(self._advance(torch.full_like(self._rows, NEW_EPISODE)))
+
+    def current(self) -> TrainingStep:
+        """What the last `reset` or `step` returned. After `load_state_dict` it has no rewards or endings."""
+        if self._current is None:
+            raise UserError("call reset() first")
+        return self._current
+
+    def step(self, actions: Any, only: Tensor | None = None) -> TrainingStep:
+        """Play `actions`, integers (N,), and then the opponents' moves, up to the learner's next decisions.
+
+        With `only`, a Boolean tensor (N,), the other rows stay as they are. An illegal action moves no row.
+        It is a `UserError`, which on a GPU comes from a later call.
+        """
+        self.current()
+        actions = integer_tensor("actions", actions, self.num_envs, self.device)
+        is_playing = self._every_row if only is None else self._checked_choice_of_rows(only)
+        step = self._advance(self._guard.checked_moves(Proposal(self._rows, actions, is_playing)))
+        self._steps += 1
+        if self._recorder is not None:
+            self._recorder.note(actions, step)
+        return step
+
+    def _checked_choice_of_rows(self, only: Any) -> Tensor:
+        if not isinstance(only, Tensor) or only.dtype != torch.bool or only.shape != (self.num_envs,):
+            raise UserError(f"only must be a Boolean tensor of shape ({self.num_envs},), not {brief(only)}")
+        return only.to(self.device).contiguous()
+
+    def _advance(self, moves: Tensor) -> TrainingStep:
+        self._current = None  # if an opponent fails, some rows are left at its turn
+        step = empty_step(self.game, self.num_envs, self.device)
+        self._launch(Request(moves, self._guard.flags, starts_step=True), step)
+        while self._roster.asked and (replies := self._ask_opponents(step)) is not None:
+            self._launch(Request(replies, self._guard.flags, starts_step=False), step)
+        symmetry = self._episodes.tensors.symmetry
+        self._current = step._replace(
+            observation=self._as_seen(step.observation, self._symmetries.observations, symmetry),
+            action_mask=self._as_seen(step.action_mask, self._symmetries.actions, symmetry),
+        )
+        self._guard.poll()
+        return self._current
+
+    def _launch(self, request: Request, step: TrainingStep) -> None:
+        kernel = advance_kernel(self.game.spec, self._roster.scripts)
+        out = step._replace(final_states=Records(step.final_states, self.game.spec.dtype))
+        groups = self._games, self._tables, self._roster.arrays, self._episodes, request, out
+        tensors.launch(kernel, self.device, self.num_envs, *groups, threads=self.threads)
+
+    def _ask_opponents(self, step: TrainingStep) -> Tensor | None:
+        """One move in each row where a network or an agent on the host has its turn, or None if none has."""
+        movers = self._episodes.tensors.seats.gather(1, step.player[:, None])[:, 0]
+        movers = torch.where(step.action_mask.any(dim=1), movers, LEARNER)
+        waiting = [index for index in movers.unique().tolist() if index != LEARNER]
+        if not waiting:
+            return None
+        everything = Question(
+            self._rows, step.observation, step.action_mask, step.player, step.first, step.key
+        )
+        replies = torch.full_like(self._rows, NO_MOVE)
+        for index in waiting:
+            rows = (movers == index).nonzero()[:, 0]
+            replies[rows] = self._roster.asked[index].choose(everything.of(rows), self._seat_ids)
+        return replies
+
+    def _seat_ids(self, rows: np.ndarray, seats: np.ndarray) -> np.ndarray:
+        """The ids in an agent's context."""
+        return mix_arrays(host_copy(self._episodes.tensors.key)[rows], FIRST_SEAT_KEY + seats)
+
+    @staticmethod
+    def _as_seen(plain: Tensor, permutations: Any, symmetry: Tensor) -> Tensor:
+        """Each row under its own symmetry."""
+        if len(permutations) == 1:
+            return plain
+        return plain.flatten(1).gather(1, permutations[symmetry]).view(plain.shape)
+
+    def stagger(self, most_moves: int = 64) -> TrainingStep:
+        """Play each game on at random, for 0 to `most_moves` moves that count for nothing.
+
+        Between weak players episodes are all of one length, so games that start together stay in step, and
+        a whole rollout could hold no ending.
+        """
+        step = self.current()
+        lengths = step.key % (whole_number("most_moves", most_moves, 0, 100_000) + 1)
+        for move in range(most_moves):
+            actions = torch.empty_like(self._rows)
+            tensors.launch(random_kernel, self.device, self.num_envs, step.action_mask, step.key, actions)
+            step = self._advance(self._guard.checked_moves(Proposal(self._rows, actions, move < lengths)))
+        self._roster.take_scores()
+        return self._start_recording(step)
+
+    def copy_in_self_play(self) -> "TrainingGames":
+        """A copy of the games, with their dice, in which the learner holds every seat. It records nothing."""
+        self.current()
+        other = copy.copy(self)
+        other._games, other._episodes = copy.deepcopy((self._games, self._episodes))
+        other._episodes.tensors.seats.fill_(LEARNER)
+        other._roster, other._guard, other._recorder = self._roster.in_self_play(), other._new_guard(), None
+        return other
+
+    # What happened
+
+    def transitions(self) -> Transitions:
+        """Those completed since the last call, one for each decision of the learner's, in order of time."""
+        if self._recorder is None:
+            raise UserError("these games record nothing: make them with transitions=True")
+        self.current()
+        self.check()
+        self._recorder.pair_noted_steps(self.final_observation)
+        return self._recorder.take()
+
+    def _start_recording(self, step: TrainingStep) -> TrainingStep:
+        if self._recorder is not None:
+            self._recorder.pair_noted_steps(self.final_observation)
+            self._recorder.drop_open_decisions()
+            self._recorder.start_from(step)
+        return step
+
+    def final_observation(self, step: TrainingStep) -> Tensor:
+        """Every seat's last observation, (N, 4, ...), where an episode ended in `step`, or else zeros."""
+        final = step.observation.new_empty((self.num_envs, MAX_PLAYERS, *self.game.observation_shape))
+        states, kernel = Records(step.final_states, self.game.spec.dtype), env_kernels(self.game.spec)
+        tensors.launch(
+            kernel.observe_endings, self.device, self.num_envs, step.done, states, self._rows, final
+        )
+        symmetry = torch.where(step.done, step.final_symmetry, 0)[:, None].expand(-1, MAX_PLAYERS).flatten()
+        return self._as_seen(final.flatten(0, 1), self._symmetries.observations, symmetry).view(final.shape)
+
+    def scores(self) -> dict[str, tuple[float, int]]:
+        """By opponent, the learner's mean share of the win since the last call, and in how many episodes."""
+        self.check()
+        return {name: (total / count, count) for name, (total, count) in self._roster.take_scores().items()}
+
+    @property
+    def moves(self) -> int:
+        """A running count of the moves in all rows, the opponents' included. For those, a GPU waits."""
+        by_opponents = (
+            0 if self._roster.is_self_play_alone else int(self._episodes.tensors.opponent_moves.sum())
+        )
+        return self._steps * self.num_envs + by_opponents
+
+    @property
+    def pays_points(self) -> Tensor:
+        """Whether each row's option `reward` is "points", (N,)."""
+        return self._tables.tensors.pays_points.clone()
+
+    def symmetry(self) -> Tensor:
+        """The symmetry under which each row's episode is seen, (N,), as an index into `game.symmetries`."""
+        return self._episodes.tensors.symmetry.clone()
+
+    def seats_in_play(self) -> Tensor:
+        """Which seats are the learner's and have moved in the episode in progress, (N, 4)."""
+        episodes = self._episodes.tensors
+        return (episodes.seats == LEARNER) & (episodes.decisions > 0)
+
+    def check(self) -> None:
+        """Wait for the device, and raise if it has refused an action."""
+        self._guard.report()
+
+    # Opponents
+
+    def set_opponents(self, opponents: Any) -> None:
+        """For the episodes that start from now on. `opponents` is as for the constructor."""
+        self._set_mixtures([opponents] * len(self.tables))
+
+    def _set_mixtures(self, given: Sequence[Any]) -> None:
+        mixtures = [read_mixture(opponents, self.named_agents) for opponents in given]
+        self._roster.replace(mixtures, self._episodes.tensors.seats)
+
+    # Saving
+
+    def _kept_tensors(self) -> dict[str, Tensor]:
+        games = self._games.tensors
+        own = {"states": games.states.bytes, "rng_state": games.rng_state, "seed": games.seed}
+        return own | self._episodes.tensors._asdict()
+
+    def _identity(self) -> dict[str, Any]:
+        return {
+            "tables": [[table.game.id, table.game.options, table.num_envs] for table in self.tables],
+            "symmetries": self._tables.tensors.symmetries,
+            "mixed_tables": self._tables.tensors.is_mixed,
+            "transitions": self._recorder is not None,
+        }
+
+    def _all_seat_ids(self) -> np.ndarray:
+        entries = np.arange(self.num_envs * MAX_PLAYERS)
+        return self._seat_ids(entries // MAX_PLAYERS, entries % MAX_PLAYERS)
+
+    def state_dict(self) -> dict[str, Any]:
+        """A copy of all that decides how the games go on, in tensors and plain values.
+
+        It names the opponents, and holds what ours remember. It holds no live agent, nor its weights.
+        """
+        self.check()
+        state = {name: tensor.clone() for name, tensor in self._kept_tensors().items()}
+        recorded = None
+        if self._recorder is not None and self._current is not None:
+            self._recorder.pair_noted_steps(self.final_observation)
+            recorded = self._recorder.state_dict()
+        return state | {
+            "identity": self._identity(),
+            "opponents": self._roster.state_dict(self._all_seat_ids()),
+            "recorded": recorded,
+            "seed_key": self._seed_key,
+            "is_running": self._current is not None,
+            "steps": self._steps,
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Go on from `state`, of like games on any device. `current()` then has the decisions that wait.
+
+        Give the games the same live opponents first. Any other state is a `UserError`.
+        """
+        before = None if self._current is None else self.state_dict()
+        try:
+            self._load(state)
+        except (KeyError, TypeError, IndexError, AttributeError, RuntimeError, ValueError) as error:
+            if before is not None:
+                self._load(before)
+            if isinstance(error, UserError):
+                raise
+            raise UserError(f"the saved games are damaged, or are not from state_dict: {error!r}") from None
+
+    def _load(self, state: Mapping[str, Any]) -> None:
+        for key, own in self._identity().items():
+            if not _is_same(state["identity"][key], own):
+                raise UserError(f"the saved games had other {key}: {brief(state['identity'][key], 300)}")
+        check_shapes(state, self._kept_tensors())
+        members = self._roster.members_in(state["opponents"])
+        if state["is_running"]:
+            check_episodes(state, self.tables, len(members), self._tables.tensors.symmetries)
+
+        self._current = None
+        for name, tensor in self._kept_tensors().items():
+            tensor.copy_(state[name])
+        self._roster.load_state_dict(state["opponents"], members, self._all_seat_ids())
+        self._seed_key, self._steps = int(state["seed_key"]), int(state["steps"])
+        self._is_dealt = bool(state["is_running"])
+        if not self._is_dealt:
+            self._episodes.tensors.seats.fill_(LEARNER)
+            return
+        self._start_recording(self._advance(torch.full_like(self._rows, NO_MOVE)))
+        if self._recorder is not None:
+            self._recorder.load_state_dict(state["recorded"])
+
+
+def _is_same(saved: Any, own: Any) -> bool:
+    """An option that was added since the games were saved has its default, and so is no difference."""
+    if isinstance(saved, dict) and isinstance(own, dict):
+        return all(key in own and _is_same(saved[key], own[key]) for key in saved)
+    if isinstance(saved, list) and isinstance(own, list):
+        return len(saved) == len(own) and all(map(_is_same, saved, own))
+    return bool(saved == own)
+
+
+def _tables_of(env_id: Any, num_envs: Any, opponents: Any, options: dict[str, Any]) -> list[Table]:
+    """Our trainers give whole tables in place of an id, since a config's variants have rows of their own."""
+    if isinstance(env_id, list) and env_id and all(isinstance(table, Table) for table in env_id):
+        return env_id
+    rows = whole_number("num_envs", num_envs, 1, MAX_GAMES, WHY_MAX_GAMES)
+    return [Table(Game(env_id, **options), rows, opponents)]
+
+
+def _check_fits(game: Game, rows: int, records: bool) -> None:
+    view_bytes = game.layout.observation_high.size + game.num_actions
+    views = 4 + 2 * MAX_PLAYERS * records
+    check_memory(
+        "the training games", rows * (3 * game.template.nbytes + views * view_bytes), "Lower num_envs."
+    )

@@ -1,0 +1,205 @@
+"""Every opponent that can be drawn or is still seated, with its odds and the learner's scores against it."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dino_envs.agents.names import as_agent, parse_name
+from dino_envs.agents.scripts import RANDOM
+from dino_envs.agents.seat_draws import LEARNER
+from dino_envs.common.errors import UserError
+from dino_envs.common.terminal import say
+from dino_envs.common.trust import check_may_import, imports_allowed
+from dino_envs.engine.game import Game
+from dino_envs.envs.tensors import Records, Resident
+from dino_envs.experience.kernels import ASKED, SELF_PLAY, Opponents
+from dino_envs.experience.opponents import AskedOpponent, Choice, HostOpponent, Opponent, opponent_for
+from dino_envs.policies.policy import Policy
+from dino_envs.policies.values import SELF
+
+WHOLE_WEIGHT = 2**40  # what a mixture's weights add up to, as the whole numbers that the kernel draws from
+
+
+class Roster:
+    """`members` is what the seats index. A member that can no longer be drawn has the weight 0."""
+
+    def __init__(
+        self, games: Sequence[Game], num_envs: int, device: torch.device, allow_imports: bool
+    ) -> None:
+        self.members: list[Opponent] = []
+        self.weights: list[float] = []
+        self.script_memory = max(game.layout.memory for game in games)
+        self._games, self._num_envs, self._device = games, num_envs, device
+        self._allow_imports = allow_imports
+        self._past_scores: dict[str, np.ndarray] = {}  # by name: the sum of the shares, and their number
+        self._announced: set[str] = set()
+
+    def replace(self, mixtures: Sequence[Sequence[Choice]], seats: Tensor) -> None:
+        """Give each table its mixture. Whoever holds one of `seats` stays, and `seats` is renumbered."""
+        weights: dict[Opponent, float] = {}
+        for table, mixture in enumerate(mixtures):
+            for choice in mixture:
+                member = self._member_for(choice, table, [*self.members, *weights])
+                weights[member] = weights.get(member, 0.0) + choice.weight
+        for index in seats[seats != LEARNER].unique().tolist():
+            weights.setdefault(self.members[index], 0.0)
+
+        members = list(weights)
+        new_indexes = [members.index(old) if old in weights else LEARNER for old in self.members]
+        renumbering = torch.tensor(
+            [*new_indexes, LEARNER], device=seats.device
+        )  # LEARNER, -1, reads the last
+        seats.copy_(renumbering[seats])
+        self._install(members, list(weights.values()))
+
+    def _member_for(self, choice: Choice, table: int, known: Sequence[Opponent]) -> Opponent:
+        """One that we have keeps its memory. A policy's file is read again, since it may have changed."""
+        for member in known:
+            is_same = (member.name, member.table) == (choice.name, table) and member.given is choice.agent
+            if is_same and not (member in self.members and self._is_a_file(member)):
+                return member
+        return self._new_member(choice, table)
+
+    def _is_a_file(self, member: Opponent) -> bool:
+        is_named = member.given is None and member.name != SELF
+        return is_named and parse_name(member.name, self._games[member.table]).kind == "policy"
+
+    def _new_member(self, choice: Choice, table: int) -> Opponent:
+        if choice.name == SELF:
+            return Opponent(SELF, table, None)
+        with imports_allowed(self._allow_imports):
+            agent = as_agent(choice.name if choice.agent is None else choice.agent, self._games[table])
+        policy = getattr(agent, "policy", None)
+        if choice.agent is None and self._device.type == "cuda" and isinstance(policy, Policy):
+            policy.network.to(self._device)
+        member = opponent_for(choice, table, agent, self._num_envs, self.script_memory)
+        if (
+            isinstance(member, HostOpponent)
+            and self._device.type != "cpu"
+            and choice.name not in self._announced
+        ):
+            self._announced.add(choice.name)
+            say(
+                f"The opponent {choice.name} cannot run on the GPU, so its moves go by way of the host.", True
+            )
+        return member
+
+    def _install(self, members: list[Opponent], weights: list[float]) -> None:
+        """Make the kernel's arrays anew."""
+        if self.members:
+            self._collect_scores()
+        self.members, self.weights = members, weights
+        self.scripts = tuple(sorted({RANDOM} | {each.script.name for each in members if each.script}))
+        self.asked = {index: each for index, each in enumerate(members) if isinstance(each, AskedOpponent)}
+
+        odds = np.zeros((len(self._games), len(members)))
+        odds[[each.table for each in members], np.arange(len(members))] = weights
+        odds /= odds.max(axis=1, keepdims=True)  # so that their sum cannot overflow
+        shares = np.ceil(WHOLE_WEIGHT * odds / odds.sum(axis=1, keepdims=True)).astype(np.int64)
+        templates = [each.script.template if each.script else self._games[0].template for each in members]
+        self.arrays = Resident(
+            Opponents(
+                weights=torch.tensor(shares.cumsum(axis=1), device=self._device),
+                kinds=torch.tensor([self._kind(each) for each in members], device=self._device),
+                templates=Records.of(np.concatenate(templates).view(templates[0].dtype), self._device),
+                memory_bytes=torch.tensor([each.memory_bytes for each in members], device=self._device),
+                scores=torch.zeros(
+                    (self._num_envs, len(members), 2), dtype=torch.float32, device=self._device
+                ),
+            )
+        )
+
+    def _kind(self, member: Opponent) -> int:
+        if member.script is not None:
+            return self.scripts.index(member.script.name)
+        return ASKED if isinstance(member, AskedOpponent) else SELF_PLAY
+
+    @property
+    def is_self_play_alone(self) -> bool:
+        return all(member.name == SELF for member in self.members)
+
+    def in_self_play(self) -> "Roster":
+        """A roster with no opponents. It names the same scripts, so that its kernel is already compiled."""
+        alone = Roster(self._games, self._num_envs, self._device, self._allow_imports)
+        tables = range(len(self._games))
+        alone._install([Opponent(SELF, table, None) for table in tables], [1.0 for _ in tables])
+        alone.scripts = self.scripts
+        return alone
+
+    def _collect_scores(self) -> None:
+        scores = self.arrays.tensors.scores
+        for member, totals in zip(self.members, scores.double().sum(dim=0).cpu().numpy()):
+            if totals[1]:
+                self._past_scores[member.name] = self._past_scores.get(member.name, 0) + totals
+        scores.zero_()
+
+    def take_scores(self) -> dict[str, tuple[float, int]]:
+        """By name, the sum of the learner's shares since the last call, and the number of episodes."""
+        self._collect_scores()
+        taken, self._past_scores = self._past_scores, {}
+        return {name: (float(total), int(episodes)) for name, (total, episodes) in sorted(taken.items())}
+
+    def state_dict(self, seat_ids: np.ndarray) -> dict[str, Any]:
+        members = [
+            {"name": each.name, "table": each.table, "weight": weight, "is_live": each.given is not None}
+            | each.state_dict(seat_ids)
+            for each, weight in zip(self.members, self.weights)
+        ]
+        past_scores = {name: totals.tolist() for name, totals in self._past_scores.items()}
+        return {"members": members, "scores": self.arrays.tensors.scores.clone(), "past_scores": past_scores}
+
+    def members_in(self, state: Mapping[str, Any]) -> list[Opponent]:
+        """Who stands for each saved member. It changes nothing."""
+        return [self._saved_member(saved) for saved in state["members"]]
+
+    def _saved_member(self, saved: Mapping[str, Any]) -> Opponent:
+        name, table = saved["name"], saved["table"]
+        namesakes = [
+            (member, weight)
+            for member, weight in zip(self.members, self.weights)
+            if (member.name, member.table, member.given is not None) == (name, table, saved["is_live"])
+        ]
+        for member, weight in namesakes:
+            if bool(weight) == bool(saved["weight"]):
+                return member
+        if not saved["is_live"]:
+            return namesakes[0][0] if namesakes else self._member_by_saved_name(name, table)
+
+        # A state holds no live agent, so the best that we have takes its place.
+        at_table = [
+            (weight, member) for member, weight in zip(self.members, self.weights) if member.table == table
+        ]
+        stand_in = namesakes[0][0] if namesakes else max(at_table, key=lambda pair: pair[0])[1]
+        warnings.warn(
+            f"The saved games had the live opponent {name}, which these games have not been given. "
+            f"Their opponent {stand_in.name} takes its place.",
+            stacklevel=2,
+        )
+        return stand_in
+
+    def _member_by_saved_name(self, name: str, table: int) -> Opponent:
+        if name != SELF:
+            with imports_allowed(self._allow_imports):
+                parsed = parse_name(name, self._games[table])
+                if parsed.kind == "factory":
+                    check_may_import(parsed.target)
+        return self._new_member(Choice(name, None, 0.0), table)
+
+    def load_state_dict(
+        self, state: Mapping[str, Any], members: list[Opponent], seat_ids: np.ndarray
+    ) -> None:
+        """`members` is what `members_in` gave."""
+        weights = [float(saved["weight"]) for saved in state["members"]]
+        for table in range(len(self._games)):
+            own = [weight for member, weight in zip(members, weights) if member.table == table]
+            if not (any(own) and all(0 <= weight < np.inf for weight in own)):
+                raise UserError("the saved games are damaged: their opponents' weights are out of range")
+        self._install(members, weights)
+        for member, saved in zip(members, state["members"]):
+            member.load_state_dict(saved, seat_ids)
+        self.arrays.tensors.scores.copy_(state["scores"])
+        self._past_scores = {name: np.array(totals) for name, totals in state["past_scores"].items()}
