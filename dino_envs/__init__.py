@@ -18,7 +18,12 @@ if TYPE_CHECKING:
     from dino_envs.algorithms.alphazero import AlphaZero as AlphaZero
     from dino_envs.algorithms.base import Algorithm as Algorithm
     from dino_envs.algorithms.base import register_algorithm as register_algorithm
+    from dino_envs.algorithms.metrics import Metrics as Metrics
+    from dino_envs.algorithms.metrics import averaged as averaged
     from dino_envs.algorithms.ppo import PPO as PPO
+    from dino_envs.algorithms.setup import Opponents as Opponents
+    from dino_envs.algorithms.setup import Schedule as Schedule
+    from dino_envs.algorithms.setup import Setup as Setup
     from dino_envs.arena.dataset import export_games
     from dino_envs.arena.entrants import Method
     from dino_envs.arena.loading import load_result
@@ -42,12 +47,17 @@ if TYPE_CHECKING:
     from dino_envs.engine.jit.compiling import inline_rule, rule
     from dino_envs.engine.registry import register_game
     from dino_envs.envs.returns import seat_advantages
+    from dino_envs.experience.games import TrainingGames as TrainingGames
+    from dino_envs.experience.kernels import TrainingStep as TrainingStep
+    from dino_envs.experience.replay import ReplayBuffer as ReplayBuffer
+    from dino_envs.experience.transitions import Transitions as Transitions
     from dino_envs.leaderboard.evaluation import evaluate
     from dino_envs.leaderboard.tracks import Track, register_track
     from dino_envs.leaderboard.verification import verify
     from dino_envs.makers import game, make, make_agent, make_batch, make_vec_env
     from dino_envs.policies.architecture import register_network as register_network
     from dino_envs.policies.policy import Policy as Policy
+    from dino_envs.policies.values import ValueMeaning as ValueMeaning
     from dino_envs.render.canvas import Canvas as Canvas
     from dino_envs.runs.callbacks import Callback, RunView
     from dino_envs.runs.launch import train
@@ -61,7 +71,9 @@ _LAZY = {
     "agents.text": ("TextAgent",),
     "algorithms.alphazero": ("AlphaZero",),
     "algorithms.base": ("Algorithm", "register_algorithm"),
+    "algorithms.metrics": ("Metrics", "averaged"),
     "algorithms.ppo": ("PPO",),
+    "algorithms.setup": ("Opponents", "Schedule", "Setup"),
     "arena.dataset": ("export_games",),
     "arena.entrants": ("Method",),
     "arena.loading": ("load_result",),
@@ -76,18 +88,24 @@ _LAZY = {
     "engine.jit.compiling": ("inline_rule", "rule"),
     "engine.registry": ("register_game",),
     "envs.returns": ("seat_advantages",),
+    "experience.games": ("TrainingGames",),
+    "experience.kernels": ("TrainingStep",),
+    "experience.replay": ("ReplayBuffer",),
+    "experience.transitions": ("Transitions",),
     "leaderboard.evaluation": ("evaluate",),
     "leaderboard.tracks": ("Track", "register_track"),
     "leaderboard.verification": ("verify",),
     "makers": ("game", "make", "make_agent", "make_batch", "make_vec_env"),
     "policies.architecture": ("register_network",),
     "policies.policy": ("Policy",),
+    "policies.values": ("ValueMeaning",),
     "render.canvas": ("Canvas",),
     "runs.callbacks": ("Callback", "RunView"),
     "runs.launch": ("train",),
     "runs.report": ("report",),
 }  # fmt: skip
-_NEEDS = {"algorithms": ("torch", "safetensors"), "policies": ("torch", "safetensors"), "render": ("PIL",)}
+_TORCH = ("torch", "safetensors")
+_NEEDS = {"algorithms": _TORCH, "experience": _TORCH, "policies": _TORCH, "render": ("PIL",)}
 
 # Names that need an extra are left out, so that `import *` works without it.
 __all__ = [

@@ -4,11 +4,11 @@ import copy
 
 import numpy as np
 import torch
+from dino_envs.algorithms.mixture import Outcome
 
 import dino_envs
 from dino_envs.algorithms.alphazero import Minibatch as SearchMinibatch
 from dino_envs.algorithms.base import as_arrays, as_tensors, averaged
-from dino_envs.algorithms.mixture import Outcome
 from dino_envs.algorithms.ppo import Experience, Minibatch
 
 

@@ -1,169 +1,135 @@
-"""The learner at its games: it sees them under a symmetry, remembers for each seat, and samples its moves."""
+"""The learner at its games: it remembers for each seat, samples its moves, and values what lies ahead."""
 
-import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import numpy as np
 import torch
+from torch import Tensor
 
-from dino_envs.algorithms.base import DivergedError
-from dino_envs.algorithms.mixture import Mixture, Outcome, Part, View
-from dino_envs.engine.chance import mix
+from dino_envs.algorithms.numpy_interface import NumpyActor
+from dino_envs.algorithms.stored_games import games_tensors, restore_games
 from dino_envs.engine.contract import MAX_PLAYERS
-from dino_envs.engine.jit.compiling import kernel
-from dino_envs.envs.batch import Batch
-from dino_envs.policies.policy import ROW_MULTIPLE, Policy, for_softmax
+from dino_envs.experience.games import TrainingGames
+from dino_envs.experience.kernels import TrainingStep
+from dino_envs.experience.sampling import Evaluation, evaluate, padded, sample_actions
+from dino_envs.policies.policy import Policy
+from dino_envs.policies.tensor_files import Tensors
 
 MAX_LOOKAHEAD = 200  # moves within which every seat is expected to have its turn
-Reward = Callable[[Outcome], np.ndarray]  # by seat
 
 
-def _sample(
-    policies: np.ndarray, masks: np.ndarray, key: int, actions: np.ndarray, log_probs: np.ndarray
-) -> bool:
-    """Draw an action from each row of probabilities. Return whether all were legal, as no NaN's is."""
-    for row in range(len(policies)):
-        left, chosen = np.float32(mix(key, row) / 2**62), -1
-        for action in range(policies.shape[1]):
-            chosen = action if left >= 0 and policies[row, action] > 0 else chosen
-            left -= policies[row, action]
-        if chosen < 0 or not masks[row, chosen]:
-            return False
-        actions[row], log_probs[row] = chosen, math.log(policies[row, chosen])
-    return True
+class Choices(NamedTuple):
+    """The learner's decisions. The network's inputs are on its own device, and the rest on the games'."""
+
+    observation: Tensor
+    features: Tensor | None
+    action: Tensor
+    log_prob: Tensor
+    value: Tensor
 
 
-_sample_kernel = kernel(_sample, "the sampling of moves", release_gil=False)
+class Turn(NamedTuple):
+    """One step of all the games."""
+
+    before: TrainingStep
+    decision: Choices
+    after: TrainingStep
+    memory: Tensor  # every seat's, after the decision
 
 
-class Decision(NamedTuple):
-    """One for each of some rows. All but `move` are as the learner saw them, under its symmetry."""
-
-    observation: torch.Tensor
-    features: torch.Tensor | None
-    action_mask: np.ndarray
-    action: np.ndarray
-    log_prob: np.ndarray
-    value: np.ndarray
-    first: np.ndarray  # whether it is the seat's first of the episode
-    move: np.ndarray  # the action in the game itself
+Pay = Callable[[Sequence[Turn]], Tensor]  # the rewards of T turns, (T, N, 4)
 
 
-class Actor:
-    def __init__(self, policy: Policy, games: Mixture, symmetries: bool, threads: int) -> None:
-        self.policy, self.games, self.threads = policy, games, threads
-        self.symmetries = policy.game.symmetries if symmetries else None
-        self.rows = np.arange(len(games.players))
-        self.memory = np.zeros((len(self.rows), MAX_PLAYERS, policy.memory_size), np.float32)
-        self.is_new = np.ones((len(self.rows), MAX_PLAYERS), bool)  # the seat has not moved in this episode
-
-    def _symmetry(self) -> np.ndarray | None:
-        return self.games.symmetry(len(self.symmetries.actions)) if self.symmetries else None
-
-    def _evaluate(
-        self, observation: np.ndarray, rows: np.ndarray, seats: np.ndarray, memory: np.ndarray
-    ) -> tuple[torch.Tensor, torch.Tensor | None, torch.Tensor, np.ndarray]:
-        """The network's inputs, logits and values. It moves those seats' `memory` on."""
-        policy, count = self.policy, len(rows)
-        if count < len(self.rows):  # few shapes, since torch prepares its kernels anew for each
-            padded = np.arange(count + -count % ROW_MULTIPLE) % count
-            observation, rows, seats = observation[padded], rows[padded], seats[padded]
-        seen, features = policy.tensor(observation), None
-        if policy.feature_set:
-            features = policy.tensor(policy.feature_set(observation, threads=self.threads))
-        outputs = policy.outputs(
-            seen, features, policy.tensor(memory[rows, seats]) if policy.memory_size else None
+class Actor(NumpyActor):
+    def __init__(self, policy: Policy, games: TrainingGames) -> None:
+        self.policy, self.training_games = policy, games
+        self.seat_memory = torch.zeros(
+            (games.num_envs, MAX_PLAYERS, policy.memory_size), device=policy.device
         )
-        if outputs.memory is not None:
-            memory[rows, seats] = outputs.memory.cpu().numpy()
-        values = policy.own_return(outputs.values, policy.tensor(self.games.players[rows]))
-        return seen, features, outputs.logits[:count], values[:count].cpu().numpy()
+        self._all_rows = torch.arange(games.num_envs, device=games.device)
+
+    def play(self) -> Turn:
+        """Decide in every game, and play on to the next decisions."""
+        before = self.training_games.current()
+        decision, self.seat_memory = self._decide(before, self.seat_memory)
+        return Turn(before, decision, self.training_games.step(decision.action), self.seat_memory)
 
     def _decide(
-        self, view: View, rows: np.ndarray, memory: np.ndarray, symmetry: np.ndarray | None, key: int
-    ) -> Decision:
-        observation, mask, seats = view
-        if self.symmetries and symmetry is not None:
-            observation = self.symmetries.of_observations(observation, symmetry[rows])
-            mask = self.symmetries.of_actions(mask, symmetry[rows])
-        seen, features, logits, values = self._evaluate(observation, rows, seats, memory)
-        actions, log_probs = np.empty(len(rows), np.int64), np.empty(len(rows), np.float32)
-        policies = for_softmax(logits, self.policy.tensor(mask)).softmax(dim=1).cpu().contiguous().numpy()
-        if not _sample_kernel(policies, mask, key, actions, log_probs):
-            raise DivergedError
-        moves = (
-            self.symmetries.actions[symmetry[rows], actions]
-            if self.symmetries and symmetry is not None
-            else actions
-        )
-        return Decision(seen, features, mask, actions, log_probs, values, self.is_new[rows, seats], moves)
+        self, step: TrainingStep, memory: Tensor, rows: Tensor | None = None
+    ) -> tuple[Choices, Tensor]:
+        """In all rows, or in `rows`. Also return the memory that follows, which is a new tensor."""
+        columns = (step.observation, step.action_mask, step.player, step.players, step.first, step.key)
+        if rows is not None:
+            columns = tuple(column[rows] for column in columns)
+        observation, mask, seats, players, first, keys = columns
 
-    def step(self, generator: np.random.Generator) -> tuple[View, Decision, Outcome, np.ndarray]:
-        """Decide in every game, and play on to the next decisions. The last array holds, for each row that
-        was truncated, every seat's value of its final position."""
-        view, symmetry = self.games.view(), self._symmetry()
-        decision = self._decide(view, self.rows, self.memory, symmetry, int(generator.integers(2**62)))
-        self.is_new[self.rows, view.player] = False
-        outcome = self.games.step(decision.move)
-        final_values = self._final_values(outcome)
-        ended = (outcome.terminated | outcome.truncated).nonzero()[0]
-        self.memory[ended], self.is_new[ended] = 0, True
-        return view, decision, outcome, final_values
+        if self.policy.memory_size:
+            places = (self._all_rows if rows is None else rows).to(memory.device), seats.to(memory.device)
+            seen = evaluate(self.policy, observation, memory[places] * ~first.to(memory.device)[:, None])
+            memory = memory.index_put(places, seen.outputs.memory)
+        else:
+            seen = evaluate(self.policy, observation)
+        actions, log_probs = sample_actions(seen.outputs.logits, mask, keys)
+        return Choices(
+            seen.observation, seen.features, actions, log_probs, self._value(seen, players)
+        ), memory
 
-    def _final_values(self, outcome: Outcome) -> np.ndarray:
-        values, rows = np.zeros((len(self.rows), MAX_PLAYERS), np.float32), np.flatnonzero(outcome.truncated)
-        if len(rows):
-            cut, seats = np.nonzero(np.arange(MAX_PLAYERS) < self.games.players[rows, None])
-            game = self.policy.game
-            observation = np.empty((len(cut), *game.observation_shape), np.int8)
-            game.compiled.observe(outcome.cut_short[cut], np.ascontiguousarray(seats), observation)
-            values[rows[cut], seats] = self._evaluate(observation, rows[cut], seats, self.memory.copy())[-1]
+    def _value(self, seen: Evaluation, players: Tensor) -> Tensor:
+        return self.policy.own_return(seen.outputs.values, players.to(self.policy.device)).to(players.device)
+
+    def final_values(self, turns: Sequence[Turn]) -> Tensor:
+        """(T, N, 4): where an episode was truncated, every seat's value of its last position."""
+        truncated = torch.stack([turn.after.truncated for turn in turns])
+        values = torch.zeros((*truncated.shape, MAX_PLAYERS), device=truncated.device)
+        for index in truncated.any(dim=1).nonzero()[:, 0].tolist():
+            turn = turns[index]
+            is_seated = torch.arange(MAX_PLAYERS, device=values.device) < turn.before.players[:, None]
+            rows, seats = padded((truncated[index, :, None] & is_seated).nonzero()).unbind(dim=1)
+            observation = self.training_games.final_observation(turn.after)[rows, seats]
+            memory = turn.memory[rows.to(turn.memory.device), seats.to(turn.memory.device)]
+            seen = evaluate(self.policy, observation, memory if self.policy.memory_size else None)
+            values[index, rows, seats] = self._value(seen, turn.before.players[rows])
         return values
 
-    def look_ahead(self, generator: np.random.Generator, reward: Reward) -> tuple[np.ndarray, np.ndarray]:
+    def bootstrap(self, pay: Pay) -> tuple[Tensor, Tensor]:
         """For each seat that has moved, what it earns until its next decision, and its value there: (N, 4).
 
         A network knows only positions in which it is to move. So where the learner holds several seats, a
-        copy of the game is played on until each has had its turn.
+        copy of the games is played on until each has had its turn.
         """
-        earned, values = np.zeros((2, len(self.rows), MAX_PLAYERS), np.float32)
-        view, memory, symmetry = self.games.view(), self.memory.copy(), self._symmetry()
-        decision = self._decide(view, self.rows, memory, symmetry, int(generator.integers(2**62)))
-        values[self.rows, view.player] = decision.value
-        waiting = ~self.is_new
-        waiting[self.rows, view.player] = False
-        for part in self.games.parts:
-            rows = self.rows[part.rows][waiting[part.rows].any(axis=1)]
+        step, waiting = self.training_games.current(), self.training_games.seats_in_play()
+        earned = torch.zeros(waiting.shape, device=waiting.device)
+        values = torch.zeros_like(earned)
+        decision, memory = self._decide(step, self.seat_memory)
+        values[self._all_rows, step.player] = decision.value
+        waiting[self._all_rows, step.player] = False
+        if not waiting.any():
+            return earned, values
+
+        games, actions = self.training_games.copy_in_self_play(), decision.action
+        for _ in range(MAX_LOOKAHEAD):
+            turn = Turn(step, decision, games.step(actions, only=waiting.any(dim=1)), memory)
+            step = turn.after
+            earned += pay([turn])[0] * waiting
+            values += self.final_values([turn])[0] * waiting
+            waiting &= ~step.done[:, None]
+            rows = waiting.any(dim=1).nonzero()[:, 0]
             if not len(rows):
-                continue
-            copy, places, moves = self._copy_of(part, rows), np.arange(len(rows)), decision.move[rows]
-            for _ in range(MAX_LOOKAHEAD):
-                t = copy.step_rows(places, moves)
-                earned[rows] += reward(part.outcome(t)) * waiting[rows]
-                t, rows, places = t.of_rows(~t.done), rows[~t.done], places[~t.done]
-                if not len(rows):
-                    break
-                shown = View(t.observation, t.action_mask, t.player)
-                ahead = self._decide(shown, rows, memory, symmetry, int(generator.integers(2**62)))
-                values[rows, t.player] += ahead.value * waiting[rows, t.player]
-                waiting[rows, t.player] = False
-                going = waiting[rows].any(axis=1)
-                rows, places, moves = rows[going], places[going], ahead.move[going]
+                break
+
+            rows = padded(rows)
+            decision, memory = self._decide(step, memory, rows)
+            actions[rows], seats = decision.action, step.player[rows]
+            values[rows, seats] = torch.where(waiting[rows, seats], decision.value, values[rows, seats])
+            waiting[rows, seats] = False
+            if not waiting.any():
+                break
         return earned, values
 
-    @staticmethod
-    def _copy_of(part: Part, rows: np.ndarray) -> Batch:
-        copy = Batch(part.seated.game, len(rows), autoreset=False, threads=1)
-        live, own = part.seated.batch.live, rows - part.rows.start
-        copy.set_state(
-            type(live)(live.game, live.states[own], live.rng_state[own], live.legal_bits[own], live.seed)
-        )
-        return copy
+    def tensors(self) -> Tensors:
+        return games_tensors(self.training_games) | {"memory": self.seat_memory}
 
-    def arrays(self) -> dict[str, np.ndarray]:
-        return self.games.arrays() | {"memory": self.memory, "is_new": self.is_new}
-
-    def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
-        self.games.restore(arrays)
-        self.memory[:], self.is_new[:] = arrays["memory"], arrays["is_new"]
+    def restore(self, tensors: Tensors) -> None:
+        restore_games(self.training_games, tensors)
+        if tensors:  # format 1 kept none
+            self.seat_memory = torch.empty_like(self.seat_memory).copy_(tensors["memory"])

@@ -3,7 +3,7 @@
 Each iteration plays T moves in each of N games, adds them to a buffer, and learns from samples of that.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
@@ -11,25 +11,21 @@ import torch
 from pydantic import BeforeValidator, Field
 from torch import Tensor
 
-from dino_envs.algorithms.base import (
-    MAX_ROLLOUT,
-    Algorithm,
-    DivergedError,
-    Metrics,
-    Setup,
-    as_arrays,
-    as_tensors,
-    averaged,
-    board_key,
-)
-from dino_envs.algorithms.mixture import Mixture
+from dino_envs.algorithms.base import MinibatchAlgorithm
+from dino_envs.algorithms.metrics import Metrics, averaged
 from dino_envs.algorithms.muon import muon_for, split_hidden
+from dino_envs.algorithms.numpy_interface import NumpyColumns, NumpyGames
+from dino_envs.algorithms.setup import MAX_ROLLOUT, Setup
+from dino_envs.algorithms.stored_games import board_key, games_tensors, restore_games
+from dino_envs.algorithms.troubles import DivergedError, batch_norm_in, gpu_memory_for, say_on_the_host
 from dino_envs.common.errors import UserError
 from dino_envs.common.limits import check_memory
 from dino_envs.common.schema import AnyCase, Count, Fraction, Positive, Schema, Weight, Whole, listed
 from dino_envs.engine.chance import gumbel_noise
 from dino_envs.engine.contract import MAX_PLAYERS
 from dino_envs.engine.game import Game
+from dino_envs.experience.games import TrainingGames
+from dino_envs.experience.replay import ReplayBuffer
 from dino_envs.policies.model import NotFiniteError
 from dino_envs.policies.policy import Policy, masked, share_logits
 from dino_envs.policies.tensor_files import Tensors, prefixed, under
@@ -52,13 +48,30 @@ class Minibatch(NamedTuple):
 
 
 @dataclass
-class Board:
+class SelfPlay:
     """The games on one size of board, and the positions that they have led to."""
 
     setup: Setup
     policy: Policy
-    games: Mixture
-    buffer: Positions = field(default_factory=dict)
+    training_games: TrainingGames
+    replay: ReplayBuffer
+
+    @property
+    def games(self) -> NumpyGames:
+        """`training_games` in NumPy, as the search takes them."""
+        return NumpyGames(self.training_games)
+
+    @property
+    def buffer(self) -> NumpyColumns:
+        """`replay` in NumPy."""
+        return NumpyColumns(self.replay)
+
+    @buffer.setter
+    def buffer(self, positions: Positions) -> None:
+        self.buffer.replace(positions)
+
+
+Board = SelfPlay  # its name in release 0.2.0
 
 
 def rotated(shares: np.ndarray, by: np.ndarray, players: np.ndarray) -> np.ndarray:
@@ -77,10 +90,11 @@ def value_targets(searched: np.ndarray, ended: np.ndarray, final: np.ndarray, td
     return targets
 
 
-class AlphaZero(Algorithm):
+class AlphaZero(MinibatchAlgorithm):
     """Self-play guided by search, with a value for each seat. Override `loss` to change what it learns."""
 
     section = "alphazero"
+    not_saved = ("boards",)
 
     class Settings(Schema):
         simulations: Annotated[
@@ -106,6 +120,8 @@ class AlphaZero(Algorithm):
             raise UserError("a variant's 'opponents' need algorithm: ppo")
         if any(variant.game.pay_points for variant in setup.variants):
             raise UserError("'options.reward' must be outcome with alphazero, which learns shares of the win")
+        if settings.batch_size == 1 and (layer := batch_norm_in(setup.outline())):
+            raise UserError(f"batch norm, as in {layer}, needs an 'alphazero.batch_size' of at least 2")
         fresh = setup.num_envs * settings.rollout_steps
         if fresh > MAX_ROLLOUT:
             raise UserError(f"'num_envs' times 'rollout_steps' should be at most {MAX_ROLLOUT:,}")
@@ -119,16 +135,18 @@ class AlphaZero(Algorithm):
 
     def __init__(self, settings: Any, setup: Setup) -> None:
         super().__init__(settings, setup)
-        self.boards = [
-            Board(
-                part,
-                self.policies[part.game.observation_shape],
-                Mixture(part, self.opponents(settings, part)),
-            )
-            for part in setup.by_board()
-        ]
-        for board in self.boards:
-            board.games.reset(self.generator)
+        if setup.games_device != "cpu":
+            say_on_the_host("AlphaZero's search, with its games,")
+        self.boards = [self._self_play_on(board) for board in setup.by_board()]
+
+    def _self_play_on(self, board: Setup) -> SelfPlay:
+        # A symmetry is drawn for each sample, so the games themselves are seen as they are.
+        games = self.make_games(SELF, board, symmetries=False, device="cpu")
+        games.reset()
+        room = self.settings.buffer_size * board.num_envs // self.setup.num_envs
+        most_played = self.setup.steps + self.setup.num_envs * self.settings.rollout_steps
+        room = min(room, most_played)
+        return SelfPlay(board, self.policies[board.game.observation_shape], games, ReplayBuffer(max(room, 1)))
 
     def value_meaning(self) -> ValueMeaning:
         return ValueMeaning(kind="shares", against=(SELF,), reward="outcome", gamma=1.0)
@@ -145,22 +163,20 @@ class AlphaZero(Algorithm):
         settings, learning_rate = self.settings, self.set_learning_rate()
         simulations = round(self.scheduled(settings.simulations))
         guidance = settings.guidance * max(1 - self.progress / settings.guidance_until, 0)
-        with self.evaluating():
+
+        with self.evaluating(), gpu_memory_for("a search", "num_envs or the network's size"):
             played = [self.self_play(board, simulations, guidance) for board in self.boards]
-        for board, fresh in zip(self.boards, played):
-            room = max(settings.buffer_size * board.setup.num_envs // self.setup.num_envs, 1)
-            board.buffer = {
-                name: np.concatenate([board.buffer.get(name, array[:0]), array])[-room:]
-                for name, array in fresh.items()
-            }
-        reports, ends = [], np.cumsum([len(fresh["players"]) for fresh in played])
-        for _ in range(max(round(ends[-1] * settings.reuse / settings.batch_size), 1)):
-            index = ends.searchsorted(self.generator.integers(ends[-1]), "right") if len(ends) > 1 else 0
-            loss, metrics = self.loss(self.sample(self.boards[index]))
-            self.descend(loss, MAX_GRAD_NORM)
-            reports.append({"loss": loss.detach(), **metrics})
-        self._latest = None
-        self.steps += int(ends[-1])
+        for board, positions in zip(self.boards, played):
+            board.replay.add({name: np.ascontiguousarray(column) for name, column in positions.items()})
+        fresh = np.array([len(positions["players"]) for positions in played])
+
+        reports = []
+        with gpu_memory_for("an update", "alphazero.batch_size or the network's size"):
+            for _ in range(max(round(fresh.sum() * settings.reuse / settings.batch_size), 1)):
+                board = self.boards[self.generator.choice(len(fresh), p=fresh / fresh.sum())]
+                reports.append(self.learn_from(self.sample(board), MAX_GRAD_NORM))
+        self.steps += int(fresh.sum())
+
         schedules = {"learning_rate": learning_rate, "simulations": simulations, "guidance": guidance}
         return averaged(reports) | {f"train/{name}": value for name, value in schedules.items()}
 
@@ -171,47 +187,44 @@ class AlphaZero(Algorithm):
             raise DivergedError from None
         return logits, softmax_shares(values, players)
 
-    def self_play(self, board: Board, simulations: int, guidance: float) -> Positions:
-        game, games, settings, steps = board.setup.game, board.games, self.settings, []
+    def self_play(self, board: SelfPlay, simulations: int, guidance: float) -> Positions:
+        """Play `rollout_steps` searched moves in each of the board's games."""
+        game, games, settings = board.setup.game, board.games, self.settings
+        templates, steps = games.templates, []
         for _ in range(settings.rollout_steps):
-            view = games.view()
-            keys = self.generator.integers(2**62, size=len(view.player))
-            noise = gumbel_noise(keys, game.num_actions)
-            roots = gumbel.Roots(view.observation, view.action_mask, keys, noise)
+            view, players = games.view(), games.players
+            keys = self.generator.integers(2**62, size=len(players))
+            roots = gumbel.Roots(
+                view.observation, view.action_mask, keys, gumbel_noise(keys, game.num_actions)
+            )
             found = gumbel.search(
-                game,
-                self._evaluate,
-                roots,
-                simulations,
-                settings.candidates,
-                guidance,
-                games.templates,
+                game, self._evaluate, roots, simulations, settings.candidates, guidance, templates
             )
             outcome = games.step(found.actions)
-            searched = rotated(found.shares, -view.player, games.players)
-            steps.append(
-                (*view, found.policies, searched, outcome.terminated | outcome.truncated, outcome.shares)
-            )
-        observations, masks, movers, policies, searched, ended, final = map(np.stack, zip(*steps))
-        players = np.broadcast_to(games.players, movers.shape)
+            by_absolute_seat = rotated(found.shares, -view.player, players)
+            ended = outcome.terminated | outcome.truncated
+            steps.append((*view, players, found.policies, by_absolute_seat, ended, outcome.shares))
+
+        observations, masks, movers, players, policies, searched, ended, final = map(np.stack, zip(*steps))
+        targets = value_targets(searched, ended, final, settings.td_lambda)
         columns = {
             "observations": observations,
             "masks": masks,
             "policies": policies.astype(np.float16),
-            "shares": rotated(value_targets(searched, ended, final, settings.td_lambda), movers, players),
+            "shares": rotated(targets, movers, players),
             "players": players,
         }
         return {name: array.reshape(-1, *array.shape[2:]) for name, array in columns.items()}
 
-    def sample(self, board: Board) -> Minibatch:
+    def sample(self, board: SelfPlay) -> Minibatch:
         """Positions drawn evenly from the buffer, each under a random symmetry if the config says so."""
-        rows = self.generator.integers(len(board.buffer["players"]), size=self.settings.batch_size)
+        drawn = board.replay.sample(self.settings.batch_size)
         observations, masks, policies = (
-            board.buffer[name][rows] for name in ("observations", "masks", "policies")
+            drawn[name].numpy() for name in ("observations", "masks", "policies")
         )
         if self.setup.symmetries:
             symmetries = board.setup.game.symmetries
-            chosen = self.generator.integers(len(symmetries.actions), size=len(rows))
+            chosen = self.generator.integers(len(symmetries.actions), size=len(observations))
             observations = symmetries.of_observations(observations, chosen)
             masks, policies = symmetries.of_actions(masks, chosen), symmetries.of_actions(policies, chosen)
         tensor, feature_set = self.policy.tensor, board.policy.feature_set
@@ -220,8 +233,8 @@ class AlphaZero(Algorithm):
             features=tensor(feature_set(observations, threads=self.setup.threads)) if feature_set else None,
             action_mask=tensor(masks),
             policy=tensor(policies).float(),
-            shares=tensor(board.buffer["shares"][rows]),
-            players=tensor(board.buffer["players"][rows]),
+            shares=tensor(drawn["shares"]),
+            players=tensor(drawn["players"]),
         )
 
     def loss(self, minibatch: Minibatch) -> tuple[Tensor, Metrics]:
@@ -243,23 +256,21 @@ class AlphaZero(Algorithm):
     def tensors(self) -> Tensors:
         tensors = super().tensors()
         for index, board in enumerate(self.boards):
-            for name, arrays in (("buffer", board.buffer), ("games", board.games.arrays())):
-                tensors |= prefixed(board_key(name, index), as_tensors(arrays))
+            tensors |= prefixed(board_key("buffer", index), board.replay.columns())
+            tensors |= prefixed(board_key("games", index), games_tensors(board.training_games))
         return tensors
 
     def restore(self, tensors: Tensors) -> None:
         super().restore(tensors)
         for index, board in enumerate(self.boards):
-            board.buffer = as_arrays(under(board_key("buffer", index), tensors))
+            positions = under(board_key("buffer", index), tensors)
             if self.steps:
-                _check_buffer(board.buffer, board.setup.game)
-            if games := under(board_key("games", index), tensors):
-                board.games.restore(as_arrays(games))
-            else:  # format 1 did not keep them
-                board.games.reset(self.generator)
+                _check_buffer(positions, board.setup.game)
+            board.replay.load_state_dict({"columns": positions, "is_dict": True})
+            restore_games(board.training_games, under(board_key("games", index), tensors))
 
 
-def _check_buffer(buffer: Positions, game: Game) -> None:
+def _check_buffer(buffer: Tensors, game: Game) -> None:
     shapes = {
         "observations": game.observation_shape,
         "masks": (game.num_actions,),
@@ -269,4 +280,4 @@ def _check_buffer(buffer: Positions, game: Game) -> None:
     }
     for name, shape in shapes.items():
         if buffer[name].shape != (len(buffer["players"]), *shape):
-            raise ValueError(f"its buffer's {name} have shape {buffer[name].shape}")
+            raise ValueError(f"its buffer's {name} have shape {tuple(buffer[name].shape)}")

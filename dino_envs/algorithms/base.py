@@ -1,146 +1,52 @@
-"""What every algorithm is given, and what it has to do."""
+"""`Algorithm`: what every way of training a policy has in common."""
 
 import contextlib
-import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import Annotated, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from pydantic import AfterValidator, BeforeValidator, Field
-from torch import nn
+from torch import Tensor, nn
 
+from dino_envs.algorithms.attributes import AttributeKeeper
+from dino_envs.algorithms.metrics import Metrics, averaged
+from dino_envs.algorithms.optimizer_state import load_optimizer_state, optimizer_state, optimizer_state_in
+from dino_envs.algorithms.setup import MAX_ROLLOUT, Opponents, Schedule, Setup, Variant, is_own
+from dino_envs.algorithms.stored_games import as_arrays, as_tensors, board_key, check_shapes
+from dino_envs.algorithms.troubles import DivergedError
 from dino_envs.common.errors import UserError, brief
-from dino_envs.common.limits import check_memory
 from dino_envs.common.registry import ALGORITHMS
-from dino_envs.common.schema import Schema, Weight, listed
-from dino_envs.common.trust import may_import
-from dino_envs.engine.game import Game
-from dino_envs.policies.architecture import Architecture
-from dino_envs.policies.devices import find_device, uses_bfloat16
+from dino_envs.common.schema import Schema
+from dino_envs.experience.games import TrainingGames
+from dino_envs.experience.tables import Table
+from dino_envs.policies.devices import find_device, seed_generators, uses_bfloat16
+from dino_envs.policies.network_state import load_network_tensors, network_tensors
 from dino_envs.policies.policy import Outputs, Policy
-from dino_envs.policies.tensor_files import Tensors, first_mismatch, numbered, prefixed, under
-from dino_envs.policies.values import SELF, SNAPSHOTS, ValueMeaning
+from dino_envs.policies.state_trees import flatten_state
+from dino_envs.policies.tensor_files import Tensors, prefixed, under
+from dino_envs.policies.values import SELF, ValueMeaning
 
-Metrics = dict[str, Any]  # numbers, or tensors of one number
-MAX_ROLLOUT = 2**23  # steps of all games together
-
-
-def _weighted(value: Any) -> Any:
-    names = [value] if isinstance(value, str) else value
-    if isinstance(names, list) and all(isinstance(name, str) for name in names):
-        return {name: names.count(name) for name in names}
-    return value
-
-
-def _someone(weights: dict[str, float]) -> dict[str, float]:
-    if not any(weights.values()):
-        raise ValueError("should give some opponent a weight above 0")
-    return weights
-
-
-# One number, or several that are spread evenly over the run and joined by straight lines.
-Schedule = Annotated[list[Weight], Field(min_length=1), BeforeValidator(listed)]
-Opponents = Annotated[dict[str, Weight], BeforeValidator(_weighted), AfterValidator(_someone)]
-
-
-def is_own(opponent: str) -> bool:
-    return opponent.lower() in (SELF, SNAPSHOTS)
-
-
-class DivergedError(UserError):
-    def __init__(self) -> None:
-        super().__init__("the loss or the network became NaN or infinite. Lower learning_rate.")
-
-
-@dataclass(frozen=True)
-class Variant:
-    """One of the tables that share a run's games."""
-
-    game: Game
-    weight: float = 1.0
-    opponents: Mapping[str, float] | None = None
-    num_envs: int = 0  # set by `Setup.by_board`
-
-
-@dataclass(frozen=True)
-class Setup:
-    """The keys of a config that every algorithm needs, resolved."""
-
-    game: Game
-    variants: tuple[Variant, ...]  # at least one
-    architecture: Architecture
-    steps: int
-    seed: int
-    num_envs: int
-    learning_rate: list[float]
-    symmetries: bool
-    device: str
-    precision: str
-    threads: int
-    start: Policy | None = None  # whose weights the network starts with
-    games_device: str = "cpu"  # where the games are stepped: cpu or cuda
-
-    @property
-    def allow_imports(self) -> bool:
-        """Whether this run may import what its files name. Pass it on when you load a policy."""
-        return may_import()
-
-    def outline_attribute(self, name: str) -> Any:
-        return getattr(
-            self.architecture.outline(self.game) or self.architecture.build(self.game, 0), name, None
-        )
-
-    def by_board(self) -> list["Setup"]:
-        """One for each shape of observation, with its variants and its part of `num_envs`."""
-        weights = np.cumsum([0, *(variant.weight for variant in self.variants)])
-        spare = self.num_envs - len(self.variants)
-        bounds = np.round(weights / weights[-1] * spare).astype(int) + np.arange(len(weights))
-        boards: dict[tuple[int, ...], list[Variant]] = {}
-        for variant, count in zip(self.variants, np.diff(bounds).tolist()):
-            boards.setdefault(variant.game.observation_shape, []).append(replace(variant, num_envs=count))
-        return [
-            replace(
-                self,
-                game=self.game if shape == self.game.observation_shape else variants[0].game,
-                variants=tuple(variants),
-                num_envs=sum(variant.num_envs for variant in variants),
-            )
-            for shape, variants in boards.items()
-        ]
-
-    def largest_board(self) -> "Setup":
-        """With all the games, for limits on memory."""
-        games = (variant.game for variant in self.variants)
-        return replace(self, game=max(games, key=lambda game: game.layout.observation_high.size))
-
-    def decision_bytes(self) -> int:
-        """What a rollout keeps of one decision."""
-        features = self.outline_attribute("feature_set")
-        inputs = self.game.layout.observation_high.size + (math.prod(features.shape) if features else 0)
-        return inputs + self.game.num_actions + 100
-
-    def check_batch_fits(self, rows: int, key: str) -> None:
-        """The network with its gradients and optimiser, and then a training step on `rows` decisions."""
-        weights = 16 * self.architecture.weights(self.game)
-        check_memory(f"training the network {self.architecture.kind}", weights, "Choose a smaller one.")
-        if self.device == "cpu" or not torch.cuda.is_available():
-            kept = rows * self.architecture.kept_bytes(self.game)
-            check_memory(
-                f"a step on {rows:,} decisions", weights + kept, f"Lower {key}, or the network's size."
-            )
+# Subclasses have always imported all of these from here.
+__all__ = [
+    "MAX_ROLLOUT", "Algorithm", "DivergedError", "Metrics", "Opponents", "Schedule", "Setup", "Variant",
+    "as_arrays", "as_tensors", "averaged", "board_key", "check_shapes", "checked_algorithm", "is_own",
+    "register_algorithm",
+]  # fmt: skip
 
 
 class Algorithm:
-    """A way to train a policy. A subclass adds config keys by extending `Settings`.
+    """A way to train a policy. A subclass writes `iterate`, and adds config keys by extending `Settings`.
 
-    A checkpoint keeps every attribute that is a torch module, an optimiser or a tensor. For anything else,
-    extend `tensors` and `restore`.
+    A checkpoint keeps its attributes: whatever has a `state_dict`, tensors, arrays and plain values, in lists
+    and dicts too. It warns of any other, unless `not_saved` names it, or you extend `tensors` and `restore`.
     """
 
     section: ClassVar[str] = "algorithm_settings"  # the key of its section in a config
     needs: ClassVar[tuple[str, ...]] = ()  # optional modules, beyond torch
+    not_saved: ClassVar[tuple[str, ...]] = (
+        "settings", "setup", "steps", "generator", "device", "policy", "policies", "optimizers",
+        "_keeper", "_latest",
+    )  # fmt: skip
 
     Settings: ClassVar[Any] = Schema
 
@@ -159,25 +65,70 @@ class Algorithm:
         return [{SELF: 1.0}] * len(setup.variants)
 
     def __init__(self, settings: Any, setup: Setup) -> None:
+        self._keeper = AttributeKeeper(self)
         self.settings, self.setup = settings, setup
         self.steps = 0
         self.generator = np.random.default_rng([setup.seed, 0])
         self.device = find_device(setup.device)
+
         network = setup.architecture.build(setup.game, setup.seed).to(self.device)
         self.policy = Policy(setup.game, setup.architecture, network, self.value_meaning())
         self.policy.bfloat16 = uses_bfloat16(setup.precision, self.device)
         if setup.start is not None:
-            self._start_from(setup.start)
+            _start_from(setup.start, self.policy)
         # By the shape of observations. All share the weights of `policy`.
-        self.policies = {
-            each.game.observation_shape: self.policy.tied_to(each.game) for each in setup.by_board()
-        }
+        games = [board.game for board in setup.by_board()]
+        self.policies = {game.observation_shape: self.policy.tied_to(game) for game in games}
         self.optimizers = self.make_optimizers()
-        self._latest: tuple[torch.Tensor, Outputs] | None = None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        keeper = vars(self).get("_keeper")
+        super().__setattr__(name, value if keeper is None else keeper.on_assignment(name, value))
+
+    # What a subclass writes
+
+    def iterate(self) -> Metrics:
+        """Play, learn, add to `steps`, and return metrics by their full names, such as train/loss."""
+        raise NotImplementedError
+
+    def make_optimizers(self) -> list[torch.optim.Optimizer]:
+        """The optimisers that `descend` steps, and whose learning rate follows the config's."""
+        return []
+
+    def value_meaning(self) -> ValueMeaning:
+        """What the network's values are trained to mean, which its policy file keeps."""
+        return ValueMeaning()
+
+    # What a subclass uses
 
     @property
     def network(self) -> nn.Module:
         return self.policy.network
+
+    def make_games(
+        self, opponents: Any = SELF, board: Setup | None = None, **arguments: Any
+    ) -> TrainingGames:
+        """`TrainingGames` as the config describes them, against `opponents` unless a variant has its own.
+
+        `arguments` go to the constructor. Variants of several sizes of board need games for each `board` of
+        `setup.by_board()`: without one they are a `UserError`.
+        """
+        boards = self.setup.by_board() if board is None else [board]
+        if len(boards) > 1:
+            raise UserError(f"{type(self).__name__} plays on one size of board: give its variants the same")
+        tables = [Table(each.game, each.num_envs, each.opponents or opponents) for each in boards[0].variants]
+        from_config = {
+            # From 2**32 up, so that training never meets the deals of an everyday seed or of a track.
+            "seed": int(self.generator.integers(2**32, 2**63)),
+            "symmetries": self.setup.symmetries,
+            "device": self._games_device(),
+            "allow_imports": self.setup.allow_imports,
+        }
+        return TrainingGames(tables, **from_config | arguments)  # type: ignore[arg-type]
+
+    def _games_device(self) -> str | torch.device:
+        """On a GPU, they share the network's."""
+        return self.device if self.setup.games_device == self.device.type else self.setup.games_device
 
     def policy_for(self, observation: Any) -> Policy:
         """The policy for the board of a batch of observations."""
@@ -192,38 +143,12 @@ class Algorithm:
             yield
 
     def outputs(self, minibatch: Any) -> Outputs:
-        """The network's `logits` (B, A) and `values` (B, 4) now. Asking twice costs no second pass."""
-        if self._latest is None or self._latest[0] is not minibatch.observation:
-            policy, inputs = (
-                self.policy_for(minibatch.observation),
-                (minibatch.observation, minibatch.features),
-            )
-            sequences = getattr(minibatch, "sequences", None)
-            outputs = policy.outputs(*inputs) if sequences is None else policy.unroll(*inputs, *sequences)
-            self._latest = minibatch.observation, outputs
-        return self._latest[1]
-
-    def value_meaning(self) -> ValueMeaning:
-        """What the network's values are trained to mean, which its policy file keeps."""
-        return ValueMeaning()
-
-    def make_optimizers(self) -> list[torch.optim.Optimizer]:
-        """The optimisers that `descend` steps, and whose learning rate follows the config's."""
-        return []
-
-    def _start_from(self, source: Policy) -> None:
-        """A value head that was trained to mean something else starts afresh."""
-        weights = source.network.state_dict()
-        if source.value.kind != self.policy.value.kind:
-            weights = {
-                name: weights[name] for name in weights if not name.startswith(("value_head", "value_net"))
-            }
-        self.network.load_state_dict(weights, strict=False)
-
-    def reseed(self) -> None:
-        """Each iteration draws from its seed and step alone, so a resumed run goes on as it would have."""
-        self.generator = np.random.default_rng([self.setup.seed, self.steps, 1])
-        torch.manual_seed(int(self.generator.integers(2**62)))
+        """The network's `logits` (B, A) and `values` (B, 4) for the `observation` of `minibatch`."""
+        policy, features = self.policy_for(minibatch.observation), getattr(minibatch, "features", None)
+        sequences = getattr(minibatch, "sequences", None)
+        if sequences is None:
+            return policy.outputs(minibatch.observation, features)
+        return policy.unroll(minibatch.observation, features, *sequences)
 
     @property
     def progress(self) -> float:
@@ -231,7 +156,7 @@ class Algorithm:
         return min(self.steps / self.setup.steps, 1.0)
 
     def scheduled(self, schedule: Any) -> float:
-        """The value of a schedule now."""
+        """The value of a `schedule` now."""
         return float(np.interp(self.progress, np.linspace(0, 1, len(schedule)), schedule))
 
     def set_learning_rate(self) -> float:
@@ -242,105 +167,88 @@ class Algorithm:
                 group["lr"] = learning_rate
         return learning_rate
 
-    def iterate(self) -> Metrics:
-        """Play, learn, add to `steps`, and return metrics by their full names, such as train/loss."""
-        raise NotImplementedError
-
-    def descend(self, loss: torch.Tensor, max_grad_norm: float) -> None:
-        """One step of every optimiser."""
-        if not isinstance(loss, torch.Tensor) or loss.numel() != 1 or not loss.requires_grad:
+    def descend(self, loss: Tensor, max_grad_norm: float) -> None:
+        """One step of every optimiser down `loss`, with the gradient clipped to `max_grad_norm`."""
+        if not isinstance(loss, Tensor) or loss.numel() != 1 or not loss.requires_grad:
             raise UserError(f"loss should return one number with a gradient, then metrics, not {brief(loss)}")
-        groups = (group for optimizer in self.optimizers for group in optimizer.param_groups)
+        groups = [group for optimizer in self.optimizers for group in optimizer.param_groups]
         weights = [weight for group in groups for weight in group["params"]]
         for weight in weights:
             weight.grad = None
         loss.backward()
-        nn.utils.clip_grad_norm_(weights, max_grad_norm, foreach=self.device.type != "mps")
+        nn.utils.clip_grad_norm_(weights, max_grad_norm, foreach=self.device.type in ("cpu", "cuda"))
         for optimizer in self.optimizers:
             optimizer.step()
 
-    def _kept(self) -> dict[str, Any]:
-        kinds = nn.Module | torch.optim.Optimizer | torch.Tensor
-        attributes = {
-            f"attribute/{name}": each for name, each in vars(self).items() if isinstance(each, kinds)
-        }
-        optimizers = {f"optimizer/{index}": each for index, each in enumerate(self.optimizers)}
-        return {"network": self.network, **optimizers, **attributes}
+    # What a run calls
+
+    def reseed(self) -> None:
+        """Each iteration draws from its seed and step alone, so a resumed run goes on as it would have."""
+        self._keeper.note_initial_values()
+        self.generator = np.random.default_rng([self.setup.seed, self.steps, 1])
+        devices = {self.device, torch.device(self._games_device())}
+        seed_generators(int(self.generator.integers(2**62)), devices)
 
     def tensors(self) -> Tensors:
         """All that a checkpoint keeps."""
-        tensors: Tensors = {}
-        for name, kept in self._kept().items():
-            if isinstance(kept, torch.optim.Optimizer):
-                for number, state in kept.state_dict()["state"].items():
-                    held = {key: torch.as_tensor(value) for key, value in state.items() if value is not None}
-                    tensors |= prefixed(f"{name}/{number}", held)
-            else:
-                tensors |= prefixed(name, kept.state_dict()) if isinstance(kept, nn.Module) else {name: kept}
-        return tensors
+        tensors = prefixed("network", network_tensors(self.network))
+        for index, optimizer in enumerate(self.optimizers):
+            tensors |= prefixed(f"optimizer/{index}", flatten_state(optimizer_state(optimizer)))
+        return tensors | self._keeper.tensors()
 
     def restore(self, tensors: Tensors) -> None:
         """Undo `tensors`. A ValueError or KeyError says that they do not fit."""
-        for name, kept in self._kept().items():
-            if isinstance(kept, torch.optim.Optimizer):
-                _restore_optimizer(kept, numbered(name, tensors))
-            elif isinstance(kept, nn.Module):
-                check_shapes(under(name, tensors), kept.state_dict())
-                kept.load_state_dict(under(name, tensors))
-            else:
-                kept.data = tensors[name].to(kept.device)  # in place, since an optimiser may hold it
+        load_network_tensors(self.network, under("network", tensors))
+        for index, optimizer in enumerate(self.optimizers):
+            load_optimizer_state(optimizer, optimizer_state_in(under(f"optimizer/{index}", tensors)))
+        self._keeper.restore(tensors)
 
 
-def check_shapes(found: Tensors, expected: Tensors) -> None:
-    if mismatch := first_mismatch(found, expected):
-        raise ValueError(mismatch)
+class MinibatchAlgorithm(Algorithm):
+    """One that learns by `loss` on minibatches. Inside `learn_from`, `outputs` runs the network only once."""
 
+    not_saved = ("_minibatch", "_outputs")
+    _minibatch: Any = None
+    _outputs: Outputs | None = None
 
-def _restore_optimizer(optimizer: torch.optim.Optimizer, states: dict[int, Tensors]) -> None:
-    """A fused step trusts the shapes of its state, and would write beyond one that is too small."""
-    weights = [weight for group in optimizer.param_groups for weight in group["params"]]
-    for number, state in states.items():
-        moments = [state[key] for key in ("exp_avg", "exp_avg_sq", "momentum_buffer") if key in state]
-        is_whole = not isinstance(optimizer, torch.optim.Adam) or (
-            len(moments) == 2 and state["step"].ndim == 0
-        )
-        if (
-            not 0 <= number < len(weights)
-            or not is_whole
-            or any(m.shape != weights[number].shape for m in moments)
-        ):
-            raise ValueError("its optimiser is for other weights")
-    optimizer.load_state_dict({**optimizer.state_dict(), "state": states})
+    def loss(self, minibatch: Any) -> tuple[Tensor, Metrics]:
+        raise NotImplementedError
 
-
-def averaged(rows: list[Metrics]) -> Metrics:
-    """The mean of each metric as train/NAME. Tensors are read only now, so that a GPU need not wait."""
-    means = {}
-    for name in dict.fromkeys(name for row in rows for name in row):
-        values = [row[name] for row in rows if name in row]
+    def learn_from(self, minibatch: Any, max_grad_norm: float) -> Metrics:
+        """One step down the loss of `minibatch`. Return the loss's metrics, and the loss among them."""
+        self._minibatch = minibatch
         try:
-            numbers = [torch.as_tensor(value).detach().float().reshape(()) for value in values]
-        except (TypeError, ValueError, RuntimeError):
-            raise UserError(
-                f"the metric {brief(name)} should be one number, not {brief(values[0])}"
-            ) from None
-        means[f"train/{name}"] = (
-            torch.stack([number.to(numbers[0].device) for number in numbers]).mean().item()
+            loss, metrics = self.loss(minibatch)
+        finally:
+            self._minibatch = self._outputs = None
+        self.descend(loss, max_grad_norm)
+        return {"loss": loss.detach(), **metrics}
+
+    def outputs(self, minibatch: Any) -> Outputs:
+        """The network's `logits` (B, A) and `values` (B, 4) for `minibatch`, with their gradients."""
+        names = ("observation", "features", "sequences")
+        is_current = self._minibatch is not None and all(
+            getattr(minibatch, name, None) is getattr(self._minibatch, name, None) for name in names
         )
-    return means
+        if not (is_current and torch.is_grad_enabled()):
+            return super().outputs(minibatch)
+        if self._outputs is None:
+            self._outputs = super().outputs(minibatch)
+        return self._outputs
+
+    def descend(self, loss: Tensor, max_grad_norm: float) -> None:
+        super().descend(loss, max_grad_norm)
+        self._outputs = None  # they were of the weights before this step
 
 
-def as_tensors(arrays: Mapping[str, np.ndarray]) -> Tensors:
-    return {name: torch.from_numpy(np.ascontiguousarray(array)) for name, array in arrays.items()}
-
-
-def as_arrays(tensors: Tensors) -> dict[str, np.ndarray]:
-    return {name: tensor.numpy() for name, tensor in tensors.items()}
-
-
-def board_key(name: str, index: int) -> str:
-    """Where a checkpoint keeps one board's arrays."""
-    return f"{name}-{index}" if index else name
+def _start_from(source: Policy, policy: Policy) -> None:
+    """A value head that was trained to mean something else starts afresh."""
+    weights = network_tensors(source.network)
+    if source.value.kind != policy.value.kind:
+        for name, fresh in network_tensors(policy.network).items():
+            if name.startswith(("value_head", "value_net")):
+                weights[name] = fresh
+    load_network_tensors(policy.network, weights)
 
 
 def checked_algorithm(found: Any, name: object) -> type[Algorithm]:

@@ -3,82 +3,62 @@
 Each iteration collects T decisions in each of N games, credits them seat by seat, and learns from them.
 """
 
-import copy
 import math
-from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Literal, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor
 
-from dino_envs.agents.policy import PolicyAgent
-from dino_envs.algorithms.actor import Actor
-from dino_envs.algorithms.base import (
-    MAX_ROLLOUT,
-    Algorithm,
-    Metrics,
-    Opponents,
-    Schedule,
-    Setup,
-    as_arrays,
-    as_tensors,
-    averaged,
-    board_key,
-    check_shapes,
-    is_own,
+from dino_envs.algorithms.actor import Actor, Turn
+from dino_envs.algorithms.base import MinibatchAlgorithm
+from dino_envs.algorithms.metrics import Metrics, averaged
+from dino_envs.algorithms.minibatches import (
+    Experience,
+    Minibatch,
+    Sequences,
+    interleaved,
+    selected,
+    shuffled,
+    whole_sequences,
 )
-from dino_envs.algorithms.mixture import Mixture, Outcome, take_scores
 from dino_envs.algorithms.muon import muon_for, split_hidden
+from dino_envs.algorithms.numpy_interface import Outcome, outcome_of, take_scores
+from dino_envs.algorithms.setup import MAX_ROLLOUT, Opponents, Schedule, Setup, is_own
+from dino_envs.algorithms.snapshots import Snapshots
+from dino_envs.algorithms.stored_games import board_key
+from dino_envs.algorithms.troubles import batch_norm_in, gpu_memory_for, say_on_the_host, warn_if_modes_differ
 from dino_envs.common.errors import UserError
 from dino_envs.common.limits import check_memory
 from dino_envs.common.schema import AnyCase, Count, Flag, Fraction, Positive, Schema, Weight, Whole
 from dino_envs.engine.contract import MAX_PLAYERS
-from dino_envs.envs.returns import seat_advantages
+from dino_envs.engine.rules import outcome_reward
+from dino_envs.envs.returns import Steps, finite_numbers
+from dino_envs.envs.tensors import host_copy
+from dino_envs.experience.advantages import tensor_advantages
+from dino_envs.policies.devices import own_generators
 from dino_envs.policies.policy import for_softmax
-from dino_envs.policies.tensor_files import Tensors, numbered, prefixed, under
+from dino_envs.policies.tensor_files import Tensors, prefixed, under
 from dino_envs.policies.values import SNAPSHOTS, ValueMeaning
+
+__all__ = ["PPO", "Actor", "Experience", "Minibatch", "Outcome", "Sequences"]
 
 MUON_WEIGHT_DECAY = 0.01  # its steps have a fixed size, so without decay the weights only grow
 
 
-class Sequences(NamedTuple):
-    """How a minibatch is packed for a network with memory: see `Policy.unroll`."""
-
-    memory: Tensor
-    first: Tensor
-    widths: list[int]
+def lead_in_points(points: Any, players: Any) -> Any:
+    """Each seat's points less the mean of the others'. It sums to zero, as the outcome does."""
+    return (points * players - points.sum(-1)[..., None]) / (players - 1)
 
 
-class Minibatch(NamedTuple):
-    """B of the learner's decisions, as tensors on the policy's device."""
-
-    observation: Tensor  # (B, ...) int8
-    features: Tensor | None  # (B, ...) int8, if the network takes them
-    action_mask: Tensor  # (B, A) int8
-    action: Tensor  # (B,), as are the rest
-    old_log_prob: Tensor  # of the action, when it was taken
-    old_value: Tensor
-    advantage: Tensor  # not normalised
-    returns: Tensor  # the value's target
-    players: Tensor  # at that table
-    sequences: Sequences | None = None
-
-
-class Experience(NamedTuple):
-    """A rollout on one board. Decision `t * N + n` is step `t` of game `n`."""
-
-    decisions: Minibatch
-    seat: np.ndarray  # n * 4 + the seat that moved
-    first: np.ndarray  # whether it was that seat's first decision of the episode
-    memory: np.ndarray  # (N * 4, memory_size), by `seat`, before the rollout
-
-
-class PPO(Algorithm):
+class PPO(MinibatchAlgorithm):
     """PPO with masks, credited seat by seat. Override `loss` to change what it learns."""
 
     section = "ppo"
+    not_saved = ("actors", "entropy_weight", "shaping", "_snapshots", "_has_compared_modes")
 
     class Settings(Schema):
         opponents: Opponents = {"greedy": 1.0}
@@ -106,35 +86,61 @@ class PPO(Algorithm):
         decisions = setup.num_envs * settings.rollout_steps
         if decisions > MAX_ROLLOUT:
             raise UserError(f"'num_envs' times 'rollout_steps' should be at most {MAX_ROLLOUT:,}")
+        if setup.outline_attribute("memory_size") and (layer := batch_norm_in(setup.outline())):
+            raise UserError(
+                f"a network with memory cannot train with batch norm, as in {layer}: it is run one step at a "
+                "time, and a step may hold a single decision. Use layer norm."
+            )
         setup = setup.largest_board()
-        size = setup.decision_bytes()
-        check_memory("a rollout", 2 * decisions * size, "Lower num_envs or ppo.rollout_steps.")
+        check_memory(
+            "a rollout", 2 * decisions * setup.decision_bytes(), "Lower num_envs or ppo.rollout_steps."
+        )
         setup.check_batch_fits(min(settings.batch_size, decisions), "ppo.batch_size")
 
     def __init__(self, settings: Any, setup: Setup) -> None:
         super().__init__(settings, setup)
-        self.snapshots: dict[int, Tensors] = {}  # by the step at which each was taken
-        self._snapshot = None
+        self._snapshots = None
         if SNAPSHOTS in self.policy.value.against:
-            self._snapshot = copy.copy(self.policy)
-            self._snapshot.network = copy.deepcopy(self.network)
+            self._snapshots = Snapshots(self.policy, settings.snapshot_every, settings.max_snapshots)
         self.actors = [self._actor(board) for board in setup.by_board()]
         self.entropy_weight = self.shaping = 0.0  # their schedules' values, in this iteration
+        self._has_compared_modes = False
+        if setup.games_device != "cpu" and self._has_own_reward:
+            say_on_the_host(f"The reward of {type(self).__name__} is in NumPy. It")
 
     def _actor(self, board: Setup) -> Actor:
-        snapshot = self._snapshot and PolicyAgent(self._snapshot.tied_to(board.game), temperature=1.0)
-        games = Mixture(board, self.opponents(self.settings, board), snapshot, self.settings.mixed_tables)
-        games.reset(self.generator)
-        return Actor(self.policies[board.game.observation_shape], games, board.symmetries, board.threads)
+        mixtures = [_with_own_names_lowered(mixture) for mixture in self.opponents(self.settings, board)]
+        variants = tuple(replace(each, opponents=mixture) for each, mixture in zip(board.variants, mixtures))
+        games = self.make_games(
+            board=replace(board, variants=variants),
+            mixed_tables=self.settings.mixed_tables,
+            named_agents={SNAPSHOTS: self._snapshots.agent_for(board.game)} if self._snapshots else {},
+        )
+        games.reset()
+        return Actor(self.policies[board.game.observation_shape], games)
+
+    @property
+    def snapshots(self) -> dict[int, Tensors]:
+        """The weights of past policies, by the step at which each was taken."""
+        return self._snapshots.weights if self._snapshots else {}
+
+    @snapshots.setter
+    def snapshots(self, weights: dict[int, Tensors]) -> None:
+        if self._snapshots:
+            self._snapshots.weights = weights
 
     def value_meaning(self) -> ValueMeaning:
-        mixes = self.opponents(self.settings, self.setup)
-        against = {name.lower() if is_own(name) else name for mix in mixes for name in mix if mix[name]}
-        points = any(variant.game.pay_points for variant in self.setup.variants)
-        reward: Any = "points" if points else "shaped" if any(self.settings.shaping) else "outcome"
+        against = set()
+        for mixture in self.opponents(self.settings, self.setup):
+            against |= {name for name, weight in _with_own_names_lowered(mixture).items() if weight}
+        reward: Any = "outcome"
+        if any(variant.game.pay_points for variant in self.setup.variants):
+            reward = "points"
+        elif any(self.settings.shaping):
+            reward = "shaped"
         # Shares from an earlier stage serve as long as the outcome is all that pays.
-        keeps_shares = reward == "outcome" and self.setup.start and self.setup.start.value.kind == "shares"
-        kind: Any = "shares" if keeps_shares else "return"
+        starts_with_shares = self.setup.start is not None and self.setup.start.value.kind == "shares"
+        kind: Any = "shares" if starts_with_shares and reward == "outcome" else "return"
         return ValueMeaning(
             kind=kind, against=tuple(sorted(against)), reward=reward, gamma=self.settings.gamma
         )
@@ -149,146 +155,141 @@ class PPO(Algorithm):
         self.entropy_weight = self.scheduled(self.settings.entropy)
         self.shaping = self.scheduled(self.settings.shaping)
         self._choose_snapshot()
-        games = [actor.games for actor in self.actors]
-        with self.evaluating():
-            for mixture in games if self.steps == 0 else ():
-                mixture.stagger(self.generator)
+
+        with self.evaluating(), gpu_memory_for("a rollout", "num_envs or ppo.rollout_steps"):
+            if self.steps == 0:
+                for actor in self.actors:
+                    actor.training_games.stagger()
             rollouts = [self.collect(actor) for actor in self.actors]
-        metrics = self.update(rollouts)
+        with gpu_memory_for("an update", "ppo.batch_size or the network's size"):
+            metrics = self.update(rollouts)
         self.steps += sum(len(experience.seat) for experience in rollouts)
-        scores = {f"rollout/{name}": score for name, score in take_scores(games).items()}
-        return (
-            metrics
-            | {"train/learning_rate": learning_rate, "train/entropy_weight": self.entropy_weight}
-            | scores
-        )
+
+        schedules = {"train/learning_rate": learning_rate, "train/entropy_weight": self.entropy_weight}
+        scores = take_scores(actor.games for actor in self.actors)
+        return metrics | schedules | {f"rollout/{name}": score for name, score in scores.items()}
+
+    def _choose_snapshot(self) -> None:
+        if self._snapshots:
+            self._snapshots.choose(self.steps, self.generator)
 
     def collect(self, actor: Actor) -> Experience:
         """Play `rollout_steps` moves a game, the opponents' included, and credit the learner's by GAE."""
-        games, settings, rows = actor.games, self.settings, actor.rows
-        memory = actor.memory.reshape(len(rows) * MAX_PLAYERS, -1).copy()
-        steps, enough = list[Any](), games.moves + settings.rollout_steps * len(rows)
-        while games.moves < enough or len(steps) < 2:
-            steps.append(actor.step(self.generator))
-        views, decisions, outcomes, final_values = zip(*steps)
+        games, settings = actor.training_games, self.settings
+        first_memory = host_copy(actor.seat_memory.flatten(0, 1))
+        enough = games.moves + settings.rollout_steps * games.num_envs
+        turns = [actor.play(), actor.play()]
+        while games.moves < enough:
+            turns.append(actor.play())
+        befores, decisions, afters, _ = zip(*turns)
 
-        player, values = (
-            np.stack([view.player for view in views]),
-            np.stack([each.value for each in decisions]),
-        )
-        happened = Outcome(*map(np.concatenate, zip(*outcomes)))
-        rewards = self.reward(happened).reshape(*player.shape, MAX_PLAYERS)
-        still_to_come, last_values = actor.look_ahead(self.generator, self.reward)
+        rewards = self._pay(actor, turns)
+        still_to_come, last_values = actor.bootstrap(lambda later_turns: self._pay(actor, later_turns))
         rewards[-1] += still_to_come
-        credit = seat_advantages(
-            player,
-            rewards,
-            happened.terminated.reshape(player.shape),
-            happened.truncated.reshape(player.shape),
-            values,
-            gamma=settings.gamma,
-            gae_lambda=settings.gae_lambda,
+        steps = Steps(
+            player=torch.stack([step.player for step in befores]),
+            rewards=rewards,
+            terminated=torch.stack([step.terminated for step in afters]),
+            truncated=torch.stack([step.truncated for step in afters]),
+            values=torch.stack([decision.value for decision in decisions]),
             last_values=last_values,
-            final_values=np.stack(final_values),
+            final_values=actor.final_values(turns),
         )
+        credit = tensor_advantages(steps, settings.gamma, settings.gae_lambda)
 
-        def joined(name: str) -> Tensor:
-            return torch.cat([self.policy.tensor(getattr(decision, name)) for decision in decisions])
+        def joined(columns: Iterable[Tensor]) -> Tensor:
+            return torch.cat(list(columns)).to(self.device)
 
         everything = Minibatch(
-            observation=joined("observation"),
-            features=joined("features") if self.policy.feature_set else None,
-            action_mask=joined("action_mask"),
-            action=joined("action"),
-            old_log_prob=joined("log_prob"),
-            old_value=self.policy.tensor(values.ravel()),
-            advantage=self.policy.tensor(credit.advantages.ravel()),
-            returns=self.policy.tensor(credit.returns.ravel()),
-            players=self.policy.tensor(np.tile(games.players, len(steps))),
+            observation=joined(decision.observation for decision in decisions),
+            features=joined(decision.features for decision in decisions) if self.policy.feature_set else None,
+            action_mask=joined(step.action_mask for step in befores),
+            action=joined(decision.action for decision in decisions),
+            old_log_prob=joined(decision.log_prob for decision in decisions),
+            old_value=joined(steps.values),
+            advantage=joined(credit.advantages),
+            returns=joined(credit.returns),
+            players=joined(step.players for step in befores),
         )
-        first = np.concatenate([decision.first for decision in decisions])
-        return Experience(everything, (rows * MAX_PLAYERS + player).ravel(), first, memory)
+        seats = actor.rows * MAX_PLAYERS + host_copy(steps.player)
+        first = host_copy(torch.cat([step.first for step in befores]))
+        return Experience(everything, seats.ravel(), first, first_memory)
+
+    def _pay(self, actor: Actor, turns: Sequence[Turn]) -> Tensor:
+        """(T, N, 4): the games' own rewards with any shaping, or else what a subclass's `reward` says."""
+        games = actor.training_games
+        if self._has_own_reward:
+            outcome = outcome_of(games, [(turn.before, turn.after) for turn in turns])
+            paid = finite_numbers("what reward returns", self.reward(outcome), outcome.points.shape)
+            return torch.tensor(paid, device=games.device).view(len(turns), -1, MAX_PLAYERS)
+        rewards = torch.stack([turn.after.rewards for turn in turns])
+        if self.shaping:
+            points = torch.stack([turn.after.points for turn in turns])
+            players = torch.stack([turn.before.players for turn in turns])[..., None]
+            rewards += self.shaping * lead_in_points(points, players) * ~games.pays_points[:, None]
+        return rewards
+
+    @property
+    def _has_own_reward(self) -> bool:
+        return getattr(self.reward, "__func__", None) is not _BUILT_IN_REWARD
 
     def reward(self, outcome: Outcome) -> np.ndarray:
-        """What each seat is paid for each row of what happened: (rows, 4)."""
-        paid = np.zeros_like(outcome.points, np.float32)
-        paying = np.union1d(
-            np.flatnonzero(outcome.terminated), np.flatnonzero(outcome.points != 0) // MAX_PLAYERS
-        )
-        players, points = outcome.players[paying, None], outcome.points[paying]
-        won = (outcome.shares[paying] * players - 1) / (players - 1) * outcome.terminated[paying, None]
-        # Shaping is a seat's lead in points, which sums to zero as the outcome does.
-        lead = (points * players - points.sum(axis=1, keepdims=True)) / (players - 1)
-        earned = np.where(outcome.pays_points[paying, None], points, won + self.shaping * lead)
-        paid[paying] = earned * (np.arange(MAX_PLAYERS) < players)
-        return paid
+        """What each seat is paid for each row of what happened, (rows, 4). Override it to pay otherwise."""
+        players = outcome.players[:, None]
+        won = outcome_reward(outcome.shares, players) * outcome.terminated[:, None]  # type: ignore[arg-type]
+        shaped = won + self.shaping * lead_in_points(outcome.points, players)
+        paid = np.where(outcome.pays_points[:, None], outcome.points, shaped)
+        is_seated = np.arange(MAX_PLAYERS) < players
+        return (paid * is_seated).astype(np.float32)
 
     def update(self, rollouts: list[Experience]) -> Metrics:
         """Learn from a rollout on each board."""
         reports = []
         for _ in range(self.settings.epochs):
             for minibatch in self._interleaved(rollouts):
-                loss, metrics = self.loss(minibatch)
-                self.descend(loss, self.settings.max_grad_norm)
-                reports.append({"loss": loss.detach(), **metrics})
-        self._latest = None
+                reports.append(self.learn_from(minibatch, self.settings.max_grad_norm))
+
         advantages = torch.cat([experience.decisions.advantage for experience in rollouts])
         returns = torch.cat([experience.decisions.returns for experience in rollouts])
         unexplained = (advantages.var() / returns.var()).item()
-        return averaged(reports) | {
-            "train/explained_variance": 1 - unexplained if math.isfinite(unexplained) else 0
-        }
+        explained = 1 - unexplained if math.isfinite(unexplained) else 0
+        return averaged(reports) | {"train/explained_variance": explained}
 
     def _interleaved(self, rollouts: list[Experience]) -> Iterator[Minibatch]:
         """A minibatch is of one board. The boards take turns, so that all end together."""
-        sources = [iter(self.minibatches(experience)) for experience in rollouts]
-        used, sizes = np.zeros(len(rollouts)), [len(experience.seat) for experience in rollouts]
-        while used.min() < math.inf:
-            board = used.argmin()
-            minibatch = next(sources[board], None)
-            used[board] += math.inf if minibatch is None else len(minibatch.action) / sizes[board]
-            if minibatch is not None:
-                yield minibatch
+        boards = [self.minibatches(experience) for experience in rollouts]
+        return interleaved(boards, sizes=[len(experience.seat) for experience in rollouts])
 
     def minibatches(self, experience: Experience) -> Iterator[Minibatch]:
         """Every decision once, in a random order."""
-        total, size = len(experience.seat), self.settings.batch_size
-        if self.policy.memory_size:
-            groups = self._whole_sequences(experience, max(total // size, 1))
-        else:  # only the last differs in size, since torch prepares its kernels anew for each
-            cuts = range(size, total - size // 2, size)
-            groups = ((rows, None) for rows in np.split(self.generator.permutation(total), cuts))
-        for rows, sequences in groups:
-            chosen = self.policy.tensor(rows)
-            columns = (
-                None if each is None else each.index_select(0, chosen) for each in experience.decisions[:-1]
-            )
-            yield Minibatch(*columns, sequences=sequences)  # type: ignore[misc, arg-type]
+        size = self.settings.batch_size
+        if not self.policy.memory_size:
+            yield from shuffled(experience, size)
+            return
+        for rows, sequences in self._whole_sequences(experience, max(len(experience.seat) // size, 1)):
+            yield selected(experience.decisions, self.policy.tensor(rows), sequences)
 
-    def _whole_sequences(self, experience: Experience, count: int) -> Iterator[tuple[np.ndarray, Any]]:
-        """Each seat's decisions form a sequence. They are packed longest first."""
-        by_seat = np.argsort(experience.seat, kind="stable")
-        seats, starts, lengths = np.unique(experience.seat[by_seat], return_index=True, return_counts=True)
-        for chosen in np.array_split(self.generator.permutation(len(seats)), min(count, len(seats))):
-            chosen = chosen[np.argsort(-lengths[chosen], kind="stable")]
-            steps = np.arange(lengths[chosen[0]])[:, None]
-            present = steps < lengths[chosen]
-            rows = by_seat[(starts[chosen] + steps)[present]]
-            memory, first = map(
-                self.policy.tensor, (experience.memory[seats[chosen]], experience.first[rows])
-            )
-            yield rows, Sequences(memory, first, present.sum(axis=1).tolist())
+    def _whole_sequences(self, experience: Experience, count: int) -> Iterator[tuple[np.ndarray, Sequences]]:
+        return whole_sequences(experience, count, self.generator)
 
     def loss(self, minibatch: Minibatch) -> tuple[Tensor, Metrics]:
         """The paper's equation 9, negated, and metrics that are logged as train/NAME."""
         outputs, clip = self.outputs(minibatch), self.settings.clip_range
+        if not self._has_compared_modes:
+            self._has_compared_modes = True
+            with self.evaluating(), own_generators({self.device}):
+                warn_if_modes_differ(outputs, self.outputs(minibatch))
+
         logits = for_softmax(outputs.logits, minibatch.action_mask)
-        log_policy = logits.log_softmax(dim=1)
-        log_ratio = log_policy.gather(1, minibatch.action[:, None])[:, 0] - minibatch.old_log_prob
-        ratio, advantage = log_ratio.exp(), minibatch.advantage
+        log_policy = logits.log_softmax(dim=1)  # (B, A)
+        log_prob = log_policy.gather(1, minibatch.action[:, None])[:, 0]
+        log_ratio = log_prob - minibatch.old_log_prob
+        ratio = log_ratio.exp()
+        advantage = minibatch.advantage
         if len(advantage) > 1:
             advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
         policy_loss = -torch.min(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage).mean()
+
         value = self.policy.own_return(outputs.values, minibatch.players)
         value_loss = torch.nn.functional.mse_loss(value, minibatch.returns)
         entropy = -(logits.softmax(dim=1) * log_policy).sum() / len(logits)
@@ -302,31 +303,26 @@ class PPO(Algorithm):
                 "clip_fraction": ((ratio - 1).abs() > clip).float().mean(),
             }
 
-    def _choose_snapshot(self) -> None:
-        """One snapshot plays for a whole rollout, so that its moves make one batch."""
-        if self._snapshot is None:
-            return
-        if not self.snapshots or self.steps - max(self.snapshots) >= self.settings.snapshot_every:
-            self.snapshots[self.steps] = copy.deepcopy(self.network.state_dict())
-        if len(self.snapshots) > self.settings.max_snapshots:
-            del self.snapshots[min(self.snapshots)]
-        self._snapshot.network.load_state_dict(self.snapshots[self.generator.choice(sorted(self.snapshots))])
-
     def tensors(self) -> Tensors:
         tensors = super().tensors()
         for index, actor in enumerate(self.actors):
-            tensors |= prefixed(board_key("games", index), as_tensors(actor.arrays()))
-        for step, weights in self.snapshots.items():
-            tensors |= prefixed(f"snapshots/{step}", weights)
-        return tensors
+            tensors |= prefixed(board_key("games", index), actor.tensors())
+        return tensors | (self._snapshots.tensors() if self._snapshots else {})
 
     def restore(self, tensors: Tensors) -> None:
         super().restore(tensors)
-        self.snapshots = numbered("snapshots", tensors)
-        for weights in self.snapshots.values():
-            check_shapes(weights, self.network.state_dict())
+        if self._snapshots:
+            self._snapshots.restore(tensors)
         for index, actor in enumerate(self.actors):
-            if games := under(board_key("games", index), tensors):
-                actor.restore(as_arrays(games))
-            else:  # format 1 did not keep them
-                actor.games.reset(self.generator)
+            actor.restore(under(board_key("games", index), tensors))
+
+
+_BUILT_IN_REWARD = PPO.reward
+
+
+def _with_own_names_lowered(mixture: Mapping[str, float]) -> dict[str, float]:
+    weights: dict[str, float] = {}
+    for name, weight in mixture.items():
+        name = name.lower() if is_own(name) else name
+        weights[name] = weights.get(name, 0.0) + weight
+    return weights

@@ -8,17 +8,11 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from dino_envs.algorithms.base import (
-    MAX_ROLLOUT,
-    Algorithm,
-    DivergedError,
-    Metrics,
-    Schedule,
-    Setup,
-    as_arrays,
-    as_tensors,
-    is_own,
-)
+from dino_envs.algorithms.base import Algorithm
+from dino_envs.algorithms.metrics import Metrics
+from dino_envs.algorithms.setup import MAX_ROLLOUT, Schedule, Setup, is_own
+from dino_envs.algorithms.stored_games import as_arrays, as_tensors
+from dino_envs.algorithms.troubles import DivergedError, say_on_the_host
 from dino_envs.common.errors import UserError
 from dino_envs.common.limits import check_memory
 from dino_envs.common.schema import Count, Flag, Fraction, Positive, Schema, Section, Weight, Whole, listed
@@ -62,6 +56,7 @@ class SB3(Algorithm):
 
     section = "sb3"
     needs = ("stable_baselines3", "sb3_contrib")
+    not_saved = ("envs", "model")
 
     class Settings(Schema):
         opponents: Annotated[list[str], Field(min_length=1), BeforeValidator(listed)] = ["greedy"]
@@ -90,19 +85,19 @@ class SB3(Algorithm):
 
     @classmethod
     def check(cls, settings: Any, setup: Setup) -> None:
+        has_variants = len(setup.variants) > 1 or setup.variants[0].opponents is not None
         lacking = {
-            "'variants' of board, players or reward": len(setup.variants) > 1
-            or setup.variants[0].opponents is not None,
+            "'variants' of board, players or reward": has_variants,
             "'symmetries'": setup.symmetries,
             "'precision: bfloat16'": setup.precision == "bfloat16",
             "self-play": any(map(is_own, settings.opponents)),
         }
-        for what in filter(lacking.get, lacking):
-            raise UserError(f"stock MaskablePPO has no {what}: use algorithm: ppo")
+        for what, is_asked_for in lacking.items():
+            if is_asked_for:
+                raise UserError(f"stock MaskablePPO has no {what}: use algorithm: ppo")
         decisions = setup.num_envs * settings.n_steps
-        if not 2 <= decisions <= MAX_ROLLOUT or (
-            settings.normalize_advantage and decisions % settings.batch_size == 1
-        ):
+        leaves_one_over = settings.normalize_advantage and decisions % settings.batch_size == 1
+        if leaves_one_over or not 2 <= decisions <= MAX_ROLLOUT:
             raise UserError(
                 f"'num_envs' times 'n_steps' should be 2 to {MAX_ROLLOUT:,}, "
                 "and leave no minibatch of one decision"
@@ -117,6 +112,8 @@ class SB3(Algorithm):
         from dino_envs.solo.sb3 import SoloVecEnv
 
         super().__init__(settings, setup)
+        if setup.games_device != "cpu":
+            say_on_the_host("Stable-Baselines3's VecEnv")
         game, policy = setup.variants[0].game, settings.policy_kwargs
         self.envs = SoloVecEnv(
             game.id,
@@ -156,9 +153,8 @@ class SB3(Algorithm):
             with _global_generators(int(self.generator.integers(2**32))):
                 model.learn(decisions, reset_num_timesteps=False, log_interval=None)  # type: ignore[arg-type]
         except ValueError as error:  # torch's distributions refuse NaN
-            if all(weight.isfinite().all() for weight in model.policy.parameters()) and "nan" not in str(
-                error
-            ):
+            weights_are_finite = all(weight.isfinite().all() for weight in model.policy.parameters())
+            if weights_are_finite and "nan" not in str(error):
                 raise
             raise DivergedError from None
         self.network.load_state_dict(model.policy.state_dict())

@@ -1,4 +1,4 @@
-"""Module paths of release 0.1.0 that have moved since. Scripts and pickles made with it still name them."""
+"""Module paths of earlier releases that have moved since. Older scripts and pickles still name them."""
 
 import importlib
 import importlib.abc
@@ -23,6 +23,7 @@ _MODULES: dict[str, tuple[str, ...]] = {
         for name in ("evaluation", "pages", "tracks", "verification")
     },
     "arena.leaderboard": ("leaderboard.ranking",),
+    "algorithms.mixture": ("algorithms.numpy_interface",),
     "solo.table": ("moved.solo",),
     "learn": (),
     **{f"learn.{name}": (f"runs.{name}",) for name in ("curves", "exploit", "metrics")},

@@ -1,7 +1,7 @@
 """Where, and in what precision, torch runs."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import torch
@@ -55,3 +55,25 @@ def torch_threads(threads: int) -> Iterator[None]:
     finally:
         if threads != before:
             torch.set_num_threads(before)
+
+
+def seed_generators(seed: int, devices: Collection[torch.device]) -> None:
+    """Those of the CPU and of `devices`. `torch.manual_seed` would reseed every other GPU's too."""
+    torch.default_generator.manual_seed(seed)
+    for device in devices:
+        if device.type == "cuda":
+            with torch.cuda.device(device):
+                torch.cuda.manual_seed(seed)
+        elif device.type not in ("cpu", "meta"):
+            torch.get_device_module(device).manual_seed(seed)
+
+
+@contextlib.contextmanager
+def own_generators(devices: Collection[torch.device]) -> Iterator[None]:
+    """Afterwards, the generators of the CPU and of `devices` are as they were before."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(torch.random.fork_rng(devices=[]))
+        for device in devices:
+            if device.type not in ("cpu", "meta"):
+                stack.enter_context(torch.random.fork_rng([device], device_type=device.type))
+        yield

@@ -73,6 +73,17 @@ def share_weights(source: nn.Module, target: nn.Module) -> None:
             setattr(target.get_submodule(owner), attribute, value)
 
 
+def copy_of_network(module: nn.Module) -> nn.Module:
+    """A deep copy, without any wrappers."""
+    # Pruning and the older weight norm keep computed tensors as attributes, which deepcopy refuses.
+    already_copied = {}
+    for part in module.modules():
+        for value in vars(part).values():
+            if isinstance(value, Tensor) and not value.is_leaf:
+                already_copied[id(value)] = value.detach().clone()
+    return copy.deepcopy(unwrapped(module), already_copied)
+
+
 def unwrapped(module: nn.Module) -> nn.Module:
     """The module inside any `torch.compile`, `DataParallel` or `DistributedDataParallel`."""
     while child := _wrapped_child(module):

@@ -6,7 +6,6 @@ import torch
 from support import DOMINANCE, GIGANTOSAURUS, MEMORY_TASK, planned
 
 import dino_envs
-from dino_envs.algorithms.mixture import take_scores
 
 
 def trainer(**changes):
@@ -56,7 +55,7 @@ def test_a_truncated_episode_is_bootstrapped_and_not_taken_for_a_tie():
     ppo = trainer(env=GIGANTOSAURUS, options={"max_turns": 3}, network="sample_parts:Constant", ppo=settings)
     experience = collect(ppo)
     assert experience.first.sum() > 64
-    assert (experience.decisions.returns == 0.25).float().mean() > 0.85  # but for a cut within the look ahead
+    assert (experience.decisions.returns == 0.25).all()
 
 
 def test_every_decision_is_learned_from_once_an_epoch():
@@ -106,7 +105,7 @@ def test_each_variant_can_have_its_own_opponents():
         ppo={"opponents": "random"},
     )
     experience = collect(ppo)
-    assert list(take_scores([ppo.actors[0].games])) == ["random"]
+    assert list(ppo.actors[0].training_games.scores()) == ["random"]
     first, seats = experience.first.reshape(-1, 16), experience.seat.reshape(-1, 16)
     changes_seat_within_an_episode = ((np.diff(seats, axis=0) != 0) & ~first[1:]).any(axis=0)
     assert changes_seat_within_an_episode.tolist() == [True] * 8 + [False] * 8
@@ -119,7 +118,8 @@ def test_mixed_tables_draw_an_opponent_for_each_seat():
             num_envs=64,
             ppo={"opponents": ["random", "greedy"], "mixed_tables": mixed},
         )
-        return {len(set(seats) - {-1}) for seats in ppo.actors[0].games.parts[0].seated.lineup.seats.tolist()}
+        tables = ppo.actors[0].training_games.state_dict()["seats"].tolist()
+        return {len(set(seats) - {-1}) for seats in tables}
 
     assert kinds_at_a_table(False) == {1} and kinds_at_a_table(True) == {1, 2}
 
