@@ -2,7 +2,10 @@
 
 import argparse
 import hashlib
+import importlib.util
 import os
+import re
+import shutil
 import subprocess
 import sys
 import venv
@@ -28,6 +31,7 @@ TASKS = {
     ),
     "lowest": (EVERY_EXTRA, "dev", ["-m pytest -n 2 --dist worksteal"]),
     "bench": ("train", "bench", ["benchmarks/run.py"]),
+    "gpu": ("train,cuda", None, ["benchmarks/gpu.py"]),
     "frameworks": ("train", "frameworks", ["-m pytest -m frameworks tests/test_frameworks.py"]),
 }
 
@@ -36,7 +40,8 @@ def lowest_bounds() -> str:
     """Each dependency at the least version that pyproject.toml allows."""
     project = tomllib.loads(PROJECT.read_text())["project"]
     every = [project["dependencies"], *project["optional-dependencies"].values()]
-    return "\n".join(requirement.replace(">=", "==") for group in every for requirement in group)
+    pins = "\n".join(requirement.replace(">=", "==") for group in every for requirement in group)
+    return re.sub(r"\[\w+\]", "", pins)  # pip takes no extras in a constraint
 
 
 def prepared_python(task: str, extras: str, group: str | None) -> Path:
@@ -53,18 +58,9 @@ def prepared_python(task: str, extras: str, group: str | None) -> Path:
         lock = folder / "constraints.txt"
         lock.write_text(pins)
         tools = tomllib.loads(PROJECT.read_text())["dependency-groups"].get(group, [])
-        install = [
-            python,
-            "-m",
-            "pip",
-            "install",
-            "-q",
-            "-c",
-            lock,
-            "-e",
-            f".[{extras}]",
-            *tools,
-        ]
+        # Python compiles the modules that it imports, which are far fewer than pip would.
+        pip = [python, "-m", "pip", "install", "--quiet", "--no-compile", "--constraint", lock]
+        install = [*pip, "--editable", f".[{extras}]", *tools]
         if subprocess.run(install, cwd=ROOT).returncode:
             sys.exit("The installation failed: see pip's message above.")
         stamp.touch()
@@ -74,9 +70,20 @@ def prepared_python(task: str, extras: str, group: str | None) -> Path:
 def program(python: Path, command: str) -> list[Path | str]:
     """A command is either arguments for Python, or a script that was installed beside it."""
     first, *rest = command.split()
-    return (
-        [python, first, *rest] if first == "-m" or first.endswith(".py") else [python.with_name(first), *rest]
-    )
+    if first == "-m" or first.endswith(".py"):
+        return [python, first, *rest]
+    return [python.with_name(first), *rest]
+
+
+def python_for_gpu(extras: str) -> Path:
+    """This very Python if it has the packages, as a GPU machine's often does. It then runs the checkout."""
+    if all(importlib.util.find_spec(module) for module in ("torch", "numba_cuda", "pettingzoo")):
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+        return Path(sys.executable)
+    if not shutil.which("nvidia-smi") or subprocess.run(["nvidia-smi", "-L"], capture_output=True).returncode:
+        print("There is no NVIDIA GPU here, so nothing was checked.", file=sys.stderr)
+        sys.exit(2)
+    return prepared_python("gpu", extras, None)
 
 
 def main() -> None:
@@ -85,7 +92,12 @@ def main() -> None:
     parser.add_argument("more", nargs=argparse.REMAINDER, help="arguments for the task")
     arguments = parser.parse_args()
     extras, group, commands = TASKS[arguments.task]
-    python = prepared_python(arguments.task, extras, group)
+    if "--all" in arguments.more:
+        extras += ",cuda"  # the slow tests compile every kernel for a GPU
+    if arguments.task == "gpu":
+        python = python_for_gpu(extras)
+    else:
+        python = prepared_python(arguments.task, extras, group)
     for command in commands:
         more = arguments.more if command == commands[-1] else []
         if status := subprocess.run([*program(python, command), *more], cwd=ROOT).returncode:

@@ -6,7 +6,6 @@ import importlib.metadata
 import multiprocessing
 import platform
 import statistics
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -14,31 +13,19 @@ from typing import Any
 
 import resources
 import workloads
+from timing import time_in_turns
 
-from dino_envs.common.allocator import keep_freed_memory
 from dino_envs.common.threads import available_cores
 
 GAMES = ("dominance-v0", "gigantosaurus-v0")
 SIZES = (1, 16, 64, 256, 1024, 4096)
-ROUNDS, SECONDS_A_ROUND = 5, 0.4
 Workload = tuple[Any, ...]  # the name of a function in workloads.py, then its arguments
 Row = tuple[str, ...]
 Ratio = tuple[str, str, float, str, float]  # the measure, the game and our rate; the peer and its rate
 
 
 def _time_in_turns(sides: tuple[Workload, ...]) -> list[float]:
-    keep_freed_memory()  # as the command line does; the peers gain from it too
-    runs = [getattr(workloads, name)(*arguments) for name, *arguments in sides]
-    for run in runs:
-        run()  # compiles, and warms the caches
-    rounds: list[list[float]] = [[] for _ in runs]
-    for _ in range(ROUNDS):
-        for run, measured in zip(runs, rounds):
-            work, started = 0, time.perf_counter()
-            while (elapsed := time.perf_counter() - started) < SECONDS_A_ROUND:
-                work += run()
-            measured.append(work / elapsed)
-    return [statistics.median(measured) for measured in rounds]
+    return time_in_turns([getattr(workloads, name)(*arguments) for name, *arguments in sides])
 
 
 def rates(*sides: Workload) -> list[float]:

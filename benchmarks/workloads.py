@@ -93,7 +93,7 @@ def filling_outputs(env_id: str, size: int) -> Run:
     return run
 
 
-def pgx_batch(size: int) -> Run:
+def pgx_batch(size: int, least_steps: int = 1) -> Run:
     """The choice, the step and the restart are one jitted call, and the calls are not waited for singly."""
     import jax
     import jax.numpy as jnp
@@ -109,7 +109,7 @@ def pgx_batch(size: int) -> Run:
         actions = jax.random.categorical(choice, jnp.where(state.legal_action_mask, 0.0, -jnp.inf))
         return step(state, actions, jax.random.split(restart, size)), key
 
-    key, steps = jax.random.key(0), min(ROWS_A_RUN // size, 1000)
+    key, steps = jax.random.key(0), max(min(ROWS_A_RUN // size, 1000), least_steps)
     state = jax.jit(jax.vmap(env.init))(jax.random.split(key, size))
 
     def run() -> int:
@@ -164,31 +164,39 @@ def stock_ppo(env_id: str) -> Run:
     return _stock_ppo(dino_envs.make_vec_env(env_id, 512, opponent="greedy", seed=0), 64)
 
 
-def _our_ppo(env_id: str, precision: str) -> Any:
-    """Against `greedy` about every second move is the learner's, so an update has about 32,768 of them."""
+def trainer(config: dict[str, Any]) -> Any:
+    """The algorithm of a config, outside any run folder."""
     from dino_envs.runs.folder import RunFolder
     from dino_envs.runs.plan import resolve
 
+    plan = resolve(config, "the benchmark", RunFolder(Path("unused")), {})
+    return plan.algorithm(plan.settings, plan.setup)
+
+
+def iterations(algorithm: Any) -> Run:
+    def run() -> int:
+        before = algorithm.steps
+        algorithm.iterate()
+        return algorithm.steps - before
+
+    return run
+
+
+def _our_ppo(env_id: str, precision: str) -> Any:
+    """Against `greedy` about every second move is the learner's, so an update has about 32,768 of them."""
     config = {
         "env": env_id,
         "num_envs": 512,
+        "device": "cpu",
         "precision": precision,
         "network": {"width": 256, "depth": 2, "features": False},
         "ppo": {"opponents": "greedy", "rollout_steps": 128, "batch_size": 2048, "epochs": 2},
     }
-    plan = resolve(config, "the benchmark", RunFolder(Path("unused")), {})
-    return dino_envs.PPO(plan.settings, plan.setup)
+    return trainer(config)
 
 
 def our_ppo(env_id: str, precision: str) -> Run:
-    ppo = _our_ppo(env_id, precision)
-
-    def run() -> int:
-        before = ppo.steps
-        ppo.iterate()
-        return ppo.steps - before
-
-    return run
+    return iterations(_our_ppo(env_id, precision))
 
 
 def network_alone(env_id: str, precision: str) -> Run:

@@ -31,7 +31,7 @@ jobs:
           cache-dependency-path: constraints.txt
       - run: python bootstrap.py lint
         if: matrix.python == '3.11'
-      - run: python bootstrap.py test
+      - run: python bootstrap.py test --all
 
   lowest-bounds:
     runs-on: ubuntu-latest
@@ -41,4 +41,4 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: python bootstrap.py lowest
+      - run: python bootstrap.py lowest --all
