@@ -10,7 +10,9 @@ LEARNER = -1  # in place of an agent's index: whoever steps the games moves ther
 
 
 @inline_rule
-def draw_seats(seats: np.ndarray, key: int, learner_seat: int, weights: np.ndarray, is_mixed: bool) -> None:
+def draw_seats(
+    seats: np.ndarray, key: int, learner_seat: int, weights: np.ndarray, is_mixed: bool | np.bool_
+) -> None:
     """Fill `seats` with opponents' indexes, by their cumulative whole-number `weights`.
 
     If the table `is_mixed`, each seat draws its own. Otherwise one opponent holds them all.

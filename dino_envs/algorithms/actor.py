@@ -66,6 +66,7 @@ class Actor(NumpyActor):
         if self.policy.memory_size:
             places = (self._all_rows if rows is None else rows).to(memory.device), seats.to(memory.device)
             seen = evaluate(self.policy, observation, memory[places] * ~first.to(memory.device)[:, None])
+            assert seen.outputs.memory is not None
             memory = memory.index_put(places, seen.outputs.memory)
         else:
             seen = evaluate(self.policy, observation)

@@ -207,7 +207,7 @@ class Algorithm:
 class MinibatchAlgorithm(Algorithm):
     """One that learns by `loss` on minibatches. Inside `learn_from`, `outputs` runs the network only once."""
 
-    not_saved = ("_minibatch", "_outputs")
+    not_saved: ClassVar[tuple[str, ...]] = ("_minibatch", "_outputs")
     _minibatch: Any = None
     _outputs: Outputs | None = None
 

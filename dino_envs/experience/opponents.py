@@ -49,6 +49,7 @@ class Question(NamedTuple):
 
 def read_mixture(opponents: Any, named_agents: Mapping[str, Any]) -> list[Choice]:
     """From one opponent, a list of opponents or of (opponent, weight) pairs, or a dict of weights."""
+    pairs: list[Any]
     if isinstance(opponents, Mapping):
         pairs = list(opponents.items())
     elif isinstance(opponents, list | tuple):

@@ -120,7 +120,7 @@ class ReplayBuffer:
             loaded.add(columns)
         if not is_dict:
             is_known = getattr(self._form, "_fields", None) == tuple(columns)
-            loaded._form = self._form if is_known else collections.namedtuple("Rows", list(columns))  # type: ignore[misc]
+            loaded._form = self._form if is_known else collections.namedtuple("Rows", list(columns))
         vars(self).update(vars(loaded))
 
 

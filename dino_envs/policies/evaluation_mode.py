@@ -1,12 +1,11 @@
 """Run a network as it plays, and leave it as it was."""
 
 import contextlib
-import copy
 from collections.abc import Iterator
 
-from torch import Tensor, nn
+from torch import nn
 
-from dino_envs.policies.network_state import unwrapped
+from dino_envs.policies.network_state import copy_of_network, unwrapped
 
 
 @contextlib.contextmanager
@@ -27,13 +26,7 @@ def in_eval_mode(network: nn.Module) -> Iterator[None]:
 
 def playing_copy(network: nn.Module) -> nn.Module:
     """A copy on the CPU, in eval mode and without wrappers, which can be run at no cost to the original."""
-    # Pruning and the older weight norm keep computed tensors as attributes, which deepcopy refuses.
-    already_copied = {}
-    for module in network.modules():
-        for value in vars(module).values():
-            if isinstance(value, Tensor) and not value.is_leaf:
-                already_copied[id(value)] = value.detach().clone()
-    copied = copy.deepcopy(unwrapped(network), already_copied)
+    copied = copy_of_network(network)
     _unwrap_parts(copied)
     copied.cpu()
     copied.eval()

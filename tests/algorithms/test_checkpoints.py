@@ -134,7 +134,7 @@ EVERY_KIND_OF_OPPONENT = {"opponents": ["self", "snapshots", "random"], "snapsho
     [
         (Hoarder, {}),
         (LateHead, {}),
-        (dino_envs.PPO, {"network": {"kind": ChannelsLast}}),
+        (dino_envs.PPO, {"network": {"kind": f"{__name__}:ChannelsLast"}}),
         (
             dino_envs.PPO,
             {
@@ -221,6 +221,7 @@ class WithLayer(nn.Module):
         return (logits, values[:, 0]) if memory is None else (logits, values[:, 0], memory)
 
 
+WITH_LAYER = f"{__name__}:WithLayer"
 LAYERS = {
     "dropout": lambda: nn.Dropout(0.1),
     "batch": lambda: nn.BatchNorm1d(16),
@@ -232,16 +233,16 @@ LAYERS = {
 def test_ppo_says_when_a_network_trains_otherwise_than_it_plays(layer, warnings_given):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        advance(made(dino_envs.PPO, network={"kind": WithLayer, "layer": layer}), 2)
+        advance(made(dino_envs.PPO, network={"kind": WITH_LAYER, "layer": layer}), 2)
     assert sum("dropout or batch norm" in str(each.message) for each in caught) == warnings_given
 
 
 def test_batch_norm_is_refused_where_it_would_meet_a_single_row():
     with pytest.raises(dino_envs.UserError, match=r"batch norm, as in body.2 \(BatchNorm1d\)"):
-        made(dino_envs.PPO, network={"kind": WithLayer, "layer": "batch", "memory": 2})
+        made(dino_envs.PPO, network={"kind": WITH_LAYER, "layer": "batch", "memory": 2})
     alone = {"algorithm": "alphazero", "ppo": {}, "alphazero": {"batch_size": 1}}
     with pytest.raises(dino_envs.UserError, match="batch_size' of at least 2"):
-        made(dino_envs.AlphaZero, network={"kind": WithLayer, "layer": "batch"}, **alone)
+        made(dino_envs.AlphaZero, network={"kind": WITH_LAYER, "layer": "batch"}, **alone)
 
 
 @pytest.mark.parametrize(("step", "key"), [("collect", "num_envs"), ("update", "ppo.batch_size")])

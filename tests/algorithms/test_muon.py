@@ -1,5 +1,8 @@
 """Our Muon is torch's, in a precision that suits the machine."""
 
+import contextlib
+import types
+
 import pytest
 import torch
 from support import ALPHAZERO, DOMINANCE, planned
@@ -31,7 +34,15 @@ def test_nothing_uses_bfloat16_where_it_is_emulated(monkeypatch):
         planned({"env": DOMINANCE, "precision": "bfloat16"})
 
 
-def test_a_gpu_that_only_emulates_bfloat16_does_not_count(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "device", lambda device: torch.no_grad())
-    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation=True: including_emulation)
-    assert not devices.uses_bfloat16("auto", torch.device("cuda"))
+@pytest.mark.parametrize(("capability", "is_used"), [((7, 5), False), ((8, 0), True)], ids=["T4", "A100"])
+def test_a_gpu_that_only_emulates_bfloat16_does_not_count(monkeypatch, capability, is_used):
+    """Only the hardware is mocked. torch's own test, which by default counts emulation, does the judging."""
+    card = types.SimpleNamespace(major=capability[0], minor=capability[1])
+    monkeypatch.setattr(torch.version, "cuda", "13.0")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device", lambda device: contextlib.nullcontext())
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda device: card)
+    monkeypatch.setattr(torch.cuda, "_check_bf16_tensor_supported", lambda device: True)
+    assert torch.cuda.is_bf16_supported()
+    assert devices.uses_bfloat16("auto", torch.device("cuda")) == is_used

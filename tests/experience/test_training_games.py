@@ -166,7 +166,7 @@ def test_under_symmetries_the_same_games_are_seen_turned():
 
 def mixed_games():
     policy = dino_envs.Policy.build(GIGANTOSAURUS, SMALL_NETWORK | {"memory": 4}, seed=0)
-    torch.nn.init.normal_(policy.network.policy_head.weight)
+    torch.nn.init.normal_(policy.network.policy_head.weight, generator=torch.Generator().manual_seed(0))
     opponents = [("self", 1), ("expert", 1), (policy, 1)]
     options = MEMORY_TASK | {"players": 3, "max_turns": 40}
     return TrainingGames(
@@ -230,7 +230,8 @@ def test_a_damaged_state_is_refused_and_changes_nothing(damage, message):
     ("action", "message"), [(None, "in row 3 is illegal"), (25, "outside the action space")]
 )
 def test_an_illegal_action_moves_no_row(action, message):
-    games = started(symmetries=True, transitions=True, opening=3, **SHORT)
+    games = started(symmetries=True, transitions=True, **SHORT)
+    play(games, 2)
     twin, actions = copy.deepcopy(games), some_actions(games.current())
     actions[3] = games.current().action_mask[3].argmin() if action is None else action
     with pytest.raises(UserError, match=f"action {actions[3]} .*{message}"):
@@ -272,7 +273,7 @@ class Cheat:
         (lambda: started(opponents={"random": float("nan")}), "weight"),
         (lambda: started(opponents="gredy"), "greedy"),
         (lambda: started(opponents=3), "an agent is a name"),
-        (lambda: started(opponents=Cheat(), opening=3), "opponent agent-0 chose the illegal action"),
+        (lambda: play(started(opponents=Cheat()), 9), "opponent agent-0 chose the illegal action"),
         (lambda: started(device="tpu"), "cpu, cuda or cuda:N"),
         (lambda: started(device="cuda:99"), "not available"),
         (lambda: started(num_envs=0), "num_envs"),
