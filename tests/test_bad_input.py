@@ -234,6 +234,13 @@ FUNCTIONS = {
             "final_values": [*NUMBERS, np.nan, np.inf],  # read only where an episode was truncated
         },
     ),
+    "TrainingGames": lambda: Call(
+        dino_envs.TrainingGames,
+        {"env_id": GIGANTOSAURUS, "num_envs": 2},
+        {"named_agents": [{}], "threads": [None, 3]},
+    ),
+    "ReplayBuffer": lambda: Call(dino_envs.ReplayBuffer, {"capacity": 2}, {"capacity": [3]}),
+    "averaged": lambda: Call(dino_envs.averaged, {"rows": [{"loss": 1}]}, {"rows": [[]]}),
     "features_of": lambda: Call(dino_envs.features_of, {"game": dino_envs.game(DOMINANCE)}),
     "state_dtype": lambda: Call(lambda field: dino_envs.state_dtype(field), {"field": ("eggs", np.int16)}),
     "register_game": lambda: Call(

@@ -1,5 +1,6 @@
 """The numbers that an iteration reports."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -11,6 +12,8 @@ Metrics = dict[str, Any]  # numbers, or tensors of one number
 
 def averaged(rows: list[Metrics]) -> Metrics:
     """The mean of each metric in `rows`, as train/NAME. Tensors are read only now, which spares a GPU."""
+    if not isinstance(rows, list | tuple) or not all(isinstance(row, Mapping) for row in rows):
+        raise UserError(f"metrics are a list of dicts of numbers, not {brief(rows)}")
     values_by_name: dict[str, list[Any]] = {}
     for row in rows:
         for name, value in row.items():

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import yaml
 
 from dino_envs.common.errors import UserError, brief, keywords, suggestion
 from dino_envs.common.schema import parse
@@ -94,6 +95,11 @@ class CopyingList(list[Values]):
         item = self[index]
         del self[index]
         return item
+
+
+# PyYAML goes by the exact type, and would not write a subclass of list as one.
+for _dumper in (yaml.representer.SafeRepresenter, yaml.representer.Representer):
+    _dumper.add_representer(CopyingList, _dumper.represent_list)
 
 
 def _is_any(value: Any) -> bool:

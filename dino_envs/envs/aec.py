@@ -153,6 +153,8 @@ class DinoEnv(AECEnv):
 
     def _step_after_the_end(self, action: Any) -> None:
         self._require_reset()
+        if self.agents and action is not None:
+            raise UserError(f"the episode is over, so the only valid action is None, not {brief(action)}")
         if self.agents:
             self._was_dead_step(action)
         else:

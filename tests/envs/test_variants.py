@@ -6,6 +6,7 @@ from collections import Counter
 import gymnasium
 import numpy as np
 import pytest
+import yaml
 from support import DOMINANCE, GIGANTOSAURUS, planned, random_steps
 
 import dino_envs
@@ -104,3 +105,8 @@ def test_what_has_fixed_seats_refuses_to_draw_them():
         dino_envs.make(DOMINANCE, players="any")
     with pytest.raises(dino_envs.UserError, match="fixed number of players"):
         dino_envs.tournament(DOMINANCE, ["random", "greedy"], 4, players="any")
+
+
+def test_many_variants_can_be_written_as_yaml():
+    variants = dino_envs.game(GIGANTOSAURUS, die="any").variants
+    assert len(variants) > 32 and yaml.safe_load(yaml.safe_dump(variants)) == variants

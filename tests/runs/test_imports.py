@@ -117,6 +117,8 @@ REFUSED_CALLS = {
     "make_vec_env": lambda: dino_envs.make_vec_env(DOMINANCE, 1, opponent="network", **BOARD),
     "gymnasium.make": lambda: gymnasium.make(f"dino/{DOMINANCE}", opponent="network", **BOARD),
     "gymnasium.make_vec": lambda: gymnasium.make_vec(f"dino/{DOMINANCE}", 1, opponent="network", **BOARD),
+    "TrainingGames": lambda: dino_envs.TrainingGames(DOMINANCE, 1, opponents="network", **BOARD),
+    "set_opponents": lambda: dino_envs.TrainingGames(DOMINANCE, 1, **BOARD).set_opponents("network"),
     "Policy": lambda: dino_envs.Policy.load("network"),
 }
 HARMLESS_CALLS = {
@@ -130,6 +132,8 @@ READ_NO_FILE = {
     "RunView", "Symmetries", "TextAgent", "Track", "UserError", "Words", "below", "features_of", "game",
     "game_ids", "inline_rule", "make", "make_batch", "register_agent", "register_algorithm",
     "register_game", "register_network", "register_track", "rule", "seat_advantages", "state_dtype",
+    "Metrics", "Opponents", "ReplayBuffer", "Schedule", "Setup", "TrainingStep", "Transitions",
+    "ValueMeaning", "averaged",
 }  # fmt: skip
 
 
