@@ -169,8 +169,8 @@ def trainer(config: dict[str, Any]) -> Any:
     from dino_envs.runs.folder import RunFolder
     from dino_envs.runs.plan import resolve
 
-    plan = resolve(config, "the benchmark", RunFolder(Path("unused")), {})
-    return plan.algorithm(plan.settings, plan.setup)
+    (stage,) = resolve(config, "the benchmark", RunFolder(Path("unused")), {}).stages
+    return stage.algorithm(stage.settings, stage.setup)
 
 
 def iterations(algorithm: Any) -> Run:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dino_envs.agents.names import as_agent
 from dino_envs.agents.scripts import random_kernel
 from dino_envs.agents.seat_draws import LEARNER
 from dino_envs.common.errors import UserError, brief, flag, keywords, whole_number
@@ -62,6 +63,8 @@ class TrainingGames:
         self.device = device = tensors.games_device(device)
         self.threads = thread_count(threads)
         self.named_agents = keywords("named_agents", named_agents)
+        for agent in self.named_agents.values():
+            as_agent(agent, self.game)  # refuses what is no agent, even if it is never drawn
         self._seed_key = seed_key(seed)
         _check_fits(self.game, rows, flag("transitions", transitions))
 

@@ -87,6 +87,7 @@ class Opponent:
     given: Any  # the live agent or policy that the user gave, if any
     script: Script | None = None
     memory_bytes: int = 0
+    fingerprint: str | None = None  # of a policy that was read from a file, whose path may be spelt otherwise
 
     def state_dict(self, seat_ids: np.ndarray) -> dict[str, Any]:
         """`seat_ids` (N * 4,) are the context ids of the episodes in progress."""

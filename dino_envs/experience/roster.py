@@ -1,5 +1,6 @@
 """Every opponent that can be drawn or is still seated, with its odds and the learner's scores against it."""
 
+import dataclasses
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -60,33 +61,32 @@ class Roster:
         """One that we have keeps its memory. A policy's file is read again, since it may have changed."""
         for member in known:
             is_same = (member.name, member.table) == (choice.name, table) and member.given is choice.agent
-            if is_same and not (member in self.members and self._is_a_file(member)):
+            if is_same and not (member in self.members and member.fingerprint):
                 return member
         return self._new_member(choice, table)
-
-    def _is_a_file(self, member: Opponent) -> bool:
-        is_named = member.given is None and member.name != SELF
-        return is_named and parse_name(member.name, self._games[member.table]).kind == "policy"
 
     def _new_member(self, choice: Choice, table: int) -> Opponent:
         if choice.name == SELF:
             return Opponent(SELF, table, None)
+        game = self._games[table]
         with imports_allowed(self._allow_imports):
-            agent = as_agent(choice.name if choice.agent is None else choice.agent, self._games[table])
-        policy = getattr(agent, "policy", None)
-        if choice.agent is None and self._device.type == "cuda" and isinstance(policy, Policy):
-            policy.network.to(self._device)
+            agent = as_agent(choice.name if choice.agent is None else choice.agent, game)
+        parsed = parse_name(choice.name, game) if choice.agent is None else None
+        is_a_file = parsed is not None and parsed.kind == "policy"
+        if is_a_file and self._device.type == "cuda" and isinstance(agent.policy, Policy):
+            agent.policy.network.to(self._device)
+
         member = opponent_for(choice, table, agent, self._num_envs, self.script_memory)
-        if (
-            isinstance(member, HostOpponent)
-            and self._device.type != "cpu"
-            and choice.name not in self._announced
-        ):
-            self._announced.add(choice.name)
-            say(
-                f"The opponent {choice.name} cannot run on the GPU, so its moves go by way of the host.", True
-            )
+        if parsed is not None and is_a_file:
+            member.fingerprint = str(dataclasses.replace(parsed, target=agent.policy.digest()))
+        if isinstance(member, HostOpponent) and self._device.type != "cpu":
+            self._announce(choice.name)
         return member
+
+    def _announce(self, name: str) -> None:
+        if name not in self._announced:
+            self._announced.add(name)
+            say(f"The opponent {name} cannot run on the GPU, and so goes by way of the host.", stderr=True)
 
     def _install(self, members: list[Opponent], weights: list[float]) -> None:
         """Make the kernel's arrays anew."""
@@ -144,11 +144,16 @@ class Roster:
         return {name: (float(total), int(episodes)) for name, (total, episodes) in sorted(taken.items())}
 
     def state_dict(self, seat_ids: np.ndarray) -> dict[str, Any]:
-        members = [
-            {"name": each.name, "table": each.table, "weight": weight, "is_live": each.given is not None}
-            | each.state_dict(seat_ids)
-            for each, weight in zip(self.members, self.weights)
-        ]
+        members = []
+        for member, weight in zip(self.members, self.weights):
+            saved = {
+                "name": member.name,
+                "table": member.table,
+                "weight": weight,
+                "is_live": member.given is not None,
+                "fingerprint": member.fingerprint,
+            }
+            members.append(saved | member.state_dict(seat_ids))
         past_scores = {name: totals.tolist() for name, totals in self._past_scores.items()}
         return {"members": members, "scores": self.arrays.tensors.scores.clone(), "past_scores": past_scores}
 
@@ -158,6 +163,9 @@ class Roster:
 
     def _saved_member(self, saved: Mapping[str, Any]) -> Opponent:
         name, table = saved["name"], saved["table"]
+        for member in self.members:
+            if member.fingerprint and (member.fingerprint, member.table) == (saved["fingerprint"], table):
+                return member
         namesakes = [
             (member, weight)
             for member, weight in zip(self.members, self.weights)

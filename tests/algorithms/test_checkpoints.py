@@ -27,7 +27,7 @@ CONFIG = {
 }
 
 
-def made(algorithm, **changes):
+def made(algorithm, /, **changes):
     plan = planned(CONFIG | changes, allow_imports=True)
     torch.manual_seed(0)
     return algorithm(plan.settings, plan.setup)

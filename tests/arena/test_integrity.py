@@ -156,13 +156,14 @@ def test_rows_without_a_context_draw_apart():
 
     drawn = []
 
-    def kernel(template, spare, observations, masks, generators, *outputs):
-        drawn.extend([below(generators[row : row + 1], 2**30) for _ in range(4)] for row in range(len(masks)))
-        return True
+    def kernel(rows, template, questions, actions):
+        generators = questions.keys.copy()
+        drawn.extend([below(generators[row : row + 1], 2**30) for _ in range(4)] for row in range(rows))
+        actions[:] = 0
 
     t = dino_envs.make_batch(DOMINANCE, 50).reset(seed=0)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(baselines, "_script_kernel", lambda *_: kernel)
+        patch.setattr(baselines, "script_kernel", lambda *_: kernel)
         dino_envs.make_agent("greedy", DOMINANCE, 0).act(t.observation, t.action_mask)
     assert len(np.unique(drawn)) == 200
 
