@@ -84,6 +84,11 @@ def kernel(function: F, label: str, release_gil: bool = True) -> F:
     return compiled
 
 
+def users_functions() -> list[Callable[..., Any]]:
+    """Those that compiled code can call, and that are not ours."""
+    return [each for each in _known_to_numba if not (each.__module__ or "").startswith("dino_envs.")]
+
+
 def _dependencies(value: Any, seen: set[int]) -> Iterator[bytes]:
     """The code and constants that `value` reaches. Plain functions among them are made compilable."""
     if is_jitted(value):

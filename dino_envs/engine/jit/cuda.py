@@ -3,19 +3,21 @@
 import functools
 import math
 import re
-from pathlib import Path
+import warnings
 from typing import Any
 
 from numba import cuda
 
 from dino_envs.common.errors import UserError
 from dino_envs.engine.jit.bits import as_int64
-from dino_envs.engine.jit.compiling import announce
+from dino_envs.engine.jit.compiling import announce, users_functions
 from dino_envs.engine.jit.launcher import RowKernel
 
 THREADS_IN_A_BLOCK = 64  # few, since the rules need many registers
-_PACKAGE = Path(__file__).parents[2]
-_PLACE_OF_ERROR = re.compile(r'File "([^"]+)", line (\d+):\s+def (\w+)\(')  # as Numba's messages give it
+_FUNCTION = re.compile(r"<function \S+ at (0x[0-9a-fA-F]+)>")  # as it stands in a message of Numba's
+
+# It would come for every size of batch below about 8,000, such as the rows in which an opponent is to move.
+warnings.filterwarnings("ignore", message=".*Grid size .* will likely result in GPU under-utilization")
 
 
 @functools.cache
@@ -52,11 +54,14 @@ def launch_on_stream(kernel: RowKernel, stream: int, rows: int, groups: tuple[An
 
 def explained(error: Exception, kernel: RowKernel) -> UserError | None:
     """If the compiler stopped at a function of a user's game, an error that names it."""
-    for file, line, function in _PLACE_OF_ERROR.findall(str(error)):
-        if not Path(file).resolve().is_relative_to(_PACKAGE.parent / "dino_envs"):
-            return UserError(
-                f"{kernel.label} cannot run on a GPU, because {function} ({file}, line {line}) does not "
-                "compile for CUDA. There, a rule may not make arrays or call most of NumPy. "
-                "Mend it, or keep the games on the CPU."
-            )
-    return None
+    by_address = {id(function): function for function in users_functions()}
+    addresses = dict.fromkeys(int(address, 16) for address in _FUNCTION.findall(str(error)))
+    callers = [by_address[address] for address in addresses if address in by_address]  # outermost first
+    if not callers:
+        return None
+    culprit = callers[-1]
+    place = f"{culprit.__code__.co_filename}, line {culprit.__code__.co_firstlineno}"
+    return UserError(
+        f"{kernel.label} cannot run on a GPU, because {culprit.__name__} ({place}) does not compile for "
+        "CUDA. There, a rule may not make arrays or call most of NumPy. Mend it, or use the CPU."
+    )
