@@ -28,7 +28,11 @@ def as_cuda_graph(work: Callable[[], None]) -> Callable[[], None]:
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         work()
-    return graph.replay
+
+    def replay(captured: Callable[[], None] = work) -> None:  # it keeps the tensors of `work` alive
+        graph.replay()
+
+    return replay
 
 
 def our_batch(env_id: str, size: int, device: str) -> Run:

@@ -63,7 +63,9 @@ def win_share(state: State, seat: int) -> float:
 
 @rule
 def outcome_reward(share: float, players: int) -> float:
-    return (share * players - 1) / (players - 1)
+    # A GPU fuses the product and the difference, and without the test would miss 0 for a three-way tie.
+    is_no_tie = share * players != 1
+    return is_no_tie * (share * players - 1) / (players - 1)
 
 
 @rule

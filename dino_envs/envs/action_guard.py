@@ -94,10 +94,16 @@ class ActionGuard:
         return moves
 
     def poll(self) -> None:
-        """As `report`, but only if a flag has already reached the host."""
+        """As `report`, but it waits only if an error has already reached the host."""
         self._mailbox.send()
-        if any(self._mailbox.arrived()):
+        halted, forfeited, stalled = self._mailbox.arrived()
+        if self.flags.is_cuda and torch.cuda.is_current_stream_capturing():
+            return  # nothing may wait now, and the flags keep until the capture is over
+        if halted or stalled:
             self.report()
+        elif forfeited:
+            self.flags[FORFEITED].zero_()
+            warnings.warn(FORFEIT_WARNING, stacklevel=2)
 
     def report(self) -> None:
         """Wait for the device, then raise or warn about what it has found. Play can then go on."""

@@ -18,6 +18,7 @@ from dino_envs.engine.rules import rules_of
 EPISODE, GENERATOR, DRAWS, SCRIPTED = range(4)
 RNG_COLUMNS = 4
 ALL_LEGAL, BAD_ROWS = -1, -2
+NOT_ENDED = -1
 
 
 class Games(NamedTuple):
@@ -56,7 +57,7 @@ class Endings(NamedTuple):
     """The last states of ended episodes, packed, since few end and an untouched page costs nothing."""
 
     states: Any
-    places: Any  # for each row that ended, its place in `states`
+    places: Any  # for each row, its place in `states`, or NOT_ENDED
     count: Any  # (1,)
 
 
@@ -156,7 +157,7 @@ def row_rules(spec: GameSpec) -> RowRules:
         while state.chance and state.status == RUNNING:
             draw = rng_state[DRAWS]
             rng_state[DRAWS] += 1
-            if draw < rng_state[SCRIPTED]:
+            if draw < min(rng_state[SCRIPTED], len(script)):
                 outcome = script[draw] % state.chance
             else:
                 outcome = scale(mix(rng_state[GENERATOR], draw), state.chance)
@@ -242,6 +243,7 @@ def env_kernels(spec: GameSpec) -> EnvKernels:
             move(games, row, moves.actions[index], moves.pay_points, rewards)
         out.terminated[index] = is_moving and state.status == TERMINATED
         out.truncated[index] = is_moving and state.status == TRUNCATED
+        endings.places[index] = NOT_ENDED
         if is_moving and state.status != RUNNING:
             place = fetch_and_add(endings.count, 0, 1)
             endings.places[index] = place
@@ -278,12 +280,10 @@ def env_kernels(spec: GameSpec) -> EnvKernels:
         reveal(states[row], out[row])
 
     @inline_rule
-    def observe_ending(
-        row: int, done: np.ndarray, states: np.ndarray, places: np.ndarray, observations: np.ndarray
-    ) -> None:
-        """Every seat's last observation where `done`, and zeros elsewhere."""
+    def observe_ending(row: int, states: np.ndarray, places: np.ndarray, observations: np.ndarray) -> None:
+        """Every seat's last observation where an episode ended, and zeros elsewhere."""
         clear(observations[row])
-        if done[row]:
+        if places[row] != NOT_ENDED:
             state = states[places[row]]
             for seat in range(as_int64(state.players)):
                 observe(state, seat, observations[row, seat])

@@ -18,8 +18,10 @@ from dino_envs.envs import tensors
 from dino_envs.envs.action_guard import HALTED, ActionGuard, Legality, Proposal
 from dino_envs.envs.batch import Batch
 from dino_envs.envs.batch_state import BatchState
-from dino_envs.envs.kernels import Endings, Games, Moves, Shown, env_kernels
+from dino_envs.envs.kernels import NOT_ENDED, Endings, Games, Moves, Shown, env_kernels
 from dino_envs.envs.tensors import Records, Resident, host_copy, integer_tensor
+
+ROOM_FOR_ROLLS = 4096  # of a set-up. One with more needs a new tensor, and so a new CUDA graph.
 
 
 @dataclass(eq=False)
@@ -46,7 +48,7 @@ class TensorTimestep:
         rows, endings = len(self.player), self.endings
         final = self.observation.new_empty((rows, self.game.players, *self.game.observation_shape))
         kernel = env_kernels(self.game.spec).observe_endings
-        tensors.launch(kernel, final.device, rows, self.done, endings.states, endings.places, final)
+        tensors.launch(kernel, final.device, rows, endings.states, endings.places, final)
         return final
 
 
@@ -102,7 +104,9 @@ class TensorBatch:
         """The positions as they stand, with no rewards or endings."""
         shown = self._empty_outputs(self.num_envs)
         self._launch(env_kernels(self.game.spec).show, self.num_envs, self._games, self.rows, shown)
-        return TensorTimestep(*shown, self._empty_endings(self.num_envs), self.game)
+        endings = self._empty_endings(self.num_envs)
+        endings.places.fill_(NOT_ENDED)
+        return TensorTimestep(*shown, endings, self.game)
 
     def step(self, actions: Any) -> TensorTimestep:
         """Play `actions`, integers (N,), and return the next timestep. Ended rows ignore theirs.
@@ -138,7 +142,9 @@ class TensorBatch:
 
         Seats that are on a GPU are not checked: one that a row lacks sees zeros.
         """
-        if not isinstance(seat, Tensor) or seat.is_cpu:
+        if isinstance(seat, int):  # filled in on the device, since a copy from the host would wait
+            seat = torch.full_like(self.rows, self.game.checked_seats(seat, 1).item())
+        elif not isinstance(seat, Tensor) or seat.is_cpu:
             seat = self.game.checked_seats(_on_host(seat), self.num_envs)
         seats = integer_tensor("seat", seat, self.num_envs, self.device)
         observations = self._empty((self.num_envs, *self.game.observation_shape), torch.int8)
@@ -189,8 +195,8 @@ class TensorBatch:
         """Into the same tensors as before, since a captured CUDA graph holds their addresses."""
         new = tensors.games_on(self.device, self._host.live.for_kernels())
         if self._resident is None:
-            self._resident = Resident(new)
-            return self.current()
+            room = torch.zeros(ROOM_FOR_ROLLS, dtype=torch.int64, device=self.device)
+            self._resident = Resident(new._replace(script=room))
         games = self._resident.tensors
         games.states.bytes.copy_(new.states.bytes)
         for name in ("rng_state", "legal_bits", "seed"):

@@ -59,6 +59,7 @@ def test_a_step_of_the_batch(launches):
     batch = dino_envs.make_batch(GIGANTOSAURUS, 8, device="cuda", players="any")
     t = batch.step(batch.reset(seed=0).action_mask.argmax(dim=1))
     assert t.final_observation.is_meta and batch.state().is_meta and batch.observe(t.player).is_meta
+    assert batch.observe(1).is_meta
     assert batch.reset(rows=t.done).observation.is_meta and "the check of actions" in launches
 
 
