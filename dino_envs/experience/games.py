@@ -19,7 +19,7 @@ from dino_envs.engine.contract import MAX_PLAYERS, Symmetries
 from dino_envs.engine.game import MAX_GAMES, WHY_MAX_GAMES, Game
 from dino_envs.envs import tensors
 from dino_envs.envs.action_guard import NO_MOVE, ActionGuard, Legality, Proposal
-from dino_envs.envs.kernels import EPISODE, env_kernels
+from dino_envs.envs.kernels import EPISODE, NOT_ENDED, env_kernels
 from dino_envs.envs.tensors import Records, Resident, host_copy, integer_tensor
 from dino_envs.experience.kernels import FIRST_SEAT_KEY, NEW_EPISODE, Request, TrainingStep, advance_kernel
 from dino_envs.experience.opponents import Question, read_mixture
@@ -27,6 +27,7 @@ from dino_envs.experience.roster import Roster
 from dino_envs.experience.saving import check_episodes, check_shapes
 from dino_envs.experience.tables import Table, empty_step, new_episodes, new_games, table_arrays
 from dino_envs.experience.transitions import TransitionRecorder, Transitions
+from dino_envs.policies.values import SELF
 
 
 class TrainingGames:
@@ -99,12 +100,13 @@ class TrainingGames:
 
         Decisions whose episodes are given up in this way never become transitions.
         """
+        if self._is_dealt:
+            self.check()
         games = self._games.tensors
         if seed is not None or not self._is_dealt:
             games.seed.fill_(self._seed_key if seed is None else seed_key(seed))
             games.rng_state[:, EPISODE] = self._rows - self.num_envs
         self._episodes.tensors.empty_streak.zero_()
-        self._guard.flags.zero_()
         self._is_dealt = True
         return self._start_recording(self._advance(torch.full_like(self._rows, NEW_EPISODE)))
 
@@ -225,12 +227,15 @@ class TrainingGames:
 
     def final_observation(self, step: TrainingStep) -> Tensor:
         """Every seat's last observation, (N, 4, ...), where an episode ended in `step`, or else zeros."""
+        shape = self._games.tensors.states.bytes.shape
+        if not isinstance(step, TrainingStep) or step.final_states.shape != shape:
+            raise UserError(f"final_observation takes a step of these games, not {brief(step)}")
         final = step.observation.new_empty((self.num_envs, MAX_PLAYERS, *self.game.observation_shape))
-        states, kernel = Records(step.final_states, self.game.spec.dtype), env_kernels(self.game.spec)
-        tensors.launch(
-            kernel.observe_endings, self.device, self.num_envs, step.done, states, self._rows, final
-        )
-        symmetry = torch.where(step.done, step.final_symmetry, 0)[:, None].expand(-1, MAX_PLAYERS).flatten()
+        states = Records(step.final_states, self.game.spec.dtype)
+        places = torch.where(step.final_symmetry == NOT_ENDED, NOT_ENDED, self._rows)
+        kernel = env_kernels(self.game.spec).observe_endings
+        tensors.launch(kernel, self.device, self.num_envs, states, places, final)
+        symmetry = step.final_symmetry.clamp(min=0)[:, None].expand(-1, MAX_PLAYERS).flatten()
         return self._as_seen(final.flatten(0, 1), self._symmetries.observations, symmetry).view(final.shape)
 
     def scores(self) -> dict[str, tuple[float, int]]:
@@ -342,6 +347,9 @@ class TrainingGames:
             tensor.copy_(state[name])
         self._roster.load_state_dict(state["opponents"], members, self._all_seat_ids())
         self._seed_key, self._steps = int(state["seed_key"]), int(state["steps"])
+        for index, member in enumerate(members):
+            if member.name == SELF:  # it may stand in for a live opponent
+                self._episodes.tensors.seats.masked_fill_(self._episodes.tensors.seats == index, LEARNER)
         self._is_dealt = bool(state["is_running"])
         if not self._is_dealt:
             self._episodes.tensors.seats.fill_(LEARNER)

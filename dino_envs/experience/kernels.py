@@ -19,7 +19,7 @@ from dino_envs.engine.jit.compiling import inline_rule, pasted_rule, rule
 from dino_envs.engine.jit.launcher import RowKernel
 from dino_envs.engine.rules import outcome_reward, win_share
 from dino_envs.envs.action_guard import HALTED, NO_MOVE, STALLED
-from dino_envs.envs.kernels import EPISODE, Games, drawn_variant, row_rules
+from dino_envs.envs.kernels import EPISODE, NOT_ENDED, Games, drawn_variant, row_rules
 
 NEW_EPISODE = -2  # in place of an action
 SELF_PLAY, ASKED = -1, -2  # kinds of opponent. Those from 0 up are the kernel's scripts.
@@ -85,7 +85,7 @@ class TrainingStep(NamedTuple):
     terminated: Any  # (N,). An ended episode has already been replaced by the next one.
     truncated: Any  # (N,)
     final_states: Any  # (N, bytes), defined only where an episode ended: see `final_observation`
-    final_symmetry: Any  # (N,), likewise
+    final_symmetry: Any  # (N,), of the episode that ended, or NOT_ENDED
 
     @property
     def done(self) -> Any:
@@ -160,6 +160,7 @@ def _clear_results(row: int, out: TrainingStep) -> None:
     for seat in range(MAX_PLAYERS):
         out.rewards[row, seat] = out.points[row, seat] = out.shares[row, seat] = 0
     out.terminated[row] = out.truncated[row] = False
+    out.final_symmetry[row] = NOT_ENDED
 
 
 @pasted_rule

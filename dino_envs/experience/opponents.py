@@ -11,11 +11,12 @@ from torch import Tensor
 
 from dino_envs.agents.base import BuiltInAgent, Context, Memory, act_function
 from dino_envs.agents.compiled import Script, any_script_of
-from dino_envs.agents.names import is_name
+from dino_envs.agents.names import is_name, parse_name
 from dino_envs.agents.policy import PolicyAgent
 from dino_envs.common.errors import UserError, brief, real_number
+from dino_envs.common.trust import check_may_import
 from dino_envs.engine.contract import MAX_PLAYERS
-from dino_envs.engine.game import integers
+from dino_envs.engine.game import Game, integers
 from dino_envs.envs.tensors import host_copy
 from dino_envs.experience.sampling import evaluate, padded, sample_actions
 from dino_envs.policies.model import NotFiniteError
@@ -76,6 +77,15 @@ def read_mixture(opponents: Any, named_agents: Mapping[str, Any]) -> list[Choice
     if not any(choice.weight for choice in choices):
         raise UserError(f"opponents should give someone a weight above 0, not {brief(opponents)}")
     return [choice for choice in choices if choice.weight]
+
+
+def check_opponents_may_import(opponents: Any, game: Game, named_agents: Mapping[str, Any]) -> None:
+    """For opponents whose names were read from a file."""
+    for choice in read_mixture(opponents, named_agents):
+        if choice.agent is None and choice.name != SELF:
+            parsed = parse_name(choice.name, game)
+            if parsed.kind == "factory":
+                check_may_import(parsed.target)
 
 
 @dataclass(eq=False)

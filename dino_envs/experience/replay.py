@@ -106,7 +106,8 @@ class ReplayBuffer:
     def state_dict(self) -> dict[str, Any]:
         """A copy of the rows."""
         columns = {name: column.clone() for name, column in self.columns().items()}
-        return {"columns": columns, "is_dict": self._form is dict}
+        is_on_gpu = any(column.is_cuda for column in columns.values())
+        return {"columns": columns, "is_dict": self._form is dict, "is_on_gpu": is_on_gpu}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Hold the rows of `state` alone. A buffer that is smaller keeps the newest."""
@@ -116,6 +117,8 @@ class ReplayBuffer:
             raise UserError(f"load_state_dict takes what state_dict gave, not {brief(state)}") from None
         loaded = ReplayBuffer(self.capacity)
         loaded.device = self.device or next((each.device for each in self._columns.values()), None)
+        if loaded.device is None and state.get("is_on_gpu"):  # a file gives its tensors on the CPU
+            loaded.device = find_device("auto")
         if columns:
             loaded.add(columns)
         if not is_dict:

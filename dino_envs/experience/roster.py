@@ -14,11 +14,19 @@ from dino_envs.agents.scripts import RANDOM
 from dino_envs.agents.seat_draws import LEARNER
 from dino_envs.common.errors import UserError
 from dino_envs.common.terminal import say
-from dino_envs.common.trust import check_may_import, imports_allowed
+from dino_envs.common.trust import imports_allowed
 from dino_envs.engine.game import Game
 from dino_envs.envs.tensors import Records, Resident
 from dino_envs.experience.kernels import ASKED, SELF_PLAY, Opponents
-from dino_envs.experience.opponents import AskedOpponent, Choice, HostOpponent, Opponent, opponent_for
+from dino_envs.experience.opponents import (
+    AskedOpponent,
+    Choice,
+    HostOpponent,
+    NetworkOpponent,
+    Opponent,
+    check_opponents_may_import,
+    opponent_for,
+)
 from dino_envs.policies.policy import Policy
 from dino_envs.policies.values import SELF
 
@@ -79,14 +87,18 @@ class Roster:
         member = opponent_for(choice, table, agent, self._num_envs, self.script_memory)
         if parsed is not None and is_a_file:
             member.fingerprint = str(dataclasses.replace(parsed, target=agent.policy.digest()))
-        if isinstance(member, HostOpponent) and self._device.type != "cpu":
+        has_cpu_network = isinstance(member, NetworkOpponent) and member.policy.device.type == "cpu"
+        if self._device.type != "cpu" and (isinstance(member, HostOpponent) or has_cpu_network):
             self._announce(choice.name)
         return member
 
     def _announce(self, name: str) -> None:
         if name not in self._announced:
             self._announced.add(name)
-            say(f"The opponent {name} cannot run on the GPU, and so goes by way of the host.", stderr=True)
+            say(
+                f"The opponent {name} does not run on the GPU, so its moves go by way of the host.",
+                stderr=True,
+            )
 
     def _install(self, members: list[Opponent], weights: list[float]) -> None:
         """Make the kernel's arrays anew."""
@@ -159,43 +171,36 @@ class Roster:
 
     def members_in(self, state: Mapping[str, Any]) -> list[Opponent]:
         """Who stands for each saved member. It changes nothing."""
-        return [self._saved_member(saved) for saved in state["members"]]
+        unmatched = dict(zip(self.members, self.weights))
+        members = []
+        for saved in state["members"]:
+            alike = [member for member in unmatched if _is_saved_as(member, saved)]
+            # A live agent's name may have passed to its successor, so it also has to be as much in use.
+            as_much_in_use = [member for member in alike if bool(unmatched[member]) == bool(saved["weight"])]
+            matches = as_much_in_use if saved["is_live"] else as_much_in_use or alike
+            if matches:
+                members.append(matches[0])
+                del unmatched[matches[0]]
+            elif saved["is_live"]:
+                members.append(self._stand_in(saved["name"], saved["table"]))
+            else:
+                with imports_allowed(self._allow_imports):
+                    check_opponents_may_import(saved["name"], self._games[saved["table"]], {})
+                members.append(self._new_member(Choice(saved["name"], None, 0.0), saved["table"]))
+        return members
 
-    def _saved_member(self, saved: Mapping[str, Any]) -> Opponent:
-        name, table = saved["name"], saved["table"]
-        for member in self.members:
-            if member.fingerprint and (member.fingerprint, member.table) == (saved["fingerprint"], table):
-                return member
-        namesakes = [
-            (member, weight)
-            for member, weight in zip(self.members, self.weights)
-            if (member.name, member.table, member.given is not None) == (name, table, saved["is_live"])
-        ]
-        for member, weight in namesakes:
-            if bool(weight) == bool(saved["weight"]):
-                return member
-        if not saved["is_live"]:
-            return namesakes[0][0] if namesakes else self._member_by_saved_name(name, table)
-
-        # A state holds no live agent, so the best that we have takes its place.
-        at_table = [
-            (weight, member) for member, weight in zip(self.members, self.weights) if member.table == table
-        ]
-        stand_in = namesakes[0][0] if namesakes else max(at_table, key=lambda pair: pair[0])[1]
+    def _stand_in(self, name: str, table: int) -> Opponent:
+        """A state holds no live agent, so the likeliest opponent takes the place of one that we lack."""
+        weights = {
+            member: weight for member, weight in zip(self.members, self.weights) if member.table == table
+        }
+        stand_in = max(weights, key=weights.__getitem__)
         warnings.warn(
             f"The saved games had the live opponent {name}, which these games have not been given. "
             f"Their opponent {stand_in.name} takes its place.",
             stacklevel=2,
         )
         return stand_in
-
-    def _member_by_saved_name(self, name: str, table: int) -> Opponent:
-        if name != SELF:
-            with imports_allowed(self._allow_imports):
-                parsed = parse_name(name, self._games[table])
-                if parsed.kind == "factory":
-                    check_may_import(parsed.target)
-        return self._new_member(Choice(name, None, 0.0), table)
 
     def load_state_dict(
         self, state: Mapping[str, Any], members: list[Opponent], seat_ids: np.ndarray
@@ -211,3 +216,11 @@ class Roster:
             member.load_state_dict(saved, seat_ids)
         self.arrays.tensors.scores.copy_(state["scores"])
         self._past_scores = {name: np.array(totals) for name, totals in state["past_scores"].items()}
+
+
+def _is_saved_as(member: Opponent, saved: Mapping[str, Any]) -> bool:
+    if member.table != saved["table"]:
+        return False
+    if member.fingerprint is not None and member.fingerprint == saved["fingerprint"]:
+        return True
+    return member.name == saved["name"] and (member.given is not None) == saved["is_live"]

@@ -201,6 +201,39 @@ def test_a_state_brings_back_its_named_opponents_and_warns_of_a_live_one():
     play(other, 30)
 
 
+def test_retired_live_opponents_keep_their_own_seats_through_a_state():
+    agents = [
+        Recorder(dino_envs.make_agent(name, DOMINANCE, **SHORT)) for name in ("random", "greedy", "random")
+    ]
+    games = started(num_envs=64, opponents=agents[0], **SHORT)
+    for agent in agents[1:]:
+        play(games, 6)
+        games.set_opponents(agent)
+    twin = copy.deepcopy(games)
+    assert len(games.state_dict()["opponents"]["members"]) == 3
+    games.load_state_dict(games.state_dict())
+    assert_equal(future(games), future(twin))
+
+
+def test_where_self_stands_in_for_a_live_opponent_the_learner_takes_its_seats():
+    games, other = (
+        started(opponents=Recorder(dino_envs.make_agent("random", DOMINANCE, **SHORT)), **SHORT),
+        started(**SHORT),
+    )
+    with pytest.warns(UserWarning, match="opponent self takes its place"):
+        other.load_state_dict(games.state_dict())
+    assert (other.state_dict()["seats"] == -1).all()
+
+
+def test_last_observations_ignore_a_users_own_endings():
+    games = started(**SHORT)
+    step = play(games, 1)[-1]
+    step.truncated.fill_(True)
+    assert not games.final_observation(step).any()
+    with pytest.raises(UserError, match="a step of these games"):
+        started(num_envs=3, **SHORT).final_observation(step)
+
+
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
