@@ -167,7 +167,7 @@ class AlphaZero(MinibatchAlgorithm):
         with self.evaluating(), gpu_memory_for("a search", "num_envs or the network's size"):
             played = [self.self_play(board, simulations, guidance) for board in self.boards]
         for board, positions in zip(self.boards, played):
-            board.replay.add({name: np.ascontiguousarray(column) for name, column in positions.items()})
+            board.buffer.extend(positions)
         fresh = np.array([len(positions["players"]) for positions in played])
 
         reports = []

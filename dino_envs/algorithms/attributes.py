@@ -1,5 +1,6 @@
 """Keep an algorithm's own attributes in its checkpoints, and say which ones cannot be kept."""
 
+import collections
 import copy
 import warnings
 from collections.abc import Iterable
@@ -37,6 +38,7 @@ class AttributeKeeper:
         self._awaited: dict[str, Node] = {}  # saved objects that the algorithm has not made again yet
         self._restored_at: int | None = None
         self._warnings_given: set[str] = set()
+        self._assignments: collections.Counter[str] = collections.Counter()
 
     def note_initial_values(self) -> None:
         """Plain values that never change are not saved, as they may follow keys that a resume changes."""
@@ -49,6 +51,8 @@ class AttributeKeeper:
         handled: set[str] = set()
         for owner in type(self._algorithm).__mro__:
             excluded.update(vars(owner).get("not_saved", ()))
+            if owner.__module__.startswith("dino_envs."):
+                continue
             for method in (vars(owner).get("tensors"), vars(owner).get("restore")):
                 handled.update(getattr(getattr(method, "__code__", None), "co_names", ()))
         for name, value in vars(self._algorithm).items():
@@ -65,6 +69,9 @@ class AttributeKeeper:
             and value == initial[name]
         )
 
+    def _is_remade(self, name: str) -> bool:
+        return self._assignments[name] > 1
+
     def tensors(self) -> Tensors:
         capturer, saved = Capturer(self._algorithm.policy), {}
         for name, value in self._own():
@@ -73,7 +80,7 @@ class AttributeKeeper:
             try:
                 node = capturer.attribute(name, value)
                 if node["kind"] != "constant":
-                    saved[name] = flatten_state(node)
+                    saved[name] = flatten_state(node | {"is_remade": self._is_remade(name)})
             except TooManyPartsError:
                 capturer.left_out.append(
                     f"{name} (it has too many parts: a ReplayBuffer keeps rows together)"
@@ -101,6 +108,8 @@ class AttributeKeeper:
         self._restorer = Restorer(algorithm.policy)
         new_values, unmade = {}, {}
         for name, node in nodes.items():
+            if node.get("is_remade"):
+                self._assignments[name] += 2
             existing = vars(algorithm).get(name)
             try:
                 value = self._restorer.restore(node, existing, name)
@@ -117,12 +126,16 @@ class AttributeKeeper:
         # a flag or another attribute, has to stay as `__init__` left it.
         held_back = unmade | {name: nodes[name] for name in new_values}
         for name, node in held_back.items():
-            if node["kind"] in _MADE_BY_CODE and vars(algorithm).get(name) is None:
+            # One that is assigned again and again is meant to start afresh each time.
+            is_made_once = node["kind"] in _MADE_BY_CODE and not node.get("is_remade")
+            if is_made_once and vars(algorithm).get(name) is None:
                 self._awaited[name] = node
         self._warn_of_loss([name for name in held_back if name not in self._awaited])
 
     def on_assignment(self, name: str, value: Any) -> Any:
         """An object that is made late gets its saved state as soon as it is assigned."""
+        if value is not None:
+            self._assignments[name] += 1
         if value is None or name not in self._awaited:
             return value
         try:

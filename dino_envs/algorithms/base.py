@@ -18,6 +18,7 @@ from dino_envs.common.errors import UserError, brief
 from dino_envs.common.registry import ALGORITHMS
 from dino_envs.common.schema import Schema
 from dino_envs.experience.games import TrainingGames
+from dino_envs.experience.opponents import check_opponents_may_import
 from dino_envs.experience.tables import Table
 from dino_envs.policies.devices import find_device, seed_generators, uses_bfloat16
 from dino_envs.policies.network_state import load_network_tensors, network_tensors
@@ -117,6 +118,8 @@ class Algorithm:
         if len(boards) > 1:
             raise UserError(f"{type(self).__name__} plays on one size of board: give its variants the same")
         tables = [Table(each.game, each.num_envs, each.opponents or opponents) for each in boards[0].variants]
+        for table in tables:  # their names may well have come from a config
+            check_opponents_may_import(table.opponents, table.game, arguments.get("named_agents") or {})
         from_config = {
             # From 2**32 up, so that training never meets the deals of an everyday seed or of a track.
             "seed": int(self.generator.integers(2**32, 2**63)),

@@ -1,12 +1,12 @@
 """The games, the actor and the buffer in NumPy, for subclasses that override a trainer's steps in NumPy."""
 
-from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from dino_envs.engine.contract import MAX_PLAYERS
+from dino_envs.engine.contract import MAX_PLAYERS, Symmetries
 from dino_envs.envs.tensors import Records, host_copy
 from dino_envs.experience.games import TrainingGames
 from dino_envs.experience.kernels import TrainingStep
@@ -51,6 +51,15 @@ Reward = Callable[[Outcome], np.ndarray]  # by seat
 
 def view_of(step: TrainingStep) -> View:
     return View(host_copy(step.observation), host_copy(step.action_mask), host_copy(step.player))
+
+
+def _unturned(view: View, symmetries: Symmetries, chosen: np.ndarray) -> View:
+    """As the games themselves are, from a view under the `chosen` symmetries."""
+    if not chosen.any():
+        return view
+    inverse = Symmetries(symmetries.observations.argsort(axis=1), symmetries.actions.argsort(axis=1))
+    observation = inverse.of_observations(view.observation, chosen)
+    return View(observation, inverse.of_actions(view.action_mask, chosen), view.player)
 
 
 def outcome_of(games: TrainingGames, steps: Sequence[tuple[TrainingStep, TrainingStep]]) -> Outcome:
@@ -150,7 +159,8 @@ class NumpyActor:
         move = games.game.symmetries.actions[host_copy(symmetry), host_copy(chosen.action)]
         decision = Decision(chosen.observation, chosen.features, *map(host_copy, in_numpy), move)  # type: ignore[call-arg]
         outcome = outcome_of(games, [(before, turn.after)])
-        return view_of(before), decision, outcome, host_copy(self.final_values([turn])[0])
+        view = _unturned(view_of(before), games.game.symmetries, host_copy(symmetry))
+        return view, decision, outcome, host_copy(self.final_values([turn])[0])
 
     def look_ahead(
         self: Any, generator: np.random.Generator, reward: Reward
@@ -186,6 +196,13 @@ class NumpyColumns(MutableMapping[str, np.ndarray]):
 
     def __delitem__(self, name: str) -> None:
         self.replace({other: column for other, column in self.items() if other != name})
+
+    def extend(self, rows: Mapping[str, np.ndarray]) -> None:
+        """Add `rows`. Columns that they lack are dropped, and the others take their types."""
+        types = {name: column.dtype for name, column in rows.items()}
+        if len(self._buffer) and types != {name: column.dtype for name, column in self.items()}:
+            self.replace({name: self[name].astype(rows[name].dtype) for name in self if name in rows})
+        self._buffer.add({name: np.ascontiguousarray(column) for name, column in rows.items()})
 
     def replace(self, columns: Any) -> None:
         columns = {name: np.ascontiguousarray(column) for name, column in columns.items()}

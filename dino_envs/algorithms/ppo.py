@@ -28,7 +28,7 @@ from dino_envs.algorithms.minibatches import (
 from dino_envs.algorithms.muon import muon_for, split_hidden
 from dino_envs.algorithms.numpy_interface import Outcome, outcome_of, take_scores
 from dino_envs.algorithms.setup import MAX_ROLLOUT, Opponents, Schedule, Setup, is_own
-from dino_envs.algorithms.snapshots import Snapshots
+from dino_envs.algorithms.snapshots import SnapshotPlayer
 from dino_envs.algorithms.stored_games import board_key
 from dino_envs.algorithms.troubles import batch_norm_in, gpu_memory_for, say_on_the_host, warn_if_modes_differ
 from dino_envs.common.errors import UserError
@@ -41,7 +41,7 @@ from dino_envs.envs.tensors import host_copy
 from dino_envs.experience.advantages import tensor_advantages
 from dino_envs.policies.devices import own_generators
 from dino_envs.policies.policy import for_softmax
-from dino_envs.policies.tensor_files import Tensors, prefixed, under
+from dino_envs.policies.tensor_files import Tensors, numbered, prefixed, under
 from dino_envs.policies.values import SNAPSHOTS, ValueMeaning
 
 __all__ = ["PPO", "Actor", "Experience", "Minibatch", "Outcome", "Sequences"]
@@ -58,7 +58,14 @@ class PPO(MinibatchAlgorithm):
     """PPO with masks, credited seat by seat. Override `loss` to change what it learns."""
 
     section = "ppo"
-    not_saved = ("actors", "entropy_weight", "shaping", "_snapshots", "_has_compared_modes")
+    not_saved = (
+        "actors",
+        "entropy_weight",
+        "shaping",
+        "snapshots",
+        "_snapshot_player",
+        "_has_compared_modes",
+    )
 
     class Settings(Schema):
         opponents: Opponents = {"greedy": 1.0}
@@ -99,9 +106,12 @@ class PPO(MinibatchAlgorithm):
 
     def __init__(self, settings: Any, setup: Setup) -> None:
         super().__init__(settings, setup)
-        self._snapshots = None
+        self.snapshots: dict[int, Tensors] = {}  # past weights, by the step at which each was taken
+        self._snapshot_player = None
         if SNAPSHOTS in self.policy.value.against:
-            self._snapshots = Snapshots(self.policy, settings.snapshot_every, settings.max_snapshots)
+            self._snapshot_player = SnapshotPlayer(
+                self.policy, settings.snapshot_every, settings.max_snapshots
+            )
         self.actors = [self._actor(board) for board in setup.by_board()]
         self.entropy_weight = self.shaping = 0.0  # their schedules' values, in this iteration
         self._has_compared_modes = False
@@ -114,20 +124,12 @@ class PPO(MinibatchAlgorithm):
         games = self.make_games(
             board=replace(board, variants=variants),
             mixed_tables=self.settings.mixed_tables,
-            named_agents={SNAPSHOTS: self._snapshots.agent_for(board.game)} if self._snapshots else {},
+            named_agents={SNAPSHOTS: self._snapshot_player.agent_for(board.game)}
+            if self._snapshot_player
+            else {},
         )
         games.reset()
         return Actor(self.policies[board.game.observation_shape], games)
-
-    @property
-    def snapshots(self) -> dict[int, Tensors]:
-        """The weights of past policies, by the step at which each was taken."""
-        return self._snapshots.weights if self._snapshots else {}
-
-    @snapshots.setter
-    def snapshots(self, weights: dict[int, Tensors]) -> None:
-        if self._snapshots:
-            self._snapshots.weights = weights
 
     def value_meaning(self) -> ValueMeaning:
         against = set()
@@ -170,8 +172,8 @@ class PPO(MinibatchAlgorithm):
         return metrics | schedules | {f"rollout/{name}": score for name, score in scores.items()}
 
     def _choose_snapshot(self) -> None:
-        if self._snapshots:
-            self._snapshots.choose(self.steps, self.generator)
+        if self._snapshot_player:
+            self._snapshot_player.choose(self.snapshots, self.steps, self.generator)
 
     def collect(self, actor: Actor) -> Experience:
         """Play `rollout_steps` moves a game, the opponents' included, and credit the learner's by GAE."""
@@ -307,12 +309,16 @@ class PPO(MinibatchAlgorithm):
         tensors = super().tensors()
         for index, actor in enumerate(self.actors):
             tensors |= prefixed(board_key("games", index), actor.tensors())
-        return tensors | (self._snapshots.tensors() if self._snapshots else {})
+        for step, weights in self.snapshots.items():
+            tensors |= prefixed(f"snapshots/{step}", weights)
+        return tensors
 
     def restore(self, tensors: Tensors) -> None:
         super().restore(tensors)
-        if self._snapshots:
-            self._snapshots.restore(tensors)
+        self.snapshots = numbered("snapshots", tensors)
+        if self._snapshot_player:
+            for weights in self.snapshots.values():
+                self._snapshot_player.load(weights)  # to see that they fit
         for index, actor in enumerate(self.actors):
             actor.restore(under(board_key("games", index), tensors))
 

@@ -3,12 +3,15 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 
+from dino_envs.algorithms.troubles import gpu_memory_for
 from dino_envs.common import stopping
 from dino_envs.runs.callbacks import Callback
 from dino_envs.runs.plan import Plan, Stage, current_stage
 from dino_envs.runs.resuming import check_resumable
 from dino_envs.runs.run import Run
 from dino_envs.runs.torch_state import own_torch_state
+
+_KEYS_THAT_TAKE_MEMORY = "num_envs, the algorithm's batch_size or the network's size"
 
 
 def _describe(stages: Sequence[Stage]) -> None:
@@ -36,7 +39,7 @@ def training(plan: Plan, callbacks: Sequence[Callback], show_progress: bool) -> 
                 if stopping.requested.is_set():
                     return
                 stage = stage.starting_from(run.algorithm.policy)
-            with own_torch_state(stage.setup):
+            with own_torch_state(stage.setup), gpu_memory_for("the run", _KEYS_THAT_TAKE_MEMORY):
                 run = Run(stage, callbacks)
                 if run.is_resumed:  # only now, so that a checkpoint that is refused changes nothing
                     _describe(stages)

@@ -194,6 +194,30 @@ def test_what_cannot_be_made_again_is_named_on_resuming():
         assert resumed(advance(made(GrowingList), 1)).critics == []
 
 
+class FreshOptimizer(dino_envs.PPO):
+    def update(self, rollouts):
+        self.auxiliary = torch.optim.SGD(self.network.parameters(), 0.1, momentum=0.9)
+        self.network.value_head.bias.grad = torch.ones(4)
+        self.auxiliary.step()
+        return super().update(rollouts)
+
+
+def test_an_object_that_is_made_anew_each_time_starts_afresh():
+    unbroken = advance(made(FreshOptimizer), 2)
+    with pytest.warns(UserWarning, match="holds auxiliary"):
+        other = resumed(unbroken)
+    for trainer in (unbroken, other):
+        trainer.network.zero_grad()
+    assert advance(other, 1).policy.digest() == advance(unbroken, 1).policy.digest()
+
+
+def test_a_name_that_our_own_steps_use_is_kept_too():
+    trainer = made(dino_envs.AlphaZero, algorithm="alphazero", ppo={})
+    trainer.replay = dino_envs.ReplayBuffer(4)
+    trainer.replay.add({"number": torch.arange(3)})
+    assert len(resumed(trainer, algorithm="alphazero", ppo={}).replay) == 3
+
+
 def test_outputs_are_computed_once_in_a_loss_and_are_never_stale():
     class Asking(dino_envs.PPO):
         def loss(self, minibatch):

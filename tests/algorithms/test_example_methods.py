@@ -56,6 +56,13 @@ def test_a_resumed_dqn_equals_an_unbroken_one():
     assert dino_envs.Policy.load("whole").digest() == dino_envs.Policy.load("parts").digest() != halfway
 
 
+def test_an_opponent_in_its_config_imports_nothing_without_permission():
+    script("dqn")
+    overrides = TINY | {"dqn": {"opponents": "never_imported:make"}}
+    with pytest.raises(dino_envs.UserError, match="would import code"):
+        dino_envs.train(ROOT / "training/dqn.yaml", "run", overrides=overrides, quiet=True)
+
+
 def test_psro_solves_a_lopsided_rock_paper_scissors():
     scores = 0.5 + np.array([[0, -1, 2], [1, 0, -1], [-2, 1, 0]]) / 4
     assert script("psro").nash_mixture(scores) == pytest.approx([0.25, 0.5, 0.25])
