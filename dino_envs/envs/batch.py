@@ -206,6 +206,8 @@ class Batch:
         moves = Moves(rows, actions, _NEVER_HALTED, game.pay_points, self.autoreset)
         env_kernels(game.spec).step(count, live.for_kernels(), moves, shown, endings, threads=self.threads)
 
+        if not endings.count[0]:
+            return self._without_endings(shown)
         ended = (shown.terminated | shown.truncated).nonzero()[0]
         return Timestep(*shown, endings.states.take(endings.places.take(ended)), game)
 
@@ -279,7 +281,7 @@ class Batch:
 
     def get_state(self) -> BatchState:
         """A copy of every position and of the dice to come."""
-        return replace(self.live.copy(), game=copy.copy(self.game), script=self.live.script.copy())
+        return replace(self.live.copy(), game=copy.copy(self.game))
 
     def set_state(self, saved: BatchState) -> Timestep:
         """Go back to `saved`, from `get_state` of a like batch. Any other is a `UserError`."""

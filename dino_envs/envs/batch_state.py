@@ -36,15 +36,12 @@ def legal_blocks(game: Game) -> int:
 
 def empty_outputs(game: Game, rows: int) -> Shown:
     """For a kernel to fill in."""
-    return Shown(
-        observation=np.empty((rows, *game.observation_shape), np.int8),
-        action_mask=np.empty((rows, game.num_actions), np.int8),
-        player=np.empty(rows, np.int64),
-        episode=np.empty(rows, np.int64),
-        rewards=np.empty((rows, game.players), np.float32),
-        terminated=np.empty(rows, bool),
-        truncated=np.empty(rows, bool),
-    )
+    observation = np.empty((rows, *game.observation_shape), np.int8)
+    action_mask = np.empty((rows, game.num_actions), np.int8)
+    player, episode = np.empty(rows, np.int64), np.empty(rows, np.int64)
+    rewards = np.empty((rows, game.players), np.float32)
+    terminated, truncated = np.empty(rows, bool), np.empty(rows, bool)
+    return Shown(observation, action_mask, player, episode, rewards, terminated, truncated)
 
 
 @dataclass
@@ -116,12 +113,11 @@ class BatchState:
         return shown
 
     def copy(self) -> "BatchState":
-        return replace(
-            self,
-            states=self.states.copy(),
-            rng_state=self.rng_state.copy(),
-            legal_bits=self.legal_bits.copy(),
-        )
+        """Its arrays are contiguous, as the kernels need, whatever these are."""
+        arrays = {
+            name: getattr(self, name).copy() for name in ("states", "rng_state", "legal_bits", "script")
+        }
+        return replace(self, **arrays)
 
     def check(self) -> None:
         """For one that has been out of our hands: compiled code trusts all of it."""

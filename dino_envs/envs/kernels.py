@@ -11,7 +11,7 @@ from dino_envs.engine.contract import RUNNING, TERMINATED, TRUNCATED, GameSpec, 
 from dino_envs.engine.jit.arrays import BLOCK, clear, fetch_and_add, packed
 from dino_envs.engine.jit.bits import as_int64
 from dino_envs.engine.jit.compiling import inline_rule, kernel, pasted_rule, rule
-from dino_envs.engine.jit.launcher import RowKernel
+from dino_envs.engine.jit.launcher import RowKernel, WholeRange
 from dino_envs.engine.rules import rules_of
 
 # Columns of `rng_state`, which lives beside each game's state, out of reach of any search.
@@ -135,6 +135,19 @@ def _first_illegal(
 first_illegal = kernel(_first_illegal, "the check of actions", release_gil=False)
 
 
+@pasted_rule
+def _clear_rewards(first: int, stop: int, groups: tuple[Games, Moves, Shown, Endings]) -> None:
+    out = groups[2]
+    clear(out.rewards[first:stop])
+
+
+@pasted_rule
+def _clear_views(first: int, stop: int, groups: tuple[Games, Moves, Shown, Endings]) -> None:
+    out = groups[2]
+    clear(out.observation[first:stop])
+    clear(out.action_mask[first:stop])
+
+
 @functools.cache
 def row_rules(spec: GameSpec) -> RowRules:
     rules = rules_of(spec)
@@ -188,6 +201,7 @@ def row_rules(spec: GameSpec) -> RowRules:
 def env_kernels(spec: GameSpec) -> EnvKernels:
     rules = rules_of(spec)
     observe, reveal, play, legal = spec.observe, rules.reveal, rules.step, rules.legal
+    mark_legal = spec.legal
     deal, roll, move, show = row_rules(spec)
 
     @pasted_rule
@@ -236,8 +250,6 @@ def env_kernels(spec: GameSpec) -> EnvKernels:
         """`out` is indexed as `moves.rows` is."""
         row = moves.rows[index]
         state, rewards = games.states[row], out.rewards[index]
-        for seat in range(len(rewards)):
-            rewards[seat] = 0
         is_moving = state.status == RUNNING and not moves.halted[0]
         if is_moving:
             move(games, row, moves.actions[index], moves.pay_points, rewards)
@@ -256,12 +268,13 @@ def env_kernels(spec: GameSpec) -> EnvKernels:
     @inline_rule
     def write_observation(index: int, games: Games, moves: Moves, out: Shown, endings: Endings) -> None:
         state = games.states[moves.rows[index]]
-        clear(out.observation[index])
         observe(state, as_int64(state.player), out.observation[index])
 
     @inline_rule
     def write_mask(index: int, games: Games, moves: Moves, out: Shown, endings: Endings) -> None:
-        legal(games.states[moves.rows[index]], out.action_mask[index])
+        state = games.states[moves.rows[index]]
+        if state.status == RUNNING:
+            mark_legal(state, out.action_mask[index])
 
     @inline_rule
     def keep_mask(index: int, games: Games, moves: Moves, out: Shown, endings: Endings) -> None:
@@ -318,7 +331,16 @@ def env_kernels(spec: GameSpec) -> EnvKernels:
     return EnvKernels(
         deal=RowKernel(label, deal_row),
         show=RowKernel(label, show_row),
-        step=RowKernel(label, step_row, write_observation, write_mask, keep_mask),
+        step=RowKernel(
+            label,
+            WholeRange(_clear_rewards),
+            step_row,
+            WholeRange(_clear_views),
+            write_observation,
+            write_mask,
+            keep_mask,
+            fixed_types=True,
+        ),
         restart=RowKernel(label, restart_row),
         observe=RowKernel(label, observe_row),
         reveal=RowKernel(label, reveal_row),

@@ -7,8 +7,9 @@ on a GPU.
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 
 from dino_envs.common.threads import with_helpers
@@ -27,36 +28,60 @@ _PATIENCE = 8000  # looks at a counter, which take about 0.2 ms
 _calls_begun = np.zeros(2 * _SPACING, np.int64)[_SPACING:]
 
 
+class WholeRange(NamedTuple):
+    """In place of a row function, one that takes a range of rows at once, as clearing them does best."""
+
+    function: RangeFunction
+
+
 class RowKernel:
     """One or more row functions that take the same groups. Each row goes through all of them in turn.
 
     A thread takes `chunk` rows at a time, and runs each function over the whole chunk before the next, since
     several tight loops are quicker than one that does it all. A further thread joins for every
     `rows_per_thread`. With `helpers_linger`, it stays awake for a moment in case another call follows.
+
+    Numba takes about 5 microseconds to look at the types of a few groups. A kernel with `fixed_types` does
+    that only once, so every later call must pass arrays of the same types, ranks and layouts.
     """
 
     def __init__(
         self,
         label: str,
-        *functions: RowFunction,
+        *functions: RowFunction | WholeRange,
         chunk: int = 128,
         rows_per_thread: int = 1024,
         helpers_linger: bool = True,
+        fixed_types: bool = False,
     ) -> None:
         self.label = label
         self.functions = functions
         self.on_range = functools.reduce(_one_after_the_other, map(_over_a_range, functions))
         self._rows_per_thread = rows_per_thread
-        self._shared = kernel(_shared_in_chunks(self.on_range, chunk, helpers_linger), label)
+        self._is_to_be_specialised = fixed_types and not numba.config.DISABLE_JIT
+        self._dispatcher: Any = kernel(_shared_in_chunks(self.on_range, chunk, helpers_linger), label)
+        self._shared = self._dispatcher
 
     def __call__(self, rows: int, *groups: Any, threads: int = 1) -> None:
         """Run rows 0 to `rows - 1`, on NumPy arrays."""
         counters = np.zeros(2 * _SPACING, np.int64)
+        if self._is_to_be_specialised:
+            self._specialise(_calls_begun, counters, rows, groups, False)
         helpers = min(threads, rows // self._rows_per_thread) - 1
-        with_helpers(self._shared, helpers, _calls_begun, counters, rows, groups)
+        if helpers > 0:
+            with_helpers(self._shared, helpers, _calls_begun, counters, rows, groups)
+        else:
+            self._shared(_calls_begun, counters, rows, groups, False)
+
+    def _specialise(self, *arguments: Any) -> None:
+        self._shared = self._dispatcher.compile(tuple(map(numba.typeof, arguments)))
+        self._is_to_be_specialised = False
 
 
-def _over_a_range(function: RowFunction) -> RangeFunction:
+def _over_a_range(function: RowFunction | WholeRange) -> RangeFunction:
+    if isinstance(function, WholeRange):
+        return function.function
+
     @pasted_rule
     def on_range(first: int, stop: int, groups: tuple[Any, ...]) -> None:
         for row in range(first, stop):
