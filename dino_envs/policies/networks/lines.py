@@ -4,12 +4,15 @@ import math
 from typing import Annotated
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
 from dino_envs.common.errors import UserError
+from dino_envs.common.schema import Whole
 from dino_envs.engine.contract import MAX_PLAYERS
 from dino_envs.engine.game import Game
 from dino_envs.policies.networks.layers import Network, NetworkSettings, Width, in_float32, linear, or_default
+from dino_envs.policies.networks.line_patterns import LinePatterns
 
 REACH = 4  # cells further apart than this share no line that matters
 OFFSETS = (REACH + 1) ** 2 + 1  # the last stands for all that are out of reach
@@ -74,8 +77,11 @@ class Lines(Network):
 
     class Settings(NetworkSettings):
         width: Annotated[Width, or_default(32)] = 32
+        patterns: Annotated[Whole, Field(ge=0, le=1024)] = 0
 
-    def __init__(self, game: Game, width: int = 32, depth: int = 2, features: str | bool = True) -> None:
+    def __init__(
+        self, game: Game, width: int = 32, depth: int = 2, features: str | bool = True, patterns: int = 0
+    ) -> None:
         if len(game.observation_shape) != 3 or game.num_actions != math.prod(game.observation_shape[:2]):
             raise UserError(
                 f"lines needs a board whose cells are the actions, which {game.id} has not. Use mlp."
@@ -91,6 +97,11 @@ class Lines(Network):
         self.status = linear(math.prod(self.status_shape), summary)
         cell_inputs = self.feature_set.shape[-1] if self.feature_set else planes
         self.stem = _cell_layer(cell_inputs, width, 1.0)
+        self.patterns = None
+        if patterns:
+            pictures = planes - (self.status_channel is not None)
+            self.patterns = LinePatterns(pictures, patterns)
+            self.patterns_stem = _cell_layer(patterns, width, 1.0)
         self.gate = linear(summary, 2 * width, 0.5)
         self.blocks = nn.ModuleList(_Block(width, summary) for _ in range(depth))
         self.summarise = linear(width + summary, summary)
@@ -112,12 +123,19 @@ class Lines(Network):
         is_picture = torch.arange(observation.shape[-1], device=observation.device) != self.status_channel
         return (observation * (self.scale[0, 0] * is_picture)).to(dtype)
 
+    def _pictures_of(self, observation: Tensor, dtype: torch.dtype) -> Tensor:
+        """The observation's planes, without the status."""
+        channels = [channel for channel in range(observation.shape[-1]) if channel != self.status_channel]
+        return (observation * self.scale[0, 0])[..., channels].to(dtype)
+
     def forward(self, observation: Tensor, features: Tensor | None = None) -> tuple[Tensor, Tensor]:
         summary = self.status(self._status_of(observation)).relu_()
         planes = self._planes_of(observation, features, summary.dtype)
         # What a line means depends on who is to move, so the status scales each channel.
         gain, shift = self.gate(summary).chunk(2, dim=1)
         cells = self.stem(planes.flatten(1, 2).transpose(0, 1).contiguous())  # (cells, N, width)
+        if self.patterns:
+            cells = cells + self.patterns_stem(self.patterns(self._pictures_of(observation, summary.dtype)))
         cells = (cells * (gain + 1)).add_(shift.contiguous()).relu_()
         # An exported graph takes the board's size from its input.
         offsets = _offsets(*observation.shape[1:3]) if torch.compiler.is_exporting() else self.offsets
