@@ -24,11 +24,24 @@ class Cost:
     cpu_minutes: float | None = None
     parameters: int | None = None
     features: bool | None = None  # whether its network is given our hand-made ones
+    hints: bool | None = None  # these three are as in `Aids`
+    shaping: bool | None = None
+    scripted_opponents: bool | None = None
     simulations: int | None = None  # for each move
     trained_on: Sequence[dict[str, Any]] | None = None  # the options of each variant
 
 
-NO_COST = Cost(steps=0, cpu_minutes=0, parameters=0, features=False, simulations=0, trained_on=())
+NO_COST = Cost(
+    steps=0,
+    cpu_minutes=0,
+    parameters=0,
+    features=False,
+    hints=False,
+    shaping=False,
+    scripted_opponents=False,
+    simulations=0,
+    trained_on=(),
+)
 
 
 def listed_files(agent: Any) -> list[PathLike]:

@@ -31,7 +31,9 @@ class MctsAgent(BuiltInAgent):
         return is_as_made and super().plays_as_named(game)
 
     def known_cost(self) -> Cost:
-        return replace(super().known_cost(), simulations=self.simulations) if is_ours(self) else Cost()
+        if not is_ours(self):
+            return Cost()
+        return replace(super().known_cost(), simulations=self.simulations, hints=True)
 
     def choose(
         self, observations: np.ndarray, masks: np.ndarray, keys: np.ndarray, context: Context | None

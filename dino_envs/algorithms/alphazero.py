@@ -151,6 +151,9 @@ class AlphaZero(MinibatchAlgorithm):
     def value_meaning(self) -> ValueMeaning:
         return ValueMeaning(kind="shares", against=(SELF,), reward="outcome", gamma=1.0)
 
+    def aids(self) -> dict[str, bool | None]:
+        return self.aids_in_setup() | {"hints": self.settings.guidance > 0, "shaping": False}
+
     def make_optimizers(self) -> list[torch.optim.Optimizer]:
         decay = self.settings.weight_decay
         hidden, rest = split_hidden(self.network, self.settings.optimizer == "muon")

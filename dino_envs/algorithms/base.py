@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from dino_envs.agents.scripts import RANDOM
 from dino_envs.algorithms.attributes import AttributeKeeper
 from dino_envs.algorithms.metrics import Metrics, averaged
 from dino_envs.algorithms.optimizer_state import load_optimizer_state, optimizer_state, optimizer_state_in
@@ -15,7 +16,7 @@ from dino_envs.algorithms.setup import MAX_ROLLOUT, Opponents, Schedule, Setup, 
 from dino_envs.algorithms.stored_games import as_arrays, as_tensors, board_key, check_shapes
 from dino_envs.algorithms.troubles import DivergedError
 from dino_envs.common.errors import UserError, brief
-from dino_envs.common.registry import ALGORITHMS
+from dino_envs.common.registry import ALGORITHMS, versioned
 from dino_envs.common.schema import Schema
 from dino_envs.experience.games import TrainingGames
 from dino_envs.experience.opponents import check_opponents_may_import
@@ -100,7 +101,24 @@ class Algorithm:
         """What the network's values are trained to mean, which its policy file keeps."""
         return ValueMeaning()
 
+    def aids(self) -> dict[str, bool | None]:
+        """Whether it trains with `hints`, `shaping` and `scripted_opponents`, for its policy's budget.
+
+        What it leaves out is not known, and the leaderboard shows "?" for it.
+        """
+        return {}
+
     # What a subclass uses
+
+    def aids_in_setup(self) -> dict[str, bool | None]:
+        """`aids`, for an algorithm that has none but the rewards of its games and its `opponents`."""
+        mixtures = self.opponents(self.settings, self.setup)
+        met = [name for mixture in mixtures for name, weight in mixture.items() if weight]
+        return {
+            "hints": False,
+            "shaping": any(variant.game.pay_points for variant in self.setup.variants),
+            "scripted_opponents": any(not is_own(name) and versioned(name) != RANDOM for name in met),
+        }
 
     @property
     def network(self) -> nn.Module:

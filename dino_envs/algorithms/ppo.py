@@ -147,6 +147,14 @@ class PPO(MinibatchAlgorithm):
             kind=kind, against=tuple(sorted(against)), reward=reward, gamma=self.settings.gamma
         )
 
+    def aids(self) -> dict[str, bool | None]:
+        aids = self.aids_in_setup()
+        if any(self.settings.shaping):
+            aids["shaping"] = True
+        elif self._has_own_reward:
+            aids["shaping"] = None
+        return aids
+
     def make_optimizers(self) -> list[torch.optim.Optimizer]:
         hidden, rest = split_hidden(self.network, self.settings.optimizer == "muon")
         adam = torch.optim.Adam([{"params": rest}], eps=1e-5, fused=True)

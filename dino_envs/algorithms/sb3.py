@@ -146,6 +146,9 @@ class SB3(Algorithm):
         against = tuple(sorted(set(self.settings.opponents)))
         return ValueMeaning(against=against, reward=reward, gamma=self.settings.gamma)  # type: ignore[arg-type]
 
+    def aids(self) -> dict[str, bool | None]:
+        return self.aids_in_setup()
+
     def iterate(self) -> Metrics:
         model, decisions = self.model, self.setup.num_envs * self.settings.n_steps
         model.ent_coef, model.ep_info_buffer = self.scheduled(self.settings.ent_coef), None

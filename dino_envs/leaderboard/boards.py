@@ -12,12 +12,13 @@ from dino_envs.arena.standings import Row, best_first, rating_fields
 from dino_envs.arena.tallies import Tallies
 from dino_envs.common.errors import UserError
 from dino_envs.common.registry import versioned
-from dino_envs.leaderboard.budget import Budget
+from dino_envs.leaderboard.budget import AIDS, Budget
 from dino_envs.leaderboard.entries import Entry
 from dino_envs.leaderboard.tracks import ENTRANT, Track
+from dino_envs.policies.effort import any_known
 
 HELD_OUT, UNSTATED = "trained on held-out options", "training options not stated"
-_FLAGS = ("features", "held_out")  # the keys of a budget that are not amounts
+_FLAGS = (*AIDS, "held_out")  # the keys of a budget that are not amounts
 
 
 @dataclass
@@ -161,10 +162,10 @@ def _mean_budget(results: list[Entry]) -> Row:
     mean = Row(dict.fromkeys(Budget.model_fields))
     for key in Budget.model_fields:
         values = [getattr(budget, key) for budget in budgets]
-        if key in _FLAGS and any(values):
-            mean[key] = True
+        if key in _FLAGS:
+            mean[key] = any_known(values)
         elif values and None not in values:
-            mean[key] = False if key in _FLAGS else float(np.mean(values))
+            mean[key] = float(np.mean(values))
     return mean
 
 

@@ -15,6 +15,7 @@ from dino_envs.engine.variants import choices
 from dino_envs.leaderboard.tracks import Track
 
 Amount = Annotated[Whole, Field(ge=0, le=10**18)]
+AIDS = ("features", "hints", "shaping", "scripted_opponents")
 
 
 class Budget(Schema):
@@ -24,6 +25,9 @@ class Budget(Schema):
     cpu_minutes: Weight | None = None
     parameters: Amount | None = None
     features: Flag | None = None  # whether its network is given our hand-made ones
+    hints: Flag | None = None  # whether a search of its used the game's hand-made hints and playouts
+    shaping: Flag | None = None  # whether it was paid for more than the outcome
+    scripted_opponents: Flag | None = None  # whether it trained against ready-made agents other than `random`
     simulations: Amount | None = None  # a move
     held_out: Flag | None = None  # whether it trained on options that a transfer track holds out
 
@@ -57,6 +61,9 @@ def known_budget(entrant: Entrant, track: Track) -> Budget:
         cpu_minutes=cost.cpu_minutes,
         parameters=cost.parameters,
         features=cost.features,
+        hints=cost.hints,
+        shaping=cost.shaping,
+        scripted_opponents=cost.scripted_opponents,
         simulations=cost.simulations,
         held_out=held_out,
     )

@@ -50,8 +50,9 @@ def evaluate(
 
     Results with the same `method` are training seeds of one entry on the leaderboard. A slow agent
     may play only the first `episodes` against each opponent, and is then marked as partial.
-    `budget` declares what a run folder would have said: `steps`, `cpu_minutes`, `parameters`, `features`,
-    `simulations`, and on a transfer track `held_out`. The other arguments are those of `tournament`.
+    `budget` declares what a run folder would have said: `steps`, `cpu_minutes`, `parameters`,
+    `simulations`, the aids `features`, `hints`, `shaping` and `scripted_opponents`, and on a transfer track
+    `held_out`. The other arguments are those of `tournament`.
     An unknown track, or an agent that does not fit one of its boards, is a `UserError`.
     """
     chosen = find_track(track)

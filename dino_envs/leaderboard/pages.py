@@ -15,11 +15,13 @@ from dino_envs.common.files import PathLike, as_path, write_file
 from dino_envs.common.replacing import check_replaceable, holds_something, move_files_aside
 from dino_envs.common.tables import markdown_text
 from dino_envs.common.terminal import printable
+from dino_envs.leaderboard.budget import AIDS
 from dino_envs.leaderboard.charts import budget_chart, rating_axis
 from dino_envs.leaderboard.ranking import Leaderboard
 from dino_envs.leaderboard.tracks import Track
 
-BUDGET_HEADINGS = ["Steps", "CPU minutes", "Parameters", "Features", "Simulations"]
+AID_HEADINGS = ["Features", "Search hints", "Shaping", "Scripted opponents"]
+BUDGET_HEADINGS = ["Steps", "CPU minutes", "Parameters", "Simulations", *AID_HEADINGS]
 MARKDOWN_PAGE, HTML_PAGE = "leaderboard.md", "index.html"
 # By which a page is known to be one of ours, of any release.
 _SIGNATURE = "Ratings are on the Elo scale, from one fit over all results of a track."
@@ -44,8 +46,11 @@ def _budget_cells(row: Row) -> list[str]:
         return [""] * len(BUDGET_HEADINGS)
     budget = row.budget
     minutes = None if budget.cpu_minutes is None else _significant(budget.cpu_minutes, 2)
-    features = "script" if budget.parameters == 0 else {True: "yes", False: "no", None: "?"}[budget.features]
-    return [*map(_amount, (budget.steps, minutes, budget.parameters)), features, _amount(budget.simulations)]
+    amounts = [_amount(number) for number in (budget.steps, minutes, budget.parameters, budget.simulations)]
+    aids = [{True: "yes", False: "no", None: "?"}[budget[aid]] for aid in AIDS]
+    if budget.parameters == 0:  # it has no network, and so is hand-made throughout
+        aids[AIDS.index("features")] = "script"
+    return [*amounts, *aids]
 
 
 def _option_value(value: Any) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from dino_envs.agents.lineup import CALLER, Lineup
+from dino_envs.agents.mixtures import plain_agents_in
 from dino_envs.agents.policy import PolicyAgent
 from dino_envs.arena.entrants import Entrant, enter, names_a_built_in
 from dino_envs.arena.episodes import Fixtures, Played, Scorer
@@ -23,6 +24,7 @@ from dino_envs.leaderboard.tracks import ENTRANT
 
 # Between processors the last bits of a logit differ, which now and then decides between two moves.
 NETWORK_SLACK = 0.002
+_NEWER_KEYS = ("hints", "shaping", "scripted_opponents")  # of a budget: release 0.2.0 did not store them
 
 
 def verify(path: PathLike, progress: bool = False) -> dict[str, Any]:
@@ -74,7 +76,8 @@ def _check_budget(stored: Stored, entrant: Entrant) -> None:
     if stored.claims.budget is None:  # release 0.1.0 stored none
         return
     for key, value in known_budget(entrant, stored.track):
-        if value is not None and (getattr(stored.claims.budget, key) or 0) < value:
+        is_stored = key in stored.claims.budget.model_fields_set or key not in _NEWER_KEYS
+        if is_stored and value is not None and (getattr(stored.claims.budget, key) or 0) < value:
             raise UserError(f"{stored.path} does not hold: its budget should have {key}={value}")
 
 
@@ -101,6 +104,10 @@ def _known_agent(stored: Stored, index: int, game: Game) -> Entrant | None:
     return entrant
 
 
+def _has_a_network(agent: Any) -> bool:
+    return any(isinstance(each, PolicyAgent) for each in plain_agents_in(agent))
+
+
 def _replay_shard(
     stored: Stored, game: Game, entrants: list[Entrant | None], fixtures: Fixtures, offset: int
 ) -> Played:
@@ -119,7 +126,7 @@ def _replay_shard(
 
     recorded = stored.records.actions[offset : offset + len(fixtures)]
     network_slack = NETWORK_SLACK * sum(map(len, recorded))
-    other_moves_allowed = [network_slack if isinstance(agent, PolicyAgent) else 0 for agent in agents]
+    other_moves_allowed = [network_slack if _has_a_network(agent) else 0 for agent in agents]
     batch = Batch(game, len(fixtures), autoreset=False)
     first = batch.reset(stored.track.seed, episodes=fixtures.deals)
     scorer = Scorer(batch, fixtures)

@@ -1,6 +1,7 @@
 """What a policy's training took. Time is kept beside a run's policies, so that their bytes repeat."""
 
 import contextlib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,13 +9,29 @@ from pydantic import Field
 
 from dino_envs.common.errors import UserError
 from dino_envs.common.formats import Format, read_json, write_json
-from dino_envs.common.schema import Schema, Weight, Whole, parse
+from dino_envs.common.schema import Flag, Schema, Weight, Whole, parse
 from dino_envs.policies.locating import KEPT
 
 CLOCK, CLOCK_FILE = Format("clock"), "clock.json"
 
 
-class Effort(Schema):
+class Aids(Schema):
+    """The help that a policy had in training. None stands for what is not known."""
+
+    hints: Flag | None = None  # its search used the game's hand-made hints and playouts
+    shaping: Flag | None = None  # it was paid for more than the outcome
+    scripted_opponents: Flag | None = None  # it met ready-made agents, and not only itself and `random`
+
+
+def any_known(flags: Iterable[bool | None]) -> bool | None:
+    """True if any flag is. Otherwise it is known to be False only if all of them are known."""
+    found = set(flags)
+    if True in found:
+        return True
+    return None if None in found or not found else False
+
+
+class Effort(Aids):
     """Of a run and of all that it started from. None stands for what is not known."""
 
     model_config = {"extra": "ignore"}
@@ -24,15 +41,19 @@ class Effort(Schema):
 
     def __add__(self, later: "Effort") -> "Effort":
         """A total is known only if both its parts are."""
-        totals = {}
+        totals: dict[str, Any] = {}
         for name, earlier_part in self:
             later_part = getattr(later, name)
-            if earlier_part is not None and later_part is not None:
+            if name in Aids.model_fields:
+                totals[name] = any_known([earlier_part, later_part])
+            elif earlier_part is not None and later_part is not None:
                 totals[name] = earlier_part + later_part
         return Effort(**totals)
 
 
-NO_EFFORT = Effort(total_steps=0, cpu_seconds=0.0, trained_on=[])
+NO_EFFORT = Effort(
+    total_steps=0, cpu_seconds=0.0, trained_on=[], hints=False, shaping=False, scripted_opponents=False
+)
 
 
 def effort_of(facts: dict[str, Any]) -> Effort:

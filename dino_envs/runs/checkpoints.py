@@ -100,7 +100,6 @@ def restore_checkpoint(folder: RunFolder, config: dict[str, Any], algorithm: Alg
         raise misfit_error(folder, error) from None
     if header.values:
         algorithm.policy.value = algorithm.policy.value.model_copy(update={"kind": header.values})
-    before = header.before
-    if before is None:  # format 1 does not say what its start took
-        before = Effort() if config["start_from"] else NO_EFFORT
+    # Format 1 does not say what its start took.
+    before = (header.before or Effort()) if config["start_from"] else NO_EFFORT
     return Progress(header.seconds, header.cpu_seconds, header.history, before)

@@ -10,9 +10,10 @@ from typing import Any
 from dino_envs.algorithms.base import DivergedError
 from dino_envs.common import stopping
 from dino_envs.common.errors import UserError, brief
+from dino_envs.common.schema import parse
 from dino_envs.common.stopwatch import stopwatch
 from dino_envs.common.terminal import progress_bar
-from dino_envs.policies.effort import NO_EFFORT, Effort, effort_of, note_time
+from dino_envs.policies.effort import NO_EFFORT, Aids, Effort, effort_of, note_time
 from dino_envs.policies.locating import kept_file, kept_steps
 from dino_envs.runs.callbacks import Callback, RunView
 from dino_envs.runs.checkpoints import Progress, restore_checkpoint, save_checkpoint
@@ -137,7 +138,12 @@ class Run:
         """With the facts of its training so far."""
         policy, config, steps = self.algorithm.policy, self.stage.config, self.algorithm.steps
         trained_on = [variant.game.options for variant in self.stage.setup.variants]
-        own_effort = Effort(total_steps=steps, cpu_seconds=self.progress.cpu_seconds, trained_on=trained_on)
+        own_effort = Effort(
+            total_steps=steps,
+            cpu_seconds=self.progress.cpu_seconds,
+            trained_on=trained_on,
+            **dict(parse(Aids, self.algorithm.aids(), "what aids returns")),
+        )
         facts = {"algorithm": config["algorithm"], "steps": steps, "seed": config["seed"]}
         facts |= (self.progress.before + own_effort).model_dump()
         # The time goes in a file of its own, so that the same seed gives a policy of the same bytes.

@@ -213,6 +213,8 @@ def test_exploit_finds_the_weakness_of_a_predictable_agent():
         "num_envs=64",
         "--episodes",
         200,
+        "--method",
+        "ppo",
     )
     assert done.code == 0 and "lower bound" in done.out
     assert json.loads(Path("runs/exploit/tournament.json").read_text())["best_response"]["score_low"] > 0.6
