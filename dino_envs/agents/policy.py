@@ -47,6 +47,7 @@ class PolicyAgent(BuiltInAgent):
     """
 
     name = "policy"
+    scaling = gumbel.PLAIN_SHARES
     weight_files: Sequence[Path] = ()
     exported_twins: Mapping[PathLike, Path] = {}  # for any of `weight_files`, the file that plays instead
 
@@ -104,6 +105,9 @@ class PolicyAgent(BuiltInAgent):
             cpu_minutes=None if effort.cpu_seconds is None else round(effort.cpu_seconds / 60, 2),
             parameters=self.policy.num_parameters,
             features=self.policy.feature_set is not None,
+            hints=effort.hints,
+            shaping=effort.shaping,
+            scripted_opponents=effort.scripted_opponents,
             simulations=self.simulations,
             trained_on=effort.trained_on,
         )
@@ -174,7 +178,13 @@ class PolicyAgent(BuiltInAgent):
         for rows in np.array_split(np.arange(row_count), part_count):
             part = gumbel.Roots(*(array[rows] for array in roots))
             result = gumbel.search(
-                self.game, self._evaluate, part, self.simulations, CANDIDATES, forced_too=forced_too
+                self.game,
+                self._evaluate,
+                part,
+                self.simulations,
+                CANDIDATES,
+                forced_too=forced_too,
+                scaling=self.scaling,
             )
             results.append(result)
         return gumbel.Result(*(np.concatenate(field) for field in zip(*results)))

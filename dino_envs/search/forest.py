@@ -13,8 +13,8 @@ from dino_envs.engine.contract import MAX_PLAYERS
 from dino_envs.engine.jit.arrays import clear
 from dino_envs.engine.jit.compiling import inline_rule, kernel, rule
 
-# An action's win share counts (VISIT_OFFSET + the most visits) * VALUE_SCALE times against its logit.
-VISIT_OFFSET, VALUE_SCALE = 50.0, 1.0
+# An action's win share counts (VISIT_OFFSET + the most visits) * `value_scale` times against its logit.
+VISIT_OFFSET = 50.0
 # Rows of a node's edges. From SUMS on, each seat has a row with the sum of its win shares.
 LOGIT, PRIOR, VISITS, SUMS = range(4)
 ILLEGAL = -1e9  # as a logit
@@ -41,6 +41,8 @@ class Forest(NamedTuple):
     noise: np.ndarray  # (N, A), added to the root's logits
     halving: np.ndarray  # from `halving_schedule`
     guidance: float  # the weight of the game's own hints and playouts, from 0 to 1
+    value_scale: float
+    rescales: bool  # whether each node's shares are first stretched to run from 0 to 1, as in mctx
     fewest_choices: int  # a root with fewer is not searched
     # Scratch space, which the trees use in turn.
     spare_states: np.ndarray  # (2,): the state of a simulation, and that of a playout
@@ -72,13 +74,30 @@ def halving_schedule(candidates: int, simulations: int) -> np.ndarray:
     return schedule
 
 
-@rule
-def _improved_logits(edges: np.ndarray, value: float, seat: int, scores: np.ndarray) -> float:
-    """Write each action's logit plus its scaled win share for `seat`, and return the node's visits.
+@inline_rule
+def _completed_share(edges: np.ndarray, seat: int, action: int, untried_share: float) -> float:
+    count = edges[VISITS, action]
+    return edges[SUMS + seat, action] / count if count else untried_share
 
-    An action that was never tried gets the paper's mixed value: the network's `value` of the node, mixed
+
+@rule
+def _range_of_shares(edges: np.ndarray, seat: int, untried_share: float) -> tuple[float, float]:
+    """The lowest of a node's shares, and how far the highest is above it."""
+    lowest, highest = math.inf, -math.inf
+    for action in range(edges.shape[1]):
+        share = _completed_share(edges, seat, action, untried_share)
+        lowest, highest = min(lowest, share), max(highest, share)
+    return lowest, max(highest - lowest, 1e-8)
+
+
+@rule
+def _improved_logits(forest: Forest, row: int, node: int, seat: int) -> float:
+    """Write to `scores` each action's logit plus its scaled win share for `seat`. Return the node's visits.
+
+    An action that was never tried gets the paper's mixed value: the network's value of the node, mixed
     with the mean share of the tried actions, weighted by their priors.
     """
+    edges, value, scores = forest.edges[row, node], forest.values[row, node, seat], forest.scores
     visits = most_visits = tried_prior = tried_value = 0.0
     for action in range(len(scores)):
         count = edges[VISITS, action]
@@ -88,10 +107,13 @@ def _improved_logits(edges: np.ndarray, value: float, seat: int, scores: np.ndar
             tried_prior += edges[PRIOR, action]
             tried_value += edges[PRIOR, action] * edges[SUMS + seat, action] / count
     mixed_value = (value + visits * tried_value / max(tried_prior, 1e-30)) / (1 + visits)
+    lowest, spread = 0.0, 1.0
+    if forest.rescales:
+        lowest, spread = _range_of_shares(edges, seat, mixed_value)
+    weight = (VISIT_OFFSET + most_visits) * forest.value_scale / spread
     for action in range(len(scores)):
-        count = edges[VISITS, action]
-        share = edges[SUMS + seat, action] / count if count else mixed_value
-        scores[action] = edges[LOGIT, action] + (VISIT_OFFSET + most_visits) * VALUE_SCALE * share
+        share = _completed_share(edges, seat, action, mixed_value)
+        scores[action] = edges[LOGIT, action] + weight * (share - lowest)
     return visits
 
 
@@ -141,7 +163,7 @@ def halving_round(forest: Forest, row: int) -> int:
 def select(forest: Forest, row: int, node: int, seat: int, at_root: bool) -> int:
     """The action that a simulation takes at `node`, where `seat` moves."""
     edges, scores = forest.edges[row, node], forest.scores
-    visits = _improved_logits(edges, forest.values[row, node, seat], seat, scores)
+    visits = _improved_logits(forest, row, node, seat)
     if at_root:
         return _best_at_root(edges, scores, forest.noise[row], halving_round(forest, row))
     # Below the root, take the action whose share of the visits lags most behind the improved policy.
@@ -206,7 +228,7 @@ def _conclude(forest: Forest, actions: np.ndarray, policies: np.ndarray, shares:
     """Write each root's chosen action, its improved policy, and the win shares under that policy."""
     for row in range(len(actions)):
         edges, scores = forest.edges[row, 0], forest.scores
-        _improved_logits(edges, forest.values[row, 0, 0], 0, scores)
+        _improved_logits(forest, row, 0, 0)
         most_visits = 0.0
         for count in edges[VISITS]:
             most_visits = max(most_visits, count)

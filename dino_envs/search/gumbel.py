@@ -30,6 +30,17 @@ class Roots(NamedTuple):
     noise: np.ndarray  # (N, A), added to the root's logits: Gumbel noise to sample, or zeros
 
 
+class Scaling(NamedTuple):
+    """How much the shares that a search finds count against the network's logits."""
+
+    value_scale: float
+    rescales: bool  # whether each node's shares are first stretched to run from 0 to 1
+
+
+PLAIN_SHARES = Scaling(1.0, False)  # the paper's choice for board games
+AS_IN_MCTX = Scaling(0.1, True)
+
+
 class Result(NamedTuple):
     actions: np.ndarray
     policies: np.ndarray  # the improved policy, which is the training target
@@ -80,6 +91,7 @@ def search(
     guidance: float = 0.0,
     templates: np.ndarray | None = None,
     forced_too: bool = False,
+    scaling: Scaling = PLAIN_SHARES,
 ) -> Result:
     """Search from each root, spreading the `simulations` over at most `candidates` of its actions.
 
@@ -102,6 +114,8 @@ def search(
         noise=noise,
         halving=halving_schedule(max(min(candidates, simulations), 2), simulations),
         guidance=float(guidance),
+        value_scale=scaling.value_scale,
+        rescales=scaling.rescales,
         fewest_choices=1 if forced_too else 2,
         spare_states=templates[:1].repeat(2),
         spare_mask=np.empty(actions, np.int8),
