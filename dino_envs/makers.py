@@ -82,9 +82,11 @@ def make_agent(
 ) -> "Agent":
     """An agent for the game `env_id` with its `options`, whose `act` takes observations and masks.
 
-    `name` is a registered name, a policy's path, module:factory or a `Policy`. `seed` decides its draws when
-    it is given no context. `settings` are its own, such as temperature. `allow_imports` lets a policy's file
-    import its network. An agent that is unknown, damaged or for another game is a `UserError`.
+    `name` is a registered name, a policy's path, module:factory or a `Policy`. A dict of weights by agent
+    gives a mixture, which draws one of them for each episode. `seed` decides the agent's draws when it is
+    given no context. `settings` are the agent's own, such as temperature, and `epsilon`, the share of its
+    moves that are to be random. `allow_imports` lets a policy's file import its network. An agent that is
+    unknown, damaged or for another game is a `UserError`.
     """
     from dino_envs.agents.names import build_agent
 

@@ -10,6 +10,7 @@ from dino_envs.common.errors import UserError, brief, described, suggestion
 from dino_envs.engine.game import Game
 
 SIMULATIONS = "simulations"
+EPSILON = "epsilon"  # the setting that every agent takes
 _OPEN_ENDED = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 
@@ -32,6 +33,15 @@ def call_factory(
     return agent
 
 
+def takes_setting(factory: Any, key: str) -> bool:
+    """Whether a setting of that name would be passed to the factory."""
+    try:
+        parameters = inspect.signature(factory).parameters
+    except (TypeError, ValueError):
+        return False
+    return key in parameters or any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+
+
 def _arguments(
     parameters: Mapping[str, inspect.Parameter],
     label: str,
@@ -48,7 +58,7 @@ def _arguments(
     for key in settings:
         if key not in named and not takes_any_key:
             own_settings = [name for name in named if name not in supplied]
-            hint = suggestion(key, own_settings) if own_settings else "It has none."
+            hint = suggestion(key, dict.fromkeys([*own_settings, EPSILON]))
             raise UserError(f"{label} has no setting {brief(key)}. {hint}")
     if simulations and (SIMULATIONS not in named or SIMULATIONS in settings):
         raise UserError(f"{label} takes no number of simulations here: write it without :{simulations}")

@@ -7,16 +7,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from dino_envs.agents.base import BuiltInAgent, act_function, is_ours
+from dino_envs.agents.base import BuiltInAgent, act_function, is_ours, label_of
 from dino_envs.agents.baselines import ScriptedAgent
 from dino_envs.agents.champion import CHAMPIONS
-from dino_envs.agents.factories import call_factory
+from dino_envs.agents.factories import EPSILON, call_factory, takes_setting
+from dino_envs.agents.mixtures import CompositeAgent, EpsilonAgent, MixtureAgent
 from dino_envs.agents.name_syntax import AgentName, split_name
 from dino_envs.agents.policy import PolicyAgent, saved_policy
-from dino_envs.common.errors import UserError, brief, keywords, suggestion
+from dino_envs.common.errors import UserError, brief, keywords, real_number, suggestion
 from dino_envs.common.imports import imported, is_reference
 from dino_envs.common.registry import AGENTS, short, versioned
-from dino_envs.common.yaml_input import parse_assignments
+from dino_envs.common.yaml_input import parse_assignments, parse_yaml
+from dino_envs.engine.chance import seed_key
 from dino_envs.engine.game import Game
 from dino_envs.policies.locating import POLICY_FILE, find_policy_file
 from dino_envs.policies.model import Model
@@ -25,6 +27,8 @@ __all__ = [
     "CHAMPIONS", "POLICY_FILE", "AgentName", "as_agent", "build_agent", "fitted_to_board", "is_name",
     "parse_name", "register_agent", "split_name",
 ]  # fmt: skip
+
+MAX_MEMBERS = 1000  # of a mixture
 
 
 def register_agent(name: str, factory: Callable[..., Any]) -> None:
@@ -117,30 +121,83 @@ def build_agent(
     seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
 ) -> Any:
-    """`name` is text, a path, an `AgentName` or a `Policy`."""
+    """`name` is text, a path, an `AgentName`, a `Policy`, or a dict of weights by agent."""
     settings = keywords("an agent's settings", settings)
+    if isinstance(name, Mapping):
+        return _mixture(name, game, seed, settings)
     if isinstance(name, Model):
-        return call_factory(functools.partial(_policy_agent, name), "a policy", game, seed, settings)
+        epsilon = settings.pop(EPSILON, None)
+        agent = call_factory(functools.partial(_policy_agent, name), "a policy", game, seed, settings)
+        return agent if epsilon is None else EpsilonAgent(agent, epsilon, game, seed)
     parsed = name if isinstance(name, AgentName) else parse_name(name, game)
     for key in settings:
         if key in parsed.settings:
             raise UserError(f"{parsed} is given the setting {brief(key)} twice. Keep one.")
     parsed = replace(parsed, settings={**parsed.settings, **settings})
+    factory = _factory_of(parsed, game)
+    if EPSILON in parsed.settings and not takes_setting(factory, EPSILON):
+        return _with_epsilon(parsed, game, seed)
     label = "a policy" if parsed.kind == "policy" else short(parsed.target)
-    agent = call_factory(_factory_of(parsed, game), label, game, seed, parsed.settings, parsed.simulations)
+    agent = call_factory(factory, label, game, seed, parsed.settings, parsed.simulations)
     if isinstance(agent, BuiltInAgent) and (parsed.is_built_in or parsed.kind == "policy"):
         agent.name = str(replace(parsed, settings={}))
         agent.made_as = str(parsed)
     return agent
 
 
+def _with_epsilon(name: AgentName, game: Game, seed: int | None) -> EpsilonAgent:
+    settings = dict(name.settings)
+    epsilon = settings.pop(EPSILON)
+    agent = EpsilonAgent(build_agent(replace(name, settings=settings), game, seed), epsilon, game, seed)
+    if name.is_built_in or name.kind == "policy":
+        agent.made_as = str(name)
+    return agent
+
+
+def _mixture(
+    weights: Mapping[Any, Any], game: Game, seed: int | None, settings: Mapping[str, Any]
+) -> MixtureAgent:
+    """`settings` go to each member that is made here."""
+    if len(weights) > MAX_MEMBERS:
+        raise UserError(f"a mixture has at most {MAX_MEMBERS:,} agents, not {len(weights):,}")
+    checked = {
+        member: real_number(f"in a mixture, the weight of {brief(member)}", weight, 0)
+        for member, weight in weights.items()
+    }
+    if not any(checked.values()):
+        raise UserError(f"a mixture should give some agent a weight above 0, not {brief(weights)}")
+    members, labels = [], []
+    for index, (member, weight) in enumerate(checked.items()):
+        if is_made_here(member):
+            own_seed = None if seed is None else seed_key(seed) + index
+            members.append(build_agent(member, game, own_seed, settings))
+        elif settings:
+            raise UserError(f"settings are for agents that are given by name, not for {brief(member)}")
+        else:
+            members.append(as_agent(member, game))
+        labels.append(f"{os.fspath(member) if is_name(member) else label_of(members[-1])}: {weight:g}")
+    return MixtureAgent(members, list(checked.values()), f"{{{', '.join(labels)}}}", game, seed)
+
+
 def is_name(agent: Any) -> bool:
     return isinstance(agent, str | os.PathLike)
 
 
+def typed_agent(typed: str) -> Any:
+    """From the command line: a name as it is, or the weights of a mixture such as {greedy: 3, expert: 1}."""
+    is_mixture = typed.lstrip().startswith("{") and not os.path.exists(typed)  # noqa: PTH110
+    return parse_yaml(typed, "the mixture") if is_mixture else typed
+
+
+def is_made_here(agent: Any) -> bool:
+    """Whether it is a name, a `Policy` or a mixture's weights, and not yet an agent."""
+    is_mixture = isinstance(agent, Mapping) and not hasattr(agent, "act")
+    return is_mixture or is_name(agent) or isinstance(agent, Model)
+
+
 def as_agent(agent: Any, game: Game, settings: Mapping[str, Any] | None = None) -> Any:
-    """A name or a `Policy` as an agent, and a live agent as it is, once it is known to fit."""
-    if is_name(agent) or isinstance(agent, Model):
+    """A name, a `Policy` or a dict of weights as an agent. A live agent is only checked to fit the game."""
+    if is_made_here(agent):
         return build_agent(agent, game, 0, settings)
     act_function(agent)
     own = getattr(agent, "game", None)
@@ -153,6 +210,9 @@ def fitted_to_board(agent: Any, game: Game) -> Any:
     """One of our live agents is made again for another board. Any other has to read every board itself."""
     if not isinstance(agent, BuiltInAgent) or agent.game.observation_shape == game.observation_shape:
         return agent
+    if isinstance(agent, CompositeAgent):
+        fitted_members = [fitted_to_board(member, game) for member in agent.members]
+        return agent.with_members(fitted_members, game)
     if is_ours(agent) and (fitted := agent.for_game(game)) is not None:
         return fitted
     if agent.made_as and agent.plays_as_named(agent.game):

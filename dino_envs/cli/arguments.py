@@ -95,6 +95,12 @@ def agent_names(typed: list[str] | None) -> list[str]:
     return [name for pattern in typed or () for name in matching(pattern)]
 
 
+def typed_agents(typed: list[str] | None) -> list[Any]:
+    from dino_envs.agents.names import typed_agent
+
+    return [typed_agent(name) for name in agent_names(typed)]
+
+
 def journal_for(out: Path | None) -> Path | None:
     """Beside the output, or else in the user's cache. Where neither is writable, nothing resumes."""
     from dino_envs.common.files import as_path, check_writable

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dino_envs.agents.mixtures import plain_agents_in
 from dino_envs.agents.names import as_agent, parse_name
 from dino_envs.agents.scripts import RANDOM
 from dino_envs.agents.seat_draws import LEARNER
@@ -81,12 +82,13 @@ class Roster:
             agent = as_agent(choice.name if choice.agent is None else choice.agent, game)
         parsed = parse_name(choice.name, game) if choice.agent is None else None
         is_a_file = parsed is not None and parsed.kind == "policy"
-        if is_a_file and self._device.type == "cuda" and isinstance(agent.policy, Policy):
-            agent.policy.network.to(self._device)
+        policy: Any = plain_agents_in(agent)[0].policy if is_a_file else None
+        if self._device.type == "cuda" and isinstance(policy, Policy):
+            policy.network.to(self._device)
 
         member = opponent_for(choice, table, agent, self._num_envs, self.script_memory)
         if parsed is not None and is_a_file:
-            member.fingerprint = str(dataclasses.replace(parsed, target=agent.policy.digest()))
+            member.fingerprint = str(dataclasses.replace(parsed, target=policy.digest()))
         has_cpu_network = isinstance(member, NetworkOpponent) and member.policy.device.type == "cpu"
         if self._device.type != "cpu" and (isinstance(member, HostOpponent) or has_cpu_network):
             self._announce(choice.name)

@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dino_envs.agents.names import as_agent, is_name
+from dino_envs.agents.names import as_agent, is_made_here
 from dino_envs.agents.seat_draws import mixed_seats_kernel
 from dino_envs.agents.seated import SeatedBatch
 from dino_envs.common.errors import UserError, brief, flag, keywords, whole_number
 from dino_envs.common.trust import imports_allowed
 from dino_envs.engine.game import Game
 from dino_envs.envs.batch import Batch
-from dino_envs.policies.model import Model
 
 
 class SoloStep(NamedTuple):
@@ -46,7 +45,7 @@ class OneSeat:
 
 
 class SoloBatch:
-    """`opponent` is a name or a live agent, or a list of them from which each episode draws one a seat."""
+    """`opponent` is an agent, or a list or a dict of weights from which each episode draws one a seat."""
 
     def __init__(
         self,
@@ -72,7 +71,7 @@ class SoloBatch:
             self._max_steps = whole_number("max_episode_steps", max_episode_steps, 1, 2**62)
         self.opponent = opponent
         self.seated = SeatedBatch(self.batch, *self._opponents(opponent))
-        if self._settings and not any(is_name(each) or isinstance(each, Model) for each in _listed(opponent)):
+        if self._settings and not any(map(is_made_here, _listed(opponent))):
             raise UserError("opponent_settings are for opponents that are given by name")
         self.seat = np.zeros(self.batch.num_envs, np.int64)
         self._return, self._length = np.zeros(len(self.seat), np.float32), np.zeros_like(self.seat)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dino_envs.agents.lineup import Lineup
-from dino_envs.agents.names import build_agent
+from dino_envs.agents.names import build_agent, typed_agent
 from dino_envs.agents.words import moves_by_name, words_of
 from dino_envs.arena.referee import refereed
 from dino_envs.arena.replay import Replay
@@ -75,7 +75,9 @@ def play(
         referees = {}
         for other, name in enumerate(names):
             if other != seat:
-                referees[other] = stack.enter_context(refereed(build_agent(name, game, seed), None))
+                referees[other] = stack.enter_context(
+                    refereed(build_agent(typed_agent(name), game, seed), None)
+                )
         screen = stack.enter_context(contextlib.closing(open_screen(game, window)))
         agents = [referees.get(other) or _Person(screen, batch) for other in range(game.players)]
         # If an agent starts, the person would otherwise never see the first position.
