@@ -89,7 +89,11 @@ def seed_key(seed: int | None) -> int:
     return int(words[0]) >> 2
 
 
+def uniform_numbers(keys: np.ndarray, streams: Any) -> np.ndarray:
+    """For each key, a number strictly between 0 and 1. Other `streams` give independent ones."""
+    return ((mix_arrays(keys, streams) >> 10) + 0.5) / 2**52
+
+
 def gumbel_noise(keys: np.ndarray, actions: int) -> np.ndarray:
     """Noise of shape (rows, actions). Added to logits, it makes their argmax a sample of the policy."""
-    uniform = ((mix_arrays(keys[:, None], np.arange(actions)) >> 10) + 0.5) / 2**52
-    return -np.log(-np.log(uniform))
+    return -np.log(-np.log(uniform_numbers(keys[:, None], np.arange(actions))))

@@ -131,6 +131,26 @@ class Notation:
     read: Callable[[State, str], None]  # onto a record as for `start`; a UserError if it could not occur
 
 
+@dataclass(frozen=True)
+class FaceDown:
+    """Tokens that the deal shuffles into numbered places, and that nobody sees until one is turned up.
+
+    With this, turning one up counts as chance, for luck correction and for OpenSpiel. The shuffle must be all
+    that `start` draws that bears on play. These functions are not compiled, and take arrays of states (N,).
+    """
+
+    names: tuple[str, ...]  # of the faces that players can tell apart, which are numbered from 0
+    dealt: Callable[[np.ndarray], np.ndarray]  # of fresh deals: whether each place has one, (N, places)
+    turned: Callable[[np.ndarray, np.ndarray], np.ndarray]  # the place that each action turns up, or -1
+    faces: Callable[[np.ndarray], np.ndarray]  # the face in each place, (N, places)
+    swapped: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]  # new states, with two places swapped
+
+    def odds(self, states: np.ndarray, unseen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each face's share of the `unseen` places, and one of them that has it. Both are (N, faces)."""
+        holds = (self.faces(states)[:, None] == np.arange(len(self.names))[:, None]) & unseen[:, None]
+        return holds.sum(axis=2) / unseen.sum(axis=1, keepdims=True), holds.argmax(axis=2)
+
+
 @dataclass(frozen=True, eq=False)
 class GameSpec:
     """A game. The functions from `start` to `features` are compiled; output arrays come zeroed."""
@@ -179,6 +199,7 @@ class GameSpec:
     recall: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
     words: "Words | None" = None
     notation: "Notation | None" = None  # by default a position is the record's bytes, as text
+    face_down: "FaceDown | None" = None
 
     def all_scripts(self) -> dict[str, Script]:
         named = {"greedy-v0": self.greedy, "expert-v0": self.expert, **self.scripts}

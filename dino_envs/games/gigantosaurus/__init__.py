@@ -3,6 +3,7 @@
 from dino_envs.engine.contract import GameSpec
 from dino_envs.games.gigantosaurus import (
     expert,
+    face_down,
     features,
     greedy,
     notation,
@@ -46,4 +47,5 @@ SPEC = GameSpec(
     notation=notation.NOTATION,
     option_sets=options.OPTION_SETS,
     recall=notes.recall,
+    face_down=face_down.FACE_DOWN,
 )
