@@ -58,8 +58,12 @@ def standings_cells(rows: list[Row]) -> tuple[list[str], list[list[str]]]:
         "Agent": [described(row.name, row.seeds, row.get("caveats", ())) for row in rows],
         "Rating [95% interval]": [rating_text(row) for row in rows],
         "Score [95% interval]": [score_text(row) for row in rows],
-        "Episodes": [f"{row.episodes:,}" for row in rows],
     }
+    if "plain_score" in rows[0]:
+        columns["Plain score [95% interval]"] = [
+            with_interval(row.plain_score, row.plain_score_low, row.plain_score_high, 3) for row in rows
+        ]
+    columns["Episodes"] = [f"{row.episodes:,}" for row in rows]
     if any(row.get("forfeits") for row in rows):
         columns["Forfeits"] = [f"{row.get('forfeits', 0):,}" for row in rows]
     if any(row.get("random_moves") for row in rows):
@@ -84,6 +88,13 @@ def mishaps(data: Mapping[str, Any]) -> list[str]:
 def cautions(data: Mapping[str, Any]) -> list[str]:
     """The sentences that go under a table of the standings."""
     sentences = mishaps(data)
+    if judge := data.get("luck_values"):
+        sentences.append(f"Scores and ratings are corrected for luck, by the values of {judge}.")
+    if most := data.get("most_episodes"):
+        sentences.append(
+            f"It played {data['episodes']:,} of at most {most:,} episodes, and was to stop once one agent "
+            "was shown to be better. The intervals allow for that."
+        )
     if truncated := data.get("truncated_episodes"):
         sentences.append(f"{truncated:,} episodes ran out of turns, and count as ties.")
     return sentences + [f"Warning: {warning}" for warning in data.get("warnings", ())]

@@ -43,6 +43,7 @@ class Episode:
     truncated: bool = False
     forfeit_seat: int | None = None
     forfeit_cause: str | None = None
+    luck: list[float] | None = None  # what chance was worth to each seat, if that was measured
 
 
 @dataclass

@@ -13,6 +13,8 @@ import numpy as np
 
 CONFIDENCE = 0.95
 LENT_WINS = 0.5  # for each side, so that a perfect record has finite odds and still some doubt
+_FOR_FOUR_IN_FIVE = (1.96 + 0.84) / 1.96  # how many margins a gap must span for a test's power to be 80%
+_NEGLIGIBLE_GAP = 0.01  # in margins
 
 
 class Interval(NamedTuple):
@@ -55,6 +57,18 @@ def seeds_margin(pulls: np.ndarray) -> float:
 def mean_margin(values: np.ndarray) -> float:
     """`seeds_margin` for the mean of one value for each seed. This is the usual t interval."""
     return seeds_margin((values - values.mean()) / len(values))
+
+
+def episodes_to_settle(gap: float, low: float, high: float, episodes: int) -> int | None:
+    """About how many episodes would show the `gap` four times in five, if it is the true one.
+
+    `low` and `high` are its interval after `episodes`. A gap of next to nothing gives None.
+    """
+    margin = min(gap - low, high - gap)  # a lopsided record's is far wider on the side that does not matter
+    if abs(gap) < _NEGLIGIBLE_GAP * margin or not margin or not episodes:
+        return None
+    needed = episodes * (_FOR_FOUR_IN_FIVE * margin / gap) ** 2
+    return round(float(f"{needed:.2g}"))
 
 
 def log_odds_ends(with_lent: float, without_lent: float, variance: float, deals: int) -> tuple[float, float]:

@@ -30,6 +30,9 @@ class _Standing(_Open):
     score: Number
     score_low: Number
     score_high: Number
+    plain_score: Number = 0
+    plain_score_low: Number = 0
+    plain_score_high: Number = 0
     forfeits: Whole = 0
     random_moves: Whole = 0
     moves: Whole = 0
@@ -59,6 +62,10 @@ class _Stored(_Open):
     agents: list[_Agent]
     standings: list[_Standing]
     head_to_head: list[list[Number | None]]
+    head_to_head_low: list[list[Number | None]] | None = None
+    head_to_head_high: list[list[Number | None]] | None = None
+    episodes_per_table: Whole = 0
+    most_episodes: Whole = 0
     comparisons: list[_Comparison]
     forfeits: list[_Forfeit]
     truncated_episodes: Whole = 0
@@ -74,7 +81,10 @@ def load_result(path: PathLike) -> Result:
     data = read_json(path, TOURNAMENT, EVALUATION)
     stored = parse(_Stored, data, f"{path} is damaged")
     columns = unpack(data.get("records"), path)
-    sides = [len(stored.head_to_head), *map(len, stored.head_to_head)]
+    matrices = [stored.head_to_head]
+    if "head_to_head_low" in data:
+        matrices += [stored.head_to_head_low or [], stored.head_to_head_high or []]
+    sides = [side for matrix in matrices for side in (len(matrix), *map(len, matrix))]
     if any(side != len(stored.standings) for side in sides):
         raise UserError(f"{path} is damaged: head_to_head does not fit its standings")
     if max(max(lineup, default=0) for lineup in columns.lineups) >= len(stored.agents):

@@ -9,6 +9,7 @@ import numpy as np
 
 from dino_envs.agents.base import Context, act_function, runs_only_our_code
 from dino_envs.agents.lineup import RESIGN
+from dino_envs.agents.mixtures import plain_agents_in
 from dino_envs.agents.text import TextAgent
 from dino_envs.arena.deadlines import Timed, TimeUp, time_limit
 
@@ -26,7 +27,7 @@ class Referee:
         self._act = act_function(agent)
         self._timed = timed
         self._timeout = timeout
-        self._text_agent = agent if isinstance(agent, TextAgent) else None
+        self._text_agents = [each for each in plain_agents_in(agent) if isinstance(each, TextAgent)]
         self._hung = False
         self.random_moves = 0
         self.seconds = 0.0
@@ -72,12 +73,14 @@ class Referee:
     def _in_time(self, call: Callable[[], tuple[Any, float]]) -> tuple[Any, float]:
         if self._hung:  # it may still be running, so it is not called again
             raise TimeUp
-        if self._text_agent is None:
+        if not self._text_agents:
             return self._timed(call, 1)
-        random_before = self._text_agent.random_moves
-        with self._text_agent.limited(self._timed):  # it applies the limit to each of its moves
+        random_before = sum(agent.random_moves for agent in self._text_agents)
+        with contextlib.ExitStack() as stack:
+            for agent in self._text_agents:
+                stack.enter_context(agent.limited(self._timed))  # it applies the limit to each of its moves
             outcome = call()
-        self.random_moves += self._text_agent.random_moves - random_before
+        self.random_moves += sum(agent.random_moves for agent in self._text_agents) - random_before
         return outcome
 
 

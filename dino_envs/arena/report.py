@@ -67,10 +67,22 @@ def _comparisons(result: Result) -> list[str]:
             continue  # a track's opponents never meet
         gap = with_interval(pair.difference, pair.low, pair.high)
         if not pair.told_apart:
-            sentences.append(f"{pair.first} and {pair.second} cannot be told apart: the gap is {gap}.")
+            has_seeds = pair.first in methods or pair.second in methods
+            advice = _advice(result.episodes_to_settle(pair), has_seeds)
+            sentences.append(
+                f"{pair.first} and {pair.second} cannot be told apart: the gap is {gap}. {advice}"
+            )
         elif pair.first in methods and pair.second in methods:
             sentences.append(f"{pair.first} is rated above {pair.second} by {gap}.")
     return sentences
+
+
+def _advice(episodes: int | None, has_seeds: bool) -> str:
+    if episodes is None:
+        return "They scored too nearly alike to say how many episodes would settle it."
+    if has_seeds:
+        return f"If that gap is real, settling it takes at least {episodes:,} episodes, and maybe more seeds."
+    return f"If that gap is real, about {episodes:,} episodes would settle it."
 
 
 def _cycles(result: Result) -> list[str]:

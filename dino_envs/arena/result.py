@@ -4,16 +4,18 @@ import copy
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from dino_envs.arena.display import cautions, game_text, mishaps, shortcomings, standings_cells
 from dino_envs.arena.display import with_interval as with_interval
 from dino_envs.arena.episodes import Episode
+from dino_envs.arena.intervals import episodes_to_settle
+from dino_envs.arena.payoffs import Payoffs, nash_weights, payoff_intervals
 from dino_envs.arena.ratings import ANCHOR_RATING
 from dino_envs.arena.replay import Replay, options_of_deal
-from dino_envs.arena.standings import Row
+from dino_envs.arena.standings import Row, distinct_names, scored_arrays
 from dino_envs.common import tables
 from dino_envs.common.errors import UserError, brief, one_of, real_number, text, whole_number
 from dino_envs.common.files import PathLike
@@ -21,14 +23,7 @@ from dino_envs.common.formats import write_json
 from dino_envs.common.terminal import printable
 
 FIGURES = ("seeds", "episodes", "rating", "low", "high", "score", "score_low", "score_high")
-
-
-class Payoffs(NamedTuple):
-    """In the order of a DataFrame's arguments, so `pandas.DataFrame(*payoffs)` is labelled rightly."""
-
-    scores: np.ndarray  # (n, n), the row's against the column: 0.5 on the diagonal, NaN if they never met
-    rows: list[str]
-    columns: list[str]
+PLAIN_FIGURES = ("plain_score", "plain_score_low", "plain_score_high")  # beside scores without their luck
 
 
 def _in_brief(row: Row) -> str:
@@ -80,7 +75,8 @@ class Result:
 
     def _as_csv(self) -> str:
         rows = self.standings
-        columns = {"agent": self.names} | {figure: [row[figure] for row in rows] for figure in FIGURES}
+        figures = [figure for figure in (*FIGURES, *PLAIN_FIGURES) if figure in rows[0]]
+        columns = {"agent": self.names} | {figure: [row[figure] for row in rows] for figure in figures}
         for count in ("forfeits", "random_moves"):
             if any(row.get(count) for row in rows):
                 columns[count] = [row.get(count, 0) for row in rows]
@@ -104,15 +100,47 @@ class Result:
         return self.names.index(name)
 
     def payoffs(self, names: Sequence[str] | None = None) -> Payoffs:
-        """The head-to-head scores with their labels, of the entries in `names`, or of all, best first."""
+        """The head-to-head scores with their labels and intervals, of `names`, or of all, best first."""
         if names is not None and not isinstance(names, list | tuple):
             raise UserError(f"names must be a list, not {brief(names)}")
         chosen = self.names if names is None else list(names)
         places = [self._place(name) for name in chosen]
         self._warn_of_mishaps()
+        matrices = np.array([self.head_to_head, *self._payoff_ends()], float)
+        matrices[:, np.arange(len(self.names)), np.arange(len(self.names))] = 0.5
+        scores, low, high = matrices[:, places][:, :, places]
+        payoffs = Payoffs(scores, chosen, chosen.copy())
+        payoffs.low, payoffs.high = low, high
+        return payoffs
+
+    def _payoff_ends(self) -> np.ndarray:
+        """(2, n, n). Where the file has none, they are worked out from its episodes."""
+        if "head_to_head_low" in self.data:
+            return np.array([self.head_to_head_low, self.head_to_head_high], float)
+        agents = distinct_names(self.labels)
+        if sorted(agents) != sorted(self.names):  # such a file does not say which seeds are a method's
+            return np.full((2, len(self.names), len(self.names)), np.nan)
+        entries = [[agents.index(name)] for name in self.names]
+        return payoff_intervals(*scored_arrays(self.records), entries, {}).round(4)
+
+    def nash(self) -> dict[str, float]:
+        """The weights, by name, of the mixture of entries that none of them beats head to head.
+
+        Of all such mixtures it is the most even, so two copies of an agent share its weight. Entries that
+        never met, as in an evaluation, are a `UserError`.
+        """
+        self._warn_of_mishaps()
         scores = np.array(self.head_to_head, float)
         np.fill_diagonal(scores, 0.5)
-        return Payoffs(scores[np.ix_(places, places)], chosen, chosen.copy())
+        if np.isnan(scores).any():
+            first, second = (self.names[place] for place in np.argwhere(np.isnan(scores))[0])
+            raise UserError(
+                f"a Nash mixture needs a score for every pair, and {first} and {second} have none. "
+                "Enter them all in one tournament."
+            )
+        weights = nash_weights(scores)
+        weights[weights < 1e-9] = 0
+        return dict(zip(self.names, (weights / weights.sum()).tolist()))
 
     def pairs(self) -> list[dict[str, Any]]:
         """The `score` of each `agent` against each `opponent` that it met, as records for a DataFrame."""
@@ -125,10 +153,20 @@ class Result:
         ]
 
     def compare(self, first: str, second: str) -> dict[str, Any]:
-        """How far the entry `first` is rated above `second`: `difference`, and its 95% `low` and `high`."""
+        """How far the entry `first` is rated above `second`: `difference`, and its 95% `low` and `high`.
+
+        If the two are not `told_apart`, `episodes_to_settle` is about how many episodes at each table would
+        do that, or None if they scored too nearly alike to say.
+        """
         gap = self._gap(text("an entry's name", first), text("an entry's name", second))
         self._warn_of_mishaps()
-        return gap
+        if gap.told_apart:
+            return gap
+        return Row(gap, episodes_to_settle=self.episodes_to_settle(gap))
+
+    def episodes_to_settle(self, gap: Row) -> int | None:
+        """For one of the `comparisons`."""
+        return episodes_to_settle(gap.difference, gap.low, gap.high, self.data.get("episodes_per_table", 0))
 
     def _gap(self, first: str, second: str) -> Row:
         for row in self.comparisons:

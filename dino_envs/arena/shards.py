@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from dino_envs.arena.entrants import Entrant
 from dino_envs.arena.episodes import Episode, Fixtures, Played, play_episodes
 from dino_envs.arena.journal import Journal, has_forfeit
+from dino_envs.arena.luck import Judge, note_luck
 from dino_envs.common.errors import UserError, flag, real_number, whole_number
 from dino_envs.common.files import PathLike
 from dino_envs.common.terminal import progress_bar, say
@@ -19,6 +20,9 @@ from dino_envs.engine.game import Game
 # A network's logits differ in their last bits between batch sizes, so these never follow the workers.
 SHARD_EPISODES = 120
 JOINED_EPISODES = 8192  # at most, in a shard that small tables share
+# Where play may stop early, shards are small. This many is a whole number of rounds for 2, 3 and 4 seats.
+STOPPING_SHARD_EPISODES = 48
+LOOK_AGAIN_AFTER = 1.05  # times the episodes of the last look, so that looking never costs more than play
 DEFAULT_TIMEOUT = 60.0
 
 
@@ -45,6 +49,7 @@ class _ShardPlayer:
     entrants: list[Entrant]
     seed: int
     timeout: float | None
+    judge: Judge | None = None  # of luck
 
     def __call__(self, shard: Fixtures) -> Played:
         # Named agents are built afresh, so no shard depends on which others a worker played before it.
@@ -52,7 +57,10 @@ class _ShardPlayer:
         game = self.game.with_options(shard.board)
         seated = np.unique(shard.lineups).tolist()
         agents = {index: self.entrants[index].build(game, agent_seed) for index in seated}
-        return play_episodes(game, agents, shard, self.seed, self.timeout)
+        played = play_episodes(game, agents, shard, self.seed, self.timeout)
+        if self.judge is not None:
+            note_luck(game, self.judge, self.seed, played.episodes)
+        return played
 
     def workers(self, logistics: Logistics) -> Workers:
         """With what a shard asks a cluster for, by the agents' settings."""
@@ -62,8 +70,8 @@ class _ShardPlayer:
         return Workers(logistics.workers.jobs, logistics.workers.ray, max([1, *threads]), int(on_gpu))
 
 
-def in_shards(table: Fixtures) -> list[Fixtures]:
-    return [table[first : first + SHARD_EPISODES] for first in range(0, len(table), SHARD_EPISODES)]
+def in_shards(table: Fixtures, episodes: int = SHARD_EPISODES) -> list[Fixtures]:
+    return [table[first : first + episodes] for first in range(0, len(table), episodes)]
 
 
 def _is_quick_for_any_rows(entrant: Entrant) -> bool:
@@ -107,7 +115,8 @@ def _spot_checks(player: _ShardPlayer, shards: list[Fixtures], kept: list[int]) 
     """The first and last kept shard of each agent that is not ours, and so may have changed unseen."""
     chosen: set[int] = set()
     for index, entrant in enumerate(player.entrants):
-        if not (entrant.name and entrant.name.is_built_in):
+        is_built_in = entrant.name is not None and entrant.name.is_built_in
+        if not is_built_in or (player.judge is not None and player.judge.function is not None):
             own = [number for number in kept if index in shards[number].lineups]
             chosen.update(own[:1] + own[-1:])
     return sorted(chosen)
@@ -121,6 +130,8 @@ def _open_journal(
         return None, {}
     agents = [(entrant.label, entrant.identity, entrant.weights_digest) for entrant in player.entrants]
     plan = [player.game.id, player.game.options, player.seed, player.timeout, agents]
+    if player.judge is not None:
+        plan += [player.judge.label, player.judge.entrant and player.judge.entrant.digest]
     journal = Journal(logistics.journal, plan, shards)
     kept = {number: played for number in range(len(shards)) if (played := journal.read(number))}
 
@@ -137,15 +148,49 @@ def _open_journal(
     return journal, {}
 
 
+class _Lookout:
+    """Asks `is_enough` about the first shards, in their order, so that no stop depends on the workers."""
+
+    def __init__(self, is_enough: Callable[[list[Episode]], bool] | None) -> None:
+        self._is_enough = is_enough
+        self._episodes: list[Episode] = []
+        self._last_look = 0
+        self.shards_seen = 0
+        self.has_stopped = False
+
+    def look(self, finished: dict[int, Played]) -> None:
+        while self._is_enough is not None and not self.has_stopped and self.shards_seen in finished:
+            self._episodes += finished[self.shards_seen].episodes
+            self.shards_seen += 1
+            if len(self._episodes) >= LOOK_AGAIN_AFTER * self._last_look:
+                self._last_look = len(self._episodes)
+                self.has_stopped = self._is_enough(self._episodes)
+
+
 @contextlib.contextmanager
 def played_in_shards(
-    game: Game, entrants: list[Entrant], tables: list[Fixtures], seed: int, logistics: Logistics
+    game: Game,
+    entrants: list[Entrant],
+    tables: list[Fixtures],
+    seed: int,
+    logistics: Logistics,
+    judge: Judge | None = None,
+    is_enough: Callable[[list[Episode]], bool] | None = None,
 ) -> Iterator[Played]:
-    """Yields the episodes, table by table. The journal is kept until the block has stored them."""
-    player = _ShardPlayer(game, entrants, whole_number("seed", seed, 0, 2**256), logistics.timeout)
-    shards = plan_shards(tables, entrants)
+    """Yields the episodes, table by table. The journal is kept until the block has stored them.
+
+    With a `judge`, each episode's luck is measured. With `is_enough`, play stops once that accepts the
+    episodes so far.
+    """
+    player = _ShardPlayer(game, entrants, whole_number("seed", seed, 0, 2**256), logistics.timeout, judge)
+    if is_enough is None:
+        shards = plan_shards(tables, entrants)
+    else:
+        shards = [shard for table in tables for shard in in_shards(table, STOPPING_SHARD_EPISODES)]
     journal, finished = _open_journal(player, shards, logistics)
-    missing = [number for number in range(len(shards)) if number not in finished]
+    lookout = _Lookout(is_enough)
+    lookout.look(finished)
+    missing = [] if lookout.has_stopped else [each for each in range(len(shards)) if each not in finished]
     total = sum(map(len, shards))
     done = sum(len(shards[number]) for number in finished)
     if done and logistics.progress:
@@ -159,10 +204,15 @@ def played_in_shards(
                 journal.write(missing[position], played)
             done += len(played.episodes)
             update(done)
+            lookout.look(finished)
+            if lookout.has_stopped:
+                break
 
-    whole = merged([finished[number] for number in range(len(shards))])
+    counted = lookout.shards_seen if lookout.has_stopped else len(shards)
+    whole = merged([finished[number] for number in range(counted)])
     by_number = {episode.number: episode for episode in whole.episodes}
-    whole.episodes = [by_number[number] for table in tables for number in table.numbers.tolist()]
+    in_order = (number for table in tables for number in table.numbers.tolist())
+    whole.episodes = [by_number[number] for number in in_order if number in by_number]
     yield whole
     if journal:
         journal.discard()

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from dino_envs.arena.episodes import Played
+from dino_envs.arena.episodes import Episode, Played
 from dino_envs.arena.estimates import Estimates, estimate
+from dino_envs.arena.luck import corrected_shares
 from dino_envs.arena.seeds import Review
 from dino_envs.arena.tallies import Tallies
 
@@ -64,6 +65,22 @@ def outcome_arrays(played: Played) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return lineups, shares, np.array([episode.deal for episode in played.episodes])
 
 
+def scored_arrays(episodes: list[Episode]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """As `outcome_arrays`, with the shares that scores are made from: less the luck, if it was measured."""
+    lineups, shares, deals = outcome_arrays(Played(episodes))
+    if episodes[0].luck is not None:
+        shares = corrected_shares(lineups, shares, deals, np.array([episode.luck for episode in episodes]))
+    return lineups, shares, deals
+
+
+def all_copies(entries: Sequence[Entry], reviews: Sequence[Review]) -> dict[int, int]:
+    """Each agent that only repeats another seed of its method, with that seed's agent."""
+    copies: dict[int, int] = {}
+    for (_, agents), review in zip(entries, reviews):
+        copies |= review.copies_among(agents)
+    return copies
+
+
 def _count_outcomes(shares: np.ndarray) -> dict[str, int]:
     wins = int((shares > 1 - 1e-9).sum())
     losses = int((shares == 0).sum())
@@ -80,8 +97,10 @@ class Standings:
         deals: np.ndarray,
         entries: Sequence[Entry],
         estimates: Estimates,
+        scored_shares: np.ndarray,
     ) -> None:
-        self._entries, self._estimates, self._shares = entries, estimates, shares
+        self._entries, self._estimates = entries, estimates
+        self._shares, self._scored_shares = shares, scored_shares
         self._names = distinct_names([label for label, _ in entries])
         self._deal_places = np.unique(deals, return_inverse=True)[1]
         entry_of_agent = np.zeros(lineups.max() + 1, np.int32)
@@ -121,7 +140,7 @@ class Standings:
     def _won_and_held(self, entry: int, episodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """In each of these episodes, the entry's share of the win and its number of seats."""
         is_own = self._seated[episodes] == entry
-        return (self._shares[episodes] * is_own).sum(axis=1), is_own.sum(axis=1)
+        return (self._scored_shares[episodes] * is_own).sum(axis=1), is_own.sum(axis=1)
 
     def head_to_head(self) -> list[list[float | None]]:
         """The row's part of what it and the column won between them, seat for seat, where they met."""
@@ -131,8 +150,8 @@ class Standings:
             for other, episodes in self._meetings(entry).items():
                 own = np.divide(*self._won_and_held(entry, episodes)).sum()
                 others = np.divide(*self._won_and_held(other, episodes)).sum()
-                if own + others:
-                    parts[other] = round(float(own / (own + others)), 4)
+                if own + others > 0:
+                    parts[other] = round(float(np.clip(own / (own + others), 0, 1)), 4)
             matrix.append([parts.get(other) for other in self.order])
         return matrix
 
@@ -197,14 +216,15 @@ def summarise(
     """The figures of a result's file. `reviews` has one for each entry."""
     episodes = played.episodes
     lineups, shares, deals = outcome_arrays(played)
+    is_corrected = episodes[0].luck is not None
+    scored_shares = scored_arrays(episodes)[1] if is_corrected else shares
 
-    copies: dict[int, int] = {}
-    for (_, agents), review in zip(entries, reviews):
-        copies |= review.copies_among(agents)
-    estimates = estimator(
-        Tallies.of(lineups, shares, deals), [agents for _, agents in entries], anchor, copies
-    )
-    standings = Standings(lineups, shares, deals, entries, estimates)
+    def estimates_from(by_seat: np.ndarray) -> Estimates:
+        members = [agents for _, agents in entries]
+        return estimator(Tallies.of(lineups, by_seat, deals), members, anchor, all_copies(entries, reviews))
+
+    standings = Standings(lineups, shares, deals, entries, estimates_from(scored_shares), scored_shares)
+    plain_estimates = estimates_from(shares) if is_corrected else None
 
     offences = [
         (episode.lineup[episode.forfeit_seat], episode.forfeit_cause)
@@ -216,6 +236,9 @@ def summarise(
         agents = entries[entry][1]
         causes = Counter(cause for offender, cause in offences if offender in agents)
         row.update(_conduct(played, agents, roles, causes.total()))
+        if plain_estimates is not None:
+            plain = plain_estimates.score(entry).rounded(6)
+            row.update(plain_score=plain.value, plain_score_low=plain.low, plain_score_high=plain.high)
         if reviews[entry].caveats:
             row["caveats"] = reviews[entry].caveats
         forfeits += [

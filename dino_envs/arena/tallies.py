@@ -56,7 +56,12 @@ class Tallies:
     @functools.cached_property
     def wins(self) -> np.ndarray:
         """(tables, seats), over all deals."""
-        return self.by_deal.sum(axis=0)
+        wins = self.by_deal.sum(axis=0)
+        if (wins >= 0).all():
+            return wins
+        # With the luck taken out, a total can fall a little below zero.
+        possible = wins.clip(min=0)
+        return possible * (wins.sum(axis=1) / possible.sum(axis=1))[:, None]
 
     @functools.cached_property
     def episodes(self) -> np.ndarray:

@@ -1,19 +1,36 @@
 """Round robins in the duplicate format."""
 
+import functools
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from dino_envs.arena import seating
 from dino_envs.arena.entrants import Entrant, enter_all, labelled
-from dino_envs.arena.episodes import Played
-from dino_envs.arena.estimates import INTERVAL_METHOD
+from dino_envs.arena.episodes import Episode, Played
+from dino_envs.arena.estimates import INTERVAL_METHOD, estimate
+from dino_envs.arena.luck import Judge, has_luck
 from dino_envs.arena.packing import MAX_EPISODES, TOURNAMENT, pack
+from dino_envs.arena.payoffs import payoff_intervals
 from dino_envs.arena.result import Result
-from dino_envs.arena.seeds import review_seeds, seeds_of, training_of
+from dino_envs.arena.seeds import Review, review_seeds, seeds_of, training_of
+from dino_envs.arena.sequential import SEQUENTIAL_METHOD, Duel, DuelEstimates
 from dino_envs.arena.shards import DEFAULT_TIMEOUT, Logistics, played_in_shards
-from dino_envs.arena.standings import Entry, anchor_of, distinct_names, summarise
+from dino_envs.arena.standings import (
+    Entry,
+    Estimator,
+    Row,
+    all_copies,
+    anchor_of,
+    distinct_names,
+    scored_arrays,
+    summarise,
+)
 from dino_envs.arena.storing import check_result_path, store_result
-from dino_envs.common.errors import UserError, brief, keywords, suggestion, text, whole_number
+from dino_envs.arena.tallies import Tallies
+from dino_envs.common.errors import UserError, brief, flag, keywords, suggestion, text, whole_number
 from dino_envs.common.files import PathLike
 from dino_envs.common.formats import Format
 from dino_envs.common.limits import check_memory
@@ -67,6 +84,9 @@ def tournament(
     progress: bool = False,
     allow_imports: bool = False,
     anchor: str | None = None,
+    correct_luck: bool = False,
+    luck_values: Any = None,
+    stop_when_decided: bool = False,
     **more_options: Any,
 ) -> Result:
     """Rank `agents` on the game `env_id`: names, live agents or `Method`s, in a list or a dict by label.
@@ -75,6 +95,11 @@ def tournament(
     deals, dice and agents' keys. The game's options go in `options` or as keywords. `jobs` and `ray` share
     out the work. An agent forfeits if one call takes over `timeout` seconds. `anchor` names the entry that
     is rated 1,000. A sweep's folder enters as a method for each point of its grid.
+
+    `correct_luck` subtracts from the scores what the dice and the face-down tokens were worth. `luck_values`
+    says what a position is worth: an agent that can `analyse`, by default champion-v1, or a function from
+    observations to the movers' shares of the win. `stop_when_decided` ends a tournament of two agents once
+    one is shown to be better, and `episodes` is then the most that it plays.
 
     `out` is a JSON file to write; another result that is already there is moved aside first. With a `journal`
     folder, the same call resumes. `progress` shows a bar. `allow_imports` lets a policy's file import its
@@ -88,7 +113,16 @@ def tournament(
     seed_counts = [len(seeds) for _, seeds, _ in labelled(agents)]
     if len(seed_counts) < 2:
         raise UserError("a tournament needs at least two agents")
+    correct_luck = flag("correct_luck", correct_luck)
+    duel = None
+    if flag("stop_when_decided", stop_when_decided):
+        _check_is_a_duel(seed_counts)
+        duel = Duel(game.players, is_corrected=correct_luck and has_luck(game))
+        episodes = math.ceil(episodes / duel.episodes_a_round) * duel.episodes_a_round
     check_size(seed_counts, game.players, episodes)
+    if luck_values is not None and not correct_luck:
+        raise UserError("luck_values has no effect without correct_luck")
+    judge = Judge.of(luck_values, game) if correct_luck else None
 
     entrants, entries = enter_all(agents, game)
     trainings = [training_of(entrant) for entrant in entrants]
@@ -101,15 +135,37 @@ def tournament(
         seating.duplicate(seating.orders(table, game.players), episodes, number)
         for number, table in enumerate(tables)
     ]
-    with played_in_shards(game, entrants, fixtures, seed, logistics) as played:
-        result = build_result(
-            TOURNAMENT, game, seed, entrants, entries, played, trainings, episodes_per_table=len(fixtures[0])
-        )
+    is_enough = None if duel is None else functools.partial(_is_decided, duel)
+    with played_in_shards(game, entrants, fixtures, seed, logistics, judge, is_enough) as played:
+        facts: dict[str, Any] = {"episodes_per_table": len(played.episodes) // len(tables)}
+        if judge is not None:
+            facts["luck_values"] = judge.label
+        if duel is not None:
+            facts["most_episodes"] = episodes
+        result = build_result(TOURNAMENT, game, seed, entrants, entries, played, trainings, duel, **facts)
+        if judge is not None and not has_luck(game):
+            result.warnings.append(
+                f"{game.id} leaves nothing to chance after the deal, and rotating the seats already cancels "
+                "that. So correcting for luck changed no score."
+            )
         if anchor is not None:
             result = result.anchored(anchor)
         if out is not None:
             store_result(result, out)
     return result
+
+
+def _check_is_a_duel(seed_counts: list[int]) -> None:
+    if seed_counts != [1, 1]:
+        raise UserError(
+            "stop_when_decided needs exactly two agents, each with one seed. With more, no single test says "
+            "when to stop: leave it out, or hold a tournament for each pair."
+        )
+
+
+def _is_decided(duel: Duel, episodes: list[Episode]) -> bool:
+    low, high = duel.ends(Tallies.of(*scored_arrays(episodes)))
+    return not low <= 0.5 <= high
 
 
 def build_result(
@@ -120,9 +176,14 @@ def build_result(
     entries: list[Entry],
     played: Played,
     trainings: Sequence[TrainingRecord | None] | None = None,
+    duel: Duel | None = None,
     **facts: Any,
 ) -> Result:
-    """`trainings` are the entrants', from before the play. `facts` are further keys for the file."""
+    """`trainings` are the entrants', from before the play. `facts` are further keys for the file.
+
+    A `duel` may have been stopped early, and so gets intervals that allow for that.
+    """
+    estimator: Estimator = estimate if duel is None else functools.partial(DuelEstimates, duel)
     seeds = seeds_of(entrants, trainings or [None] * len(entrants), played.episodes)
     reviews = [review_seeds(label, [seeds[member] for member in members]) for label, members in entries]
     anchor = anchor_of([[entrants[member].identity for member in members] for _, members in entries])
@@ -132,8 +193,25 @@ def build_result(
         seed=int(seed),
         **facts,
         agents=[{"label": each.label, "identity": each.identity, "sha256": each.digest} for each in entrants],
-        interval_method=INTERVAL_METHOD,
-        **summarise(played, entries, reviews, anchor, game.spec.roles),
+        interval_method=INTERVAL_METHOD if duel is None else SEQUENTIAL_METHOD,
+        **summarise(played, entries, reviews, anchor, game.spec.roles, estimator),
         records=pack(played.episodes),
     )
+    if kind is TOURNAMENT:
+        ends = _payoff_ends(data["standings"], entries, reviews, played, duel)
+        data["head_to_head_low"], data["head_to_head_high"] = np.where(np.isnan(ends), None, ends).tolist()
     return Result(data, played.episodes, [entrant.label for entrant in entrants])
+
+
+def _payoff_ends(
+    standings: list[Row], entries: list[Entry], reviews: list[Review], played: Played, duel: Duel | None
+) -> np.ndarray:
+    """(2, n, n), in the order of the standings."""
+    if duel is not None:  # the score of two agents is their payoff
+        first, second = standings
+        low = [[np.nan, first.score_low], [second.score_low, np.nan]]
+        high = [[np.nan, first.score_high], [second.score_high, np.nan]]
+        return np.array([low, high])
+    agents_by_name = dict(zip(distinct_names([label for label, _ in entries]), [each for _, each in entries]))
+    members = [agents_by_name[row.name] for row in standings]
+    return payoff_intervals(*scored_arrays(played.episodes), members, all_copies(entries, reviews)).round(4)

@@ -14,10 +14,10 @@ from dino_envs.cli.arguments import (
     Ray,
     Seed,
     Timeout,
-    agent_names,
     count_option,
     game_options,
     journal_for,
+    typed_agents,
 )
 from dino_envs.common.errors import UserError
 from dino_envs.common.terminal import printable, say
@@ -47,13 +47,23 @@ def tournament(
     ray: Ray = None,
     timeout: Timeout = 60,
     details: Details = True,
+    correct_luck: Annotated[
+        bool, typer.Option("--correct-luck", help="Subtract what the dice and the tokens were worth.")
+    ] = False,
+    luck_values: Annotated[
+        str | None,
+        typer.Option(metavar="AGENT", help="Whose values measure the luck. By default champion-v1's."),
+    ] = None,
+    stop_when_decided: Annotated[
+        bool, typer.Option("--stop-when-decided", help="Stop once one of two agents is shown to be better.")
+    ] = False,
     resume: Annotated[bool, typer.Option("--resume", hidden=True)] = False,  # it always does
 ) -> None:
     """Rank agents in a round robin. If it is interrupted, the same command resumes it."""
     from dino_envs.arena import entrants, report
     from dino_envs.arena.tournament import tournament as run
 
-    entries = [*agent_names(agents), *map(entrants.parse_method, method or ())]
+    entries = [*typed_agents(agents), *map(entrants.parse_method, method or ())]
     result = run(
         env,
         entries,
@@ -68,9 +78,12 @@ def tournament(
         progress=True,
         allow_imports=may_import(),
         anchor=anchor,
+        correct_luck=correct_luck,
+        luck_values=luck_values,
+        stop_when_decided=stop_when_decided,
     )
     report.print_standings(result, details)
-    if result.episodes_per_table != episodes:
+    if result.episodes_per_table > episodes:
         say(f"Each table played {result.episodes_per_table:,} episodes, to rotate every deal in full.")
 
 
@@ -89,7 +102,8 @@ def evaluate(
         list[str] | None,
         typer.Option(
             metavar="KEY=VALUE",
-            help="Declare steps, cpu_minutes, parameters, features, simulations or held_out.",
+            help="Declare steps, cpu_minutes, parameters, simulations, features, hints, shaping, "
+            "scripted_opponents or held_out.",
         ),
     ] = None,
     verify: Annotated[
@@ -101,6 +115,7 @@ def evaluate(
     details: Details = False,
 ) -> None:
     """Play an agent on a leaderboard track, or verify a result."""
+    from dino_envs.agents.names import typed_agent
     from dino_envs.common.yaml_input import parse_assignments
     from dino_envs.leaderboard.evaluation import evaluate as run
     from dino_envs.leaderboard.submissions import default_file, submissions
@@ -127,7 +142,7 @@ def evaluate(
     for submission in planned:
         file = out or default_file(track, submission.name or submission.agent)
         result = run(
-            submission.agent,
+            typed_agent(submission.agent),
             track,
             name=submission.name,
             method=submission.method,
@@ -217,7 +232,7 @@ def export(
 
     arrays = export_games(
         env,
-        agent_names(agents),
+        typed_agents(agents),
         episodes,
         seed,
         out=out,
