@@ -25,6 +25,7 @@ from dino_envs.common.workers import Workers
 from dino_envs.engine.game import Game
 from dino_envs.runs.config_agents import check_trusted
 from dino_envs.runs.config_paths import located
+from dino_envs.runs.cross_play_maps import cross_play_csv, cross_play_of, plot_cross_play
 from dino_envs.runs.curves import curves_csv, plot_curves
 from dino_envs.runs.folder import RunFolder
 from dino_envs.runs.histories import History, StoredConfig, history_of
@@ -32,7 +33,9 @@ from dino_envs.runs.progress import Point, plot_progress, progress_csv, rate_pro
 
 STANDINGS = "standings.json"
 TABLES = {"table.tex": "latex", "table.md": "markdown", "table.csv": "csv"}
-FIGURES = [f"{figure}.{suffix}" for figure in ("curves", "ratings") for suffix in ("csv", "pdf", "png")]
+FIGURES = [
+    f"{figure}.{suffix}" for figure in ("curves", "ratings", "cross_play") for suffix in ("csv", "pdf", "png")
+]
 PROGRESS_EPISODES = 200  # at most, of each kept policy against each opponent
 
 
@@ -152,7 +155,7 @@ def report(
     progress: bool = False,
     allow_imports: bool = False,
 ) -> Result:
-    """What `dino-envs report` does: write curves, a table and ratings over time to the folder `out`.
+    """What `dino-envs report` does: write curves, a table, ratings and cross-play to the folder `out`.
 
     `runs` are run folders, sweeps' folders or `Method`s of runs, in a list or a dict by label. They play
     each other and the `opponents`, by default those of their evaluations, for `episodes` a table, dealt by
@@ -194,7 +197,11 @@ def report(
     points = rate_progress(
         methods, game, opponents, anchor, min(episodes, PROGRESS_EPISODES), seed, logistics
     )
+    matrices = cross_play_of(methods, game, episodes, seed, logistics)
     _write(folder, result, histories, points)
+    if matrices:
+        write_file(folder / "cross_play.csv", cross_play_csv(matrices))
+        plot_cross_play(matrices, [folder / "cross_play.pdf", folder / "cross_play.png"])
 
     if not progress:  # the command prints them with the standings
         for sentence in result.warnings:

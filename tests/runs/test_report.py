@@ -25,7 +25,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # a report's, wh
 def without_pictures():
     """Drawing them takes most of a tiny run's or report's time."""
     with pytest.MonkeyPatch.context() as patch:
-        for module in ("curves", "progress"):
+        for module in ("curves", "progress", "cross_play_maps"):
             patch.setattr(f"dino_envs.runs.{module}.save_figure", lambda figure, paths: None)
         yield
 
@@ -89,6 +89,16 @@ def test_a_sweep_becomes_a_report(runs):
         assert spent[0] == 0 < spent[-1] and spent == sorted(spent)
     for name in ("curves", "ratings"):
         assert Path(f"paper/{name}.pdf").read_bytes()[:4] == b"%PDF" and Path(f"paper/{name}.png").exists()
+
+
+def test_a_report_has_each_methods_cross_play(quick):
+    dino_envs.report(["sweep", "tuned"], "paper", episodes=8)
+    rows = table("paper/cross_play.csv")
+    assert {row["method"] for row in rows} == {"thin", "$wide$"}
+    first, mirrored = (row for row in rows if row["method"] == "thin")
+    assert (first["run"], first["opponent"]) == (mirrored["opponent"], mirrored["run"])
+    assert float(first["score"]) + float(mirrored["score"]) == pytest.approx(1)
+    assert float(first["score_low"]) < float(first["score"]) < float(first["score_high"])
 
 
 def test_a_sweep_enters_a_tournament_by_its_points(runs):

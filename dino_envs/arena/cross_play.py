@@ -1,0 +1,65 @@
+"""Cross-play: a method's training seeds against each other. In a tournament they never meet."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from dino_envs.arena import seating
+from dino_envs.arena.entrants import Method, enter, labelled
+from dino_envs.arena.packing import MAX_EPISODES, TOURNAMENT
+from dino_envs.arena.result import Result
+from dino_envs.arena.shards import DEFAULT_TIMEOUT, Logistics, played_in_shards
+from dino_envs.arena.standings import distinct_names
+from dino_envs.arena.tournament import build_result, check_size, rated_game
+from dino_envs.common.errors import UserError, whole_number
+from dino_envs.common.trust import decides_trust
+from dino_envs.common.workers import Workers
+from dino_envs.engine.game import Game
+
+
+@decides_trust
+def cross_play(
+    env_id: str,
+    method: Any,
+    episodes: int = 1000,
+    seed: int = 0,
+    *,
+    options: Mapping[str, Any] | None = None,
+    jobs: int = 1,
+    timeout: float | None = DEFAULT_TIMEOUT,
+    progress: bool = False,
+    allow_imports: bool = False,
+    **more_options: Any,
+) -> Result:
+    """Let each pair of a `method`'s seeds play `episodes` of the game `env_id`, sharing the seats evenly.
+
+    `method` is a `Method`, a list of agents, or the folder of a sweep over seeds. Each seed is an entry of
+    the result, whose `payoffs()` are the cross-play matrix. The other arguments are as in `tournament`.
+    """
+    game = rated_game(env_id, options, **more_options)
+    entries = labelled([Method("method", method) if isinstance(method, list | tuple) else method])
+    if len(entries) > 1:
+        raise UserError(
+            f"cross-play is between the seeds of one method, and this sweep has {len(entries)} methods. "
+            "Pass a list of the runs of one."
+        )
+    logistics = Logistics(Workers(jobs), timeout, progress=progress)
+    return play_seeds(game, entries[0].agents, episodes, seed, logistics)
+
+
+def play_seeds(game: Game, agents: Sequence[Any], episodes: int, seed: int, logistics: Logistics) -> Result:
+    episodes = whole_number("episodes", episodes, 1, MAX_EPISODES)
+    if len(agents) < 2:
+        raise UserError("cross-play needs a method with at least two seeds")
+    check_size([1] * len(agents), 2, episodes)
+    entrants = [enter(agent, game) for agent in agents]
+    names = distinct_names([entrant.label for entrant in entrants])
+    fixtures = [
+        seating.duplicate(seating.orders(pair, game.players), episodes, number)
+        for number, pair in enumerate(itertools.combinations(range(len(agents)), 2))
+    ]
+    entries = [(name, [index]) for index, name in enumerate(names)]
+    with played_in_shards(game, entrants, fixtures, seed, logistics) as played:
+        return build_result(
+            TOURNAMENT, game, seed, entrants, entries, played, episodes_per_table=len(fixtures[0])
+        )
