@@ -4,6 +4,7 @@ The seed is used by no track, and by no training run or its evaluations.
 """
 
 import argparse
+import time
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from dino_envs.arena.report import with_interval
 DOMINANCE, GIGANTOSAURUS = "dominance-v0", "gigantosaurus-v0"
 SEED = 7001
 EPISODES = {DOMINANCE: 1000, GIGANTOSAURUS: 10_000}
+VICTIMS = ["champion-v1", "champion-v1:temperature=1", "champion-v0", "champion-v0:temperature=1", "expert"]
 ANY_OPTIONS = dict.fromkeys(("die", "bullies", "lair", "advanced", "recall"), "any")
 
 
@@ -102,6 +104,49 @@ def duplicate(jobs: int) -> None:
         print(f"| {env_id} | `{first}` and `{second}` | {gain:.2f}× |", flush=True)
 
 
+def luck(jobs: int) -> None:
+    """How many times more episodes in the duplicate format would give the interval of the corrected score."""
+    for pair in (["expert", "greedy"], ["champion-v1", "expert"]):
+        result = dino_envs.tournament(GIGANTOSAURUS, pair, 4000, SEED, jobs=jobs, correct_luck=True)
+        row = next(row for row in result.standings if row.agent == pair[0])
+        corrected = with_interval(row.score, row.score_low, row.score_high, 3)
+        plain = with_interval(row.plain_score, row.plain_score_low, row.plain_score_high, 3)
+        gain = ((row.plain_score_high - row.plain_score_low) / (row.score_high - row.score_low)) ** 2
+        print(f"| `{pair[0]}` against `{pair[1]}` | {plain} | {corrected} | {gain:.1f}× |", flush=True)
+
+
+def stopping(jobs: int) -> None:
+    """The episodes after which a tournament in Gigantosaurus stops, over many seeds."""
+    pair = ["expert", "greedy"]
+    for correct_luck, runs in [(False, 100), (True, 20)]:
+        lengths = [
+            dino_envs.tournament(
+                GIGANTOSAURUS, pair, 5000, SEED + run, stop_when_decided=True, correct_luck=correct_luck
+            ).episodes
+            for run in range(runs)
+        ]
+        median, long = np.percentile(lengths, [50, 90])
+        print(f"| {correct_luck=} | {runs} runs | median {median:.0f} | 9 in 10 by {long:.0f} |", flush=True)
+
+
+def responses_in_dominance(jobs: int) -> None:
+    for victim in VICTIMS:
+        searched_response(DOMINANCE, victim, 100)
+
+
+def responses_in_gigantosaurus(jobs: int) -> None:
+    for victim in VICTIMS:
+        searched_response(GIGANTOSAURUS, victim, 480, simulations=32)
+
+
+def searched_response(env_id: str, victim: str, episodes: int, simulations: int = 64) -> None:
+    started = time.process_time()
+    found = dino_envs.exploit(victim, env_id, method="search", episodes=episodes, simulations=simulations)
+    row = found.best_response
+    score = with_interval(row.score, row.score_low, row.score_high, 3)
+    print(f"| {env_id} | `{victim}` | {score} | {time.process_time() - started:.0f} CPU s |", flush=True)
+
+
 PARTS = {
     part.__name__: part
     for part in (
@@ -113,6 +158,10 @@ PARTS = {
         search,
         factions,
         duplicate,
+        luck,
+        stopping,
+        responses_in_dominance,
+        responses_in_gigantosaurus,
     )
 }
 

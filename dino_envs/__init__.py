@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from dino_envs.algorithms.setup import Opponents as Opponents
     from dino_envs.algorithms.setup import Schedule as Schedule
     from dino_envs.algorithms.setup import Setup as Setup
+    from dino_envs.arena.cross_play import cross_play
     from dino_envs.arena.dataset import export_games
     from dino_envs.arena.entrants import Method
     from dino_envs.arena.loading import load_result
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
         RUNNING,
         TERMINATED,
         TRUNCATED,
+        FaceDown,
         FeatureSet,
         GameSpec,
         Layout,
@@ -60,6 +62,7 @@ if TYPE_CHECKING:
     from dino_envs.policies.values import ValueMeaning as ValueMeaning
     from dino_envs.render.canvas import Canvas as Canvas
     from dino_envs.runs.callbacks import Callback, RunView
+    from dino_envs.runs.exploit import exploit
     from dino_envs.runs.launch import train
     from dino_envs.runs.report import report
 
@@ -74,6 +77,7 @@ _LAZY = {
     "algorithms.metrics": ("Metrics", "averaged"),
     "algorithms.ppo": ("PPO",),
     "algorithms.setup": ("Opponents", "Schedule", "Setup"),
+    "arena.cross_play": ("cross_play",),
     "arena.dataset": ("export_games",),
     "arena.entrants": ("Method",),
     "arena.loading": ("load_result",),
@@ -81,8 +85,8 @@ _LAZY = {
     "arena.tournament": ("tournament",),
     "engine.chance": ("below",),
     "engine.contract": (
-        "RUNNING", "TERMINATED", "TRUNCATED", "FeatureSet", "GameSpec", "Layout", "Notation", "Options",
-        "Symmetries", "Words", "state_dtype",
+        "RUNNING", "TERMINATED", "TRUNCATED", "FaceDown", "FeatureSet", "GameSpec", "Layout", "Notation",
+        "Options", "Symmetries", "Words", "state_dtype",
     ),
     "engine.features": ("features_of",),
     "engine.jit.compiling": ("inline_rule", "rule"),
@@ -101,6 +105,7 @@ _LAZY = {
     "policies.values": ("ValueMeaning",),
     "render.canvas": ("Canvas",),
     "runs.callbacks": ("Callback", "RunView"),
+    "runs.exploit": ("exploit",),
     "runs.launch": ("train",),
     "runs.report": ("report",),
 }  # fmt: skip
@@ -109,12 +114,12 @@ _NEEDS = {"algorithms": _TORCH, "experience": _TORCH, "policies": _TORCH, "rende
 
 # Names that need an extra are left out, so that `import *` works without it.
 __all__ = [
-    "RUNNING", "TERMINATED", "TRUNCATED", "Agent", "Analysis", "Callback", "Context", "Contexts",
+    "RUNNING", "TERMINATED", "TRUNCATED", "Agent", "Analysis", "Callback", "Context", "Contexts", "FaceDown",
     "FeatureSet", "GameSpec", "Layout", "Memory", "Method", "Notation", "Options", "PolicyAgent", "Result",
-    "RunView", "Symmetries", "TextAgent", "Track", "UserError", "Words", "__version__", "below", "evaluate",
-    "export_games", "features_of", "game", "game_ids", "inline_rule", "load_result", "make", "make_agent",
-    "make_batch", "make_vec_env", "register_agent", "register_game", "register_track", "report", "rule",
-    "seat_advantages", "state_dtype", "tournament", "train", "verify",
+    "RunView", "Symmetries", "TextAgent", "Track", "UserError", "Words", "__version__", "below", "cross_play",
+    "evaluate", "exploit", "export_games", "features_of", "game", "game_ids", "inline_rule", "load_result",
+    "make", "make_agent", "make_batch", "make_vec_env", "register_agent", "register_game", "register_track",
+    "report", "rule", "seat_advantages", "state_dtype", "tournament", "train", "verify",
 ]  # fmt: skip
 
 

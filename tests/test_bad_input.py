@@ -187,6 +187,21 @@ FUNCTIONS = {
     "tournament": lambda: Call(
         dino_envs.tournament, {"env_id": DOMINANCE, "agents": ["random", "random"], "episodes": 2}
     ),
+    "cross_play": lambda: Call(
+        dino_envs.cross_play, {"env_id": DOMINANCE, "method": ["random", "random"], "episodes": 2}
+    ),
+    "exploit": lambda: Call(
+        dino_envs.exploit,
+        {
+            "agent": sample_agents.First(),
+            "env_id": DOMINANCE,
+            "options": SMALL,
+            "episodes": 2,
+            "simulations": 1,
+        },
+        {"episodes": [None, 3], "simulations": [None, 3], "overrides": [{}], "out": [None, *PATHS]},
+        prepare=empty_the_folder,
+    ),
     "Method": lambda: Call(play_method, {"name": "method", "seeds": ["random"]}, {"name": TEXTS}),
     "evaluate": lambda: Call(
         dino_envs.evaluate,

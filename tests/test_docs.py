@@ -27,7 +27,7 @@ QUICK_PAGES = ("dominance", "gigantosaurus")  # whose examples train nothing and
 BRIEF_TRAINING = "--steps 300 --set num_envs=16 --set evaluation.episodes=2 --set threads=1"
 SHORTENED = {
     "train": f"{BRIEF_TRAINING} --set evaluation.final_episodes=4 --jobs 1",
-    "exploit": f"{BRIEF_TRAINING} --episodes 4",
+    "exploit": f"{BRIEF_TRAINING} --episodes 4 --simulations 2",
     "tournament": "--episodes 8 --jobs 1",
     "evaluate": "--episodes 2 --jobs 1",
     "report": "--episodes 2 --jobs 1",
@@ -40,7 +40,8 @@ SHORTENED = {
 
 def run_command(line):
     _, command, *arguments = shlex.split(line, comments=True)
-    done = cli(command, *arguments, *SHORTENED.get(command, "").split(), typed="0\n24\n")
+    shortened = "--episodes 2 --simulations 2" if "search" in arguments else SHORTENED.get(command, "")
+    done = cli(command, *arguments, *shortened.split(), typed="0\n24\n")
     assert done.code == 0, f"{line}\n{done.err}"
 
 

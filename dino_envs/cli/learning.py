@@ -60,39 +60,58 @@ def exploit(
     env: Annotated[
         str | None, typer.Option(metavar="ID", help="By default, the one that a policy was trained on.")
     ] = None,
+    method: Annotated[
+        str | None, typer.Option(metavar="search|ppo", help="By default, every method that applies.")
+    ] = None,
     option: Options = None,
     out: RunOut = None,
+    simulations: Annotated[int | None, count_option("The search's budget a move: 64 by default.")] = None,
     steps: Steps = None,
-    seed: TrainingSeed = None,
+    seed: Annotated[int | None, count_option("Seeds PPO's training and the search's episodes.", "S")] = None,
     settings: Settings = None,
-    episodes: Annotated[int, count_option("Episodes to measure the best response on.")] = 4000,
+    episodes: Annotated[
+        int | None,
+        count_option(
+            "Episodes to score a response on: by default 4,000 for PPO and 100 for the search. "
+            "When both run, the search plays at most 200."
+        ),
+    ] = None,
     resume: Resume = False,
 ) -> None:
-    """Train a best response to a frozen agent, and report its score."""
+    """Find a best response to a frozen agent, by search and by PPO, and report the highest score."""
     from dino_envs.arena.report import print_standings, with_interval
     from dino_envs.common.yaml_input import parse_assignments
     from dino_envs.runs.exploit import exploit as find_best_response
     from dino_envs.runs.overrides import with_arguments
 
-    overrides = with_arguments(parse_assignments(settings, "--set"), {"steps": steps, "seed": seed})
     result = find_best_response(
         agent,
         env,
+        method=method,
         options=game_options(option),
         out=out,
-        overrides=overrides,
+        overrides=with_arguments(parse_assignments(settings, "--set"), {"steps": steps}),
         episodes=episodes,
+        simulations=simulations,
+        seed=seed,
         resume=resume,
         progress=True,
         allow_imports=may_import(),
     )
     print_standings(result)
-    row = result.best_response
+    scores = {
+        name: with_interval(row.score, row.score_low, row.score_high, 3)
+        for name, row in result.responses.items()
+    }
+    if len(scores) > 1:
+        for name, score in scores.items():
+            say(f"The response by {name} scores {score}.")
     say(
-        f"The best response scores {with_interval(row.score, row.score_low, row.score_high, 3)} against "
-        f"{printable(agent)}, where an even share is {1 / result.options['players']:.3f}. This is a "
-        f"lower bound: a longer run may find more. The run is in {printable(result.run)}."
+        f"The best response scores {scores[result.method]} against {printable(agent)}, where an even share "
+        f"is {1 / result.options['players']:.3f}. This is a lower bound: a larger budget may find more."
     )
+    if result.run is not None:
+        say(f"The run is in {printable(result.run)}.")
 
 
 def export_policy(

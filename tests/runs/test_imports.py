@@ -111,6 +111,7 @@ REFUSED_CALLS = {
     "report": lambda: dino_envs.report(["evaluation"], "paper"),
     "exploit": lambda: exploit("network"),
     "tournament": lambda: dino_envs.tournament(DOMINANCE, ["network", "random"], **BOARD),
+    "cross_play": lambda: dino_envs.cross_play(DOMINANCE, ["network", "random"], **BOARD),
     "evaluate": lambda: dino_envs.evaluate("network", TRACK),
     "export_games": lambda: dino_envs.export_games(DOMINANCE, ["network", "random"], **BOARD),
     "make_agent": lambda: dino_envs.make_agent("network", DOMINANCE, **BOARD),
@@ -133,7 +134,7 @@ READ_NO_FILE = {
     "game_ids", "inline_rule", "make", "make_batch", "register_agent", "register_algorithm",
     "register_game", "register_network", "register_track", "rule", "seat_advantages", "state_dtype",
     "Metrics", "Opponents", "ReplayBuffer", "Schedule", "Setup", "TrainingStep", "Transitions",
-    "ValueMeaning", "averaged",
+    "FaceDown", "ValueMeaning", "averaged",
 }  # fmt: skip
 
 

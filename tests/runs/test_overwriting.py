@@ -88,7 +88,7 @@ def test_a_sweeps_folder_takes_no_single_run():
 
 def best_response(agent="target", **arguments):
     small = {"steps": 60, "num_envs": 2, "threads": 1, "evaluation.episodes": 2}
-    return exploit(agent, out="response", overrides=small, episodes=2, **arguments)
+    return exploit(agent, out="response", method="ppo", overrides=small, episodes=2, **arguments)
 
 
 def test_a_best_response_goes_on_only_against_the_same_weights():
