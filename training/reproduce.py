@@ -15,7 +15,6 @@ from dino_envs.leaderboard.evaluation import read_evaluation
 from dino_envs.leaderboard.pages import write_pages
 from dino_envs.leaderboard.ranking import build_leaderboard, result_files
 from dino_envs.runs.curves import plot_curves
-from dino_envs.runs.exploit import exploit
 from dino_envs.runs.histories import history_of
 
 RESULTS, FIGURES = Path("results"), Path("docs/figures")
@@ -42,6 +41,8 @@ BUILT_IN = {
 # Each config's name on the leaderboard, and its tracks.
 TRAINED = {
     "dominance-selfplay": ("ppo-selfplay", ["dominance-2p-v0"]),
+    "dominance-ppo-raw": ("ppo-raw", ["dominance-2p-v0"]),
+    "gigantosaurus-ppo-raw": ("ppo-raw", ["gigantosaurus-2p-v0"]),
     "dominance-raw": ("alphazero-raw", ["dominance-2p-v0"]),
     "dominance-raw-10x10": ("alphazero-raw", ["dominance-10x10-v0"]),
     "dominance-transfer": ("ppo-transfer", ["dominance-transfer-v0", "dominance-transfer-training-v0"]),
@@ -120,8 +121,15 @@ def plot(runs: Path, jobs: int) -> None:
 def best_responses(runs: Path, jobs: int) -> None:
     for champion, env_id, episodes, overrides in BEST_RESPONSES:
         out = runs / f"exploit-{env_id}-{champion}"
-        result = exploit(
-            champion, env_id, out=out, overrides=overrides, episodes=episodes, resume=True, progress=True
+        result = dino_envs.exploit(
+            champion,
+            env_id,
+            method="ppo",
+            out=out,
+            overrides=overrides,
+            episodes=episodes,
+            resume=True,
+            progress=True,
         )
         print(result)
 
