@@ -199,7 +199,9 @@ def build_result(
     )
     if kind is TOURNAMENT:
         ends = _payoff_ends(data["standings"], entries, reviews, played, duel)
-        data["head_to_head_low"], data["head_to_head_high"] = np.where(np.isnan(ends), None, ends).tolist()
+        data["head_to_head_low"], data["head_to_head_high"] = np.where(
+            np.isnan(ends), np.array(None), ends
+        ).tolist()
     return Result(data, played.episodes, [entrant.label for entrant in entrants])
 
 

@@ -74,7 +74,7 @@ def evaluate(
     with played_in_shards(game, entrants, chosen.fixtures(count), chosen.seed, logistics) as played:
         lineups, shares, _ = outcome_arrays(played)
         score, by_opponent = entrants_scores(chosen, lineups, shares)
-        claims = {
+        claims: dict[str, Any] = {
             "track": chosen.id,
             "agent": entrant.label,
             "method": None if method is None else str(method),

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from dino_envs.agents.base import Agent, BuiltInAgent, Context, Memory, is_ours
+from dino_envs.agents.base import BuiltInAgent, Context, Memory, is_ours
 from dino_envs.agents.champion import V1
 from dino_envs.agents.policy import PolicyAgent
 from dino_envs.agents.scripts import random_kernel
-from dino_envs.arena.referee import refereed
+from dino_envs.arena.referee import Referee, refereed
 from dino_envs.arena.responses.lines import LineSearch
 from dino_envs.arena.responses.simulator import Simulations
 from dino_envs.arena.responses.trees import TreeSearch
@@ -31,7 +31,7 @@ def guide_for(game: Game, victim: Any) -> Any | None:
     return None
 
 
-def _course_of_play(game: Game, victim: Agent, seed: int) -> list[list[float]]:
+def _course_of_play(game: Game, victim: Referee, seed: int) -> list[list[float]]:
     """What comes of fixed moves from fixed deals, when `seed` draws everything else."""
     simulations = Simulations(
         game, victim, game.observe(game.initial(PROBES, seed=0)), game.generators(PROBES, seed)
@@ -46,7 +46,7 @@ def _course_of_play(game: Game, victim: Agent, seed: int) -> list[list[float]]:
     return [*course, simulations.outcomes.tolist()]
 
 
-def is_deterministic(game: Game, victim: Agent) -> bool:
+def is_deterministic(game: Game, victim: Referee) -> bool:
     """Whether the same moves lead to the same positions every time, as far as some trials show."""
     return _course_of_play(game, victim, 1) == _course_of_play(game, victim, 2)
 

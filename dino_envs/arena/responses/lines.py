@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dino_envs.agents.base import Agent
+from dino_envs.arena.referee import Referee
 from dino_envs.arena.responses.nodes import Nodes, with_room
 from dino_envs.arena.responses.simulator import Positions, Simulations
 from dino_envs.engine.chance import gumbel_noise, mix_arrays
@@ -37,7 +37,7 @@ class LineSearch:
         self._game, self._guide, self._simulations = game, guide, simulations
         self._plans: dict[int, _Plan] = {}  # by position, along the best lines that were found
 
-    def choose(self, victim: Agent, observations: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    def choose(self, victim: Referee, observations: np.ndarray, keys: np.ndarray) -> np.ndarray:
         if len(self._plans) > MAX_PLANNED:
             self._plans.clear()
         every_root = np.arange(len(keys))

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dino_envs.agents.base import Agent, Context
+from dino_envs.agents.base import Context
 from dino_envs.agents.lineup import RESIGN
+from dino_envs.arena.referee import Referee
 from dino_envs.engine.chance import mix_arrays
 from dino_envs.engine.contract import MAX_PLAYERS, RUNNING, GameSpec
 from dino_envs.engine.game import Game
@@ -65,7 +66,7 @@ class Simulations:
     but how it plays, and a victim with memory starts each simulation with an empty one.
     """
 
-    def __init__(self, game: Game, victim: Agent, observations: np.ndarray, keys: np.ndarray) -> None:
+    def __init__(self, game: Game, victim: Referee, observations: np.ndarray, keys: np.ndarray) -> None:
         self._game, self._victim = game, victim
         self._generators = keys.copy()
         self._victim_keys = mix_arrays(keys, _VICTIM_STREAM)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dino_envs.agents.base import Agent
+from dino_envs.arena.referee import Referee
 from dino_envs.arena.responses.nodes import Nodes, with_room
 from dino_envs.arena.responses.simulator import Positions, Simulations
 from dino_envs.engine.chance import gumbel_noise, mix_arrays
@@ -21,7 +21,7 @@ class TreeSearch:
     def __init__(self, game: Game, guide: Any | None, simulations: int) -> None:
         self._game, self._guide, self._simulations = game, guide, simulations
 
-    def choose(self, victim: Agent, observations: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    def choose(self, victim: Referee, observations: np.ndarray, keys: np.ndarray) -> np.ndarray:
         tree = _Tree(Nodes(self._game.num_actions, self._guide))
         every_root = np.arange(len(keys))
         at_roots = Simulations(self._game, victim, observations, keys).positions(every_root)
