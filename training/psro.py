@@ -42,7 +42,8 @@ def actor_critic_loss(policy: dino_envs.Policy, batch: dino_envs.Transitions) ->
         targets = batch.reward + GAMMA * next_values * ~batch.terminated
     logits, values, _ = policy.outputs(batch.observation)
     errors = targets - values[:, 0]
-    advantages = (errors.detach() - errors.detach().mean()) / (errors.detach().std() + 1e-8)
+    # Once a policy always wins, its errors are only noise, which must not be scaled up.
+    advantages = (errors.detach() - errors.detach().mean()) / errors.detach().std().clamp(min=0.1)
     choices = legal_choices(logits, batch.action_mask)
     policy_loss = -(advantages * choices.log_prob(batch.action)).mean()
     return policy_loss + errors.square().mean() - ENTROPY_WEIGHT * choices.entropy().mean()
@@ -56,8 +57,10 @@ def best_response(games: dino_envs.TrainingGames, steps: int) -> dino_envs.Polic
     """A new policy, trained against the opponents that `games` now have."""
     policy = dino_envs.Policy.build(ENV_ID, NETWORK, **OPTIONS)
     optimizer = torch.optim.Adam(policy.network.parameters(), LEARNING_RATE)
+    rollouts = max(steps // (NUM_ENVS * ROLLOUT_STEPS), 1)
+    decay = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, rollouts)
     step = games.reset()
-    for _ in range(max(steps // (NUM_ENVS * ROLLOUT_STEPS), 1)):
+    for _ in range(rollouts):
         with torch.no_grad():
             for _ in range(ROLLOUT_STEPS):
                 logits = policy.outputs(step.observation).logits
@@ -66,7 +69,9 @@ def best_response(games: dino_envs.TrainingGames, steps: int) -> dino_envs.Polic
         for rows in torch.randperm(len(fresh.action)).chunk(NUM_ENVS * ROLLOUT_STEPS // BATCH_SIZE):
             optimizer.zero_grad()
             actor_critic_loss(policy, dino_envs.Transitions(*(column[rows] for column in fresh))).backward()
+            torch.nn.utils.clip_grad_norm_(policy.network.parameters(), 0.5)
             optimizer.step()
+        decay.step()
     return policy
 
 
