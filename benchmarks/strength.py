@@ -11,6 +11,7 @@ import numpy as np
 
 import dino_envs
 from dino_envs.arena.report import with_interval
+from dino_envs.search import gumbel
 
 DOMINANCE, GIGANTOSAURUS = "dominance-v0", "gigantosaurus-v0"
 SEED = 7001
@@ -74,6 +75,24 @@ def gigantosaurus_v1(jobs: int) -> None:
 
 def search(jobs: int) -> None:
     against(DOMINANCE, "champion:200", "mcts:10000", jobs)
+
+
+def small_searches(jobs: int) -> None:
+    """What 32 simulations gain on the bare network, in each version of the search and with mctx's scaling."""
+    for size in (7, 10):
+        as_in_mctx = dino_envs.make_agent("champion-v1:32", DOMINANCE, size=size)
+        as_in_mctx.scaling = gumbel.AS_IN_MCTX
+        searches = {"v0": "champion-v1:32", "v1": "champion-v1:32:search=v1", "rescaled": as_in_mctx}
+        for name, agent in searches.items():
+            agents = {name: agent, "bare": "champion-v1"}
+            result = dino_envs.tournament(DOMINANCE, agents, EPISODES[DOMINANCE], SEED, jobs=jobs, size=size)
+            row = next(row for row in result.standings if row.agent == name)
+            score = with_interval(row.score, row.score_low, row.score_high, 3)
+            plants_win = sum(each.by_role["plants"]["wins"] for each in result.standings) / (2 * row.episodes)
+            print(
+                f"| {size} | {name} | {score} | {row.ties / row.episodes:.0%} | {plants_win:.0%} |",
+                flush=True,
+            )
 
 
 def factions(jobs: int) -> None:
@@ -156,6 +175,7 @@ PARTS = {
         dominance_v1_deep,
         gigantosaurus_v1,
         search,
+        small_searches,
         factions,
         duplicate,
         luck,

@@ -63,6 +63,7 @@ class Champion:
         simulations: int = 0,
         temperature: float = 0.0,
         device: str = "cpu",
+        search: str = "v0",
     ) -> PolicyAgent:
         weights = self.file(game.id)
         if not weights.exists():
@@ -70,7 +71,8 @@ class Champion:
         # On the CPU its exported twin plays, which needs no torch.
         playing = weights.with_suffix(".onnx") if device == "cpu" else weights
         kind = NoteTaker if self.takes_notes and game.layout.memory else PolicyAgent
-        agent = kind(saved_policy(playing, game, device), seed, simulations, temperature, calibrate=False)
+        policy = saved_policy(playing, game, device)
+        agent = kind(policy, seed, simulations, temperature, calibrate=False, search=search)
         agent.weight_files = [weights]
         agent.exported_twins = {weights: playing}
         return agent

@@ -94,13 +94,14 @@ def _policy_agent(
     simulations: int = 0,
     temperature: float = 0.0,
     device: str = "cpu",
+    search: str = "v0",
 ) -> PolicyAgent:
     if isinstance(source, Model):
         if device != "cpu":
             raise UserError("a live policy plays on the device that its network is on: leave out device")
-        return PolicyAgent(source.for_game(game), seed, simulations, temperature)
+        return PolicyAgent(source.for_game(game), seed, simulations, temperature, search=search)
     policy = saved_policy(Path(source.target), game, device)
-    agent = PolicyAgent(policy, seed, simulations, temperature)
+    agent = PolicyAgent(policy, seed, simulations, temperature, search=search)
     agent.weight_files = [Path(source.target)]
     return agent
 

@@ -11,7 +11,7 @@ from dino_envs.agents.base import Analysis, BuiltInAgent, Context, Memory, label
 from dino_envs.agents.calibration import calibrated
 from dino_envs.agents.description import Cost, Description, listed_files
 from dino_envs.agents.name_syntax import names_a_built_in, split_name
-from dino_envs.common.errors import UserError, brief, flag, real_number, require, whole_number
+from dino_envs.common.errors import UserError, brief, flag, one_of, real_number, require, whole_number
 from dino_envs.common.files import PathLike
 from dino_envs.common.limits import check_memory
 from dino_envs.common.trust import may_import
@@ -25,6 +25,8 @@ from dino_envs.policies.values import Reading, stated_reading
 from dino_envs.search import gumbel
 
 CANDIDATES = 16
+SEARCHES = ("v0", "v1")
+SIMULATIONS_A_CANDIDATE = 8  # in the search v1. With fewer, the network's own errors decide between them.
 MAX_EDGES = 2**23  # at once: rows are searched in parts to stay within about 200 MB
 
 
@@ -44,9 +46,11 @@ class PolicyAgent(BuiltInAgent):
 
     At `temperature` 0 it plays its likeliest action. A network with memory needs a context. Unless the
     policy's values are shares of the win in self-play, a search first calibrates them, once.
+    `search` is the search's version: "v0" always weighs 16 actions, and "v1" fewer if the budget is small.
     """
 
     name = "policy"
+    search = "v0"  # for one that was pickled without it
     scaling = gumbel.PLAIN_SHARES
     weight_files: Sequence[Path] = ()
     exported_twins: Mapping[PathLike, Path] = {}  # for any of `weight_files`, the file that plays instead
@@ -59,6 +63,7 @@ class PolicyAgent(BuiltInAgent):
         temperature: float = 0.0,
         *,
         calibrate: bool = True,
+        search: str = "v0",
     ) -> None:
         if not isinstance(policy, Model):
             raise UserError(f"PolicyAgent takes a dino_envs.Policy, not {brief(policy)}")
@@ -68,6 +73,11 @@ class PolicyAgent(BuiltInAgent):
         self.policy = policy
         self.temperature = real_number("temperature", temperature, 0)
         self.simulations = whole_number("a policy's simulations", simulations, 0, gumbel.MAX_SIMULATIONS)
+        self.search = one_of("search", search, SEARCHES)
+        if self.search != "v0" and not simulations:
+            raise UserError(
+                "search has no effect without simulations: give some, as in champion-v1:32:search=v1"
+            )
         if simulations and policy.memory_size:
             raise UserError("a policy with memory cannot search: leave out the number of simulations")
         check_memory("the tree", gumbel.tree_bytes(self.game, self.simulations), "Use fewer simulations.")
@@ -85,6 +95,8 @@ class PolicyAgent(BuiltInAgent):
         identity = f"live:policy-{digest[:12]}"
         if self.simulations:
             identity += f":{self.simulations}"
+        if self.search != "v0":
+            identity += f":search={self.search}"
         return Description(label_of(self), identity, digest)
 
     def played_files(self) -> list[PathLike]:
@@ -94,8 +106,9 @@ class PolicyAgent(BuiltInAgent):
         if self.made_as is None or not names_a_built_in(self.made_as) or repr(self.game) != repr(game):
             return False
         _, simulations, assignments = split_name(self.made_as)
-        temperature = parse_assignments(assignments, self.made_as).get("temperature", 0)
-        is_as_made = self.simulations == simulations and self.temperature == temperature
+        settings = parse_assignments(assignments, self.made_as)
+        as_made = simulations, settings.get("temperature", 0), str(settings.get("search", "v0")).lower()
+        is_as_made = (self.simulations, self.temperature, self.search) == as_made
         return is_as_made and super().plays_as_named(game)
 
     def known_cost(self) -> Cost:
@@ -115,7 +128,9 @@ class PolicyAgent(BuiltInAgent):
     def for_game(self, game: Game) -> "PolicyAgent | None":
         if names_a_built_in(self.name):  # a champion is made again by its name, which it then keeps
             return None
-        return PolicyAgent(self.policy.for_game(game), 0, self.simulations, self.temperature)
+        return PolicyAgent(
+            self.policy.for_game(game), 0, self.simulations, self.temperature, search=self.search
+        )
 
     def choose(
         self, observations: np.ndarray, masks: np.ndarray, keys: np.ndarray, context: Context | None
@@ -170,6 +185,11 @@ class PolicyAgent(BuiltInAgent):
         logits, values, _ = self.policy.predict(observations)
         return logits, self._reading(values, players)
 
+    def _candidates(self) -> int:
+        if self.search == "v0":
+            return CANDIDATES
+        return min(max(self.simulations // SIMULATIONS_A_CANDIDATE, 2), CANDIDATES)
+
     def _search(self, roots: gumbel.Roots, forced_too: bool = False) -> gumbel.Result:
         row_count = len(roots.masks)
         edges = roots.masks.size * self.simulations
@@ -182,7 +202,7 @@ class PolicyAgent(BuiltInAgent):
                 self._evaluate,
                 part,
                 self.simulations,
-                CANDIDATES,
+                self._candidates(),
                 forced_too=forced_too,
                 scaling=self.scaling,
             )

@@ -5,6 +5,7 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import DOMINANCE, GAMES, GIGANTOSAURUS, MEMORY_TASK, random_steps, row_of
 
@@ -124,3 +125,14 @@ def test_it_has_one_budget_by_name_by_file_and_as_a_copy(name, env_id):
     assert cost.steps >= 3_000_000 and cost.cpu_minutes >= 29 and cost.parameters > 80_000
     for file in (weights, "copy.onnx", "saved.safetensors"):
         assert cost_of(dino_envs.make_agent(file, env_id)) == cost
+
+
+def test_the_search_v1_weighs_fewer_actions_on_a_small_budget_and_is_another_agent():
+    game = dino_envs.game("dominance-v0")
+    states = game.initial(seed=0)
+    seen = game.observe(states), game.legal_actions(states)
+    names = ["champion-v1:32", "champion-v1:32:search=v1", "champion-v1:128:search=V1"]
+    visits = [dino_envs.make_agent(name, game.id).analyse(*seen).visits for name in names]
+    assert [np.count_nonzero(each) for each in visits] == [16, 4, 16]
+    with pytest.raises(dino_envs.UserError, match="no effect without simulations"):
+        dino_envs.make_agent("champion-v1:search=v1", game.id)
