@@ -9,6 +9,7 @@ import unicodedata
 from collections.abc import Mapping
 
 from dino_envs.agents.words import lists_numbers
+from dino_envs.common.errors import UserError, brief
 
 # Such as <think>, </reasoning>, [THINK] and ◁/think▷.
 _REASONING_TAG = re.compile(
@@ -33,7 +34,14 @@ _IN_WORDS = re.compile(
 
 
 def read_move(reply: str, moves: Mapping[int, str]) -> int | None:
-    """The action that `reply` declares, or None if there is any doubt. `moves` names the legal actions."""
+    """The action that a language model's `reply` declares, or None if there is any doubt.
+
+    `moves` gives the name of each legal action, as `info["moves"]` of `make_text` does.
+    """
+    if not isinstance(reply, str):
+        raise UserError(f"a reply should be text, not {brief(reply)}")
+    if not isinstance(moves, Mapping) or not all(isinstance(name, str) for name in moves.values()):
+        raise UserError(f"moves must be a dict of each legal action's name, not {brief(moves)}")
     answer = _without_reasoning(_plain_characters(reply))
     if answer is None:
         return None

@@ -1,43 +1,20 @@
 """An agent that plays through prompts and replies, such as a language model's."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from dino_envs.agents.base import BuiltInAgent, Context, Memory
-from dino_envs.agents.replies import read_move
-from dino_envs.agents.words import listing, moves_by_name, words_of
+from dino_envs.agents.prompts import Question, question_about, reply_text
 from dino_envs.common.errors import UserError, brief, flag, text, whole_number
 from dino_envs.engine.chance import mix_arrays
-from dino_envs.engine.contract import State
 from dino_envs.engine.game import Game
-
-REQUEST = 'Choose one of the legal moves. End your reply with "Move:" and that move.'
-SECOND_REQUEST = 'Reply with one line only: "Move:" and one of the legal moves.'
-MAX_QUOTED = 200  # characters of a reply that is asked for again
 
 # Makes a call within the time limit for the given number of moves.
 Timed = Callable[[Callable[[], Any], int], Any]
-
-
-@dataclass
-class _Question:
-    prompt: str
-    moves: dict[int, str]
-    last_reply: str | None = None
-    action: int | None = None
-
-    def text(self) -> str:
-        if self.last_reply is None:
-            return self.prompt
-        quoted = " ".join(self.last_reply.split())[-MAX_QUOTED:]
-        if not quoted:
-            return f"{self.prompt}\n\nYour reply was empty. {SECOND_REQUEST}"
-        complaint = f'You replied "{quoted}", which does not end with one legal move.'
-        return f"{self.prompt}\n\n{complaint} {SECOND_REQUEST}"
 
 
 class TextAgent(BuiltInAgent):
@@ -83,29 +60,41 @@ class TextAgent(BuiltInAgent):
             self._timed = None
 
     def prompts(self, observation: Any, action_mask: Any, context: Context | None = None) -> list[str]:
-        """What `act` would ask for each row of `observation` (N, ...) and `action_mask` (N, A)."""
+        """What `act` would ask for each row of `observation` (N, ...) and `action_mask` (N, A).
+
+        With a `context`, a prompt also tells what has happened since the seat's last one, as it does in play.
+        """
         observations, masks, _, context = self._checked(observation, action_mask, context)
         return [question.prompt for question in self._questions(observations, masks, context)]
 
     def _questions(
         self, observations: np.ndarray, masks: np.ndarray, context: Context | None
-    ) -> list[_Question]:
-        assert self._memory is not None
-        last_seen = np.zeros_like(observations) if context is None else self._memory.read(context)
-        states = self.game.as_seen(observations)
-        return [self._question(*row) for row in zip(states, masks, last_seen)]
+    ) -> list[Question]:
+        earlier = np.zeros_like(observations) if context is None else self._last_seen(observations, context)
+        return [
+            question_about(self.game, observation, mask, last_seen if last_seen.any() else None)
+            for observation, mask, last_seen in zip(observations, masks, earlier)
+        ]
 
-    def _question(self, state: State, mask: np.ndarray, last_seen: np.ndarray) -> _Question:
-        """`last_seen` is the seat's observation at its previous move, or zeros before its first."""
-        words = words_of(self.game)
-        moves = moves_by_name(self.game, state, mask)
-        parts = [words.rules(state), "You are player_0."]
-        if last_seen.any():
-            before = self.game.as_seen(last_seen[None])[0]
-            news = words.changes(before, state) or ["Nothing has changed."]
-            parts.append("\n".join(["Since you were last to move, with your own move:", *news]))
-        parts += [words.view(state), listing(moves), REQUEST]
-        return _Question("\n\n".join(parts), moves)
+    def _last_seen(self, observations: np.ndarray, context: Context) -> np.ndarray:
+        """Each seat's observation at its previous decision, however often it is asked about this one."""
+        assert self._memory is not None
+        latest, before_that = self._memory.read(context), self._earlier.read(context)
+        is_asked_again = self._latest_keys.read(context)[:, 0] == context.key
+        is_asked_again &= (latest == observations).all(axis=tuple(range(1, latest.ndim)))
+        latest[is_asked_again] = before_that[is_asked_again]
+        self._memory.write(context, observations)
+        self._earlier.write(context, latest)
+        self._latest_keys.write(context, context.key)
+        return latest
+
+    @functools.cached_property
+    def _earlier(self) -> Memory:
+        return Memory(self.game.observation_shape, np.int8)
+
+    @functools.cached_property
+    def _latest_keys(self) -> Memory:
+        return Memory(1, np.int64)
 
     def choose(
         self, observations: np.ndarray, masks: np.ndarray, keys: np.ndarray, context: Context | None
@@ -117,8 +106,6 @@ class TextAgent(BuiltInAgent):
                 self._ask_in_time([question])
         elif answerable:
             self._ask_in_time(answerable)
-        if context is not None and self._memory is not None:
-            self._memory.write(context, observations)
 
         actions = np.zeros(len(questions), np.int64)
         draws = mix_arrays(keys, 0).tolist()
@@ -131,7 +118,7 @@ class TextAgent(BuiltInAgent):
                 self.random_moves += 1
         return actions
 
-    def _ask_in_time(self, questions: list[_Question]) -> None:
+    def _ask_in_time(self, questions: list[Question]) -> None:
         def ask() -> BaseException | None:
             """An error is returned and not raised, since this may run on a thread of the referee's."""
             try:
@@ -144,21 +131,17 @@ class TextAgent(BuiltInAgent):
         if error is not None:
             raise error
 
-    def _ask(self, questions: list[_Question]) -> None:
+    def _ask(self, questions: list[Question]) -> None:
         for _ in range(self.attempts):
             unanswered = [question for question in questions if question.action is None]
             if not unanswered:
                 return
             replies = self._replies([question.text() for question in unanswered])
             for question, reply in zip(unanswered, replies):
-                question.last_reply = reply
-                question.action = read_move(reply, question.moves)
+                question.hear(reply)
 
     def _replies(self, prompts: list[str]) -> list[str]:
         replies = self.reply(prompts) if self.batched else [self.reply(prompt) for prompt in prompts]
         if not isinstance(replies, list | tuple) or len(replies) != len(prompts):
             raise UserError(f"a batched reply should be a list of {len(prompts)} texts, not {brief(replies)}")
-        for reply in replies:
-            if reply is not None and not isinstance(reply, str):
-                raise UserError(f"a reply should be text, not {brief(reply)}")
-        return [reply or "" for reply in replies]  # APIs give None where a model wrote nothing
+        return [reply_text(reply) for reply in replies]
