@@ -1,7 +1,7 @@
 """Agents that are made of others: one that errs at random, and a mixture that draws who plays."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -90,11 +90,14 @@ class EpsilonAgent(CompositeAgent):
     def choose(
         self, observations: np.ndarray, masks: np.ndarray, keys: np.ndarray, context: Context | None
     ) -> np.ndarray:
+        # The agent is asked in every row, so that its memory misses nothing.
+        return self.with_errors(_ask(self.agent, observations, masks, context), masks, keys)
+
+    def with_errors(self, intended: np.ndarray, masks: np.ndarray, keys: np.ndarray) -> np.ndarray:
         errs = uniform_numbers(keys, _WHETHER_TO_ERR) < self.epsilon
         random_actions = np.empty(len(masks), np.int64)
         random_kernel(len(masks), masks, mix_arrays(keys, _WHICH_ERROR), random_actions)
-        # The agent is asked in every row, so that its memory misses nothing.
-        return np.where(errs, random_actions, _ask(self.agent, observations, masks, context))
+        return np.where(errs, random_actions, intended)
 
     def appraise(
         self, observations: np.ndarray, masks: np.ndarray, keys: np.ndarray, context: Context | None
@@ -148,7 +151,7 @@ class MixtureAgent(CompositeAgent):
             warnings.warn(
                 "Without a context, a mixture cannot tell episodes apart, and draws an agent for each move. "
                 "Pass act a third argument from dino_envs.Contexts.",
-                stacklevel=4,
+                stacklevel=5,
             )
             return fresh
         remembered = self._drawn.read(context)[:, 0]
@@ -159,10 +162,16 @@ class MixtureAgent(CompositeAgent):
     def choose(
         self, observations: np.ndarray, masks: np.ndarray, keys: np.ndarray, context: Context | None
     ) -> np.ndarray:
-        drawn = self.members_for(keys, context)
         actions = np.zeros(len(masks), np.int64)
+        for member, rows, own_context in self.turns(keys, context):
+            actions[rows] = _ask(member, observations[rows], masks[rows], own_context)
+        return actions
+
+    def turns(
+        self, keys: np.ndarray, context: Context | None
+    ) -> Iterator[tuple[Any, np.ndarray, Context | None]]:
+        """Each member that is to move, with its rows and their part of the context."""
+        drawn = self.members_for(keys, context)
         for index in np.unique(drawn).tolist():
             rows = np.flatnonzero(drawn == index)
-            own_context = None if context is None else part_of(context, rows)
-            actions[rows] = _ask(self.members[index], observations[rows], masks[rows], own_context)
-        return actions
+            yield self.members[index], rows, None if context is None else part_of(context, rows)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from dino_envs.agents.behaviour import RecordedBehaviour, knows_its_odds
 from dino_envs.agents.compiled import script_of
 from dino_envs.agents.lineup import Lineup
 from dino_envs.arena.referee import Referee, refereed
@@ -44,6 +45,7 @@ class Episode:
     forfeit_seat: int | None = None
     forfeit_cause: str | None = None
     luck: list[float] | None = None  # what chance was worth to each seat, if that was measured
+    probabilities: list[list[float]] | None = None  # of each seat's actions, if they were recorded
 
 
 @dataclass
@@ -111,8 +113,19 @@ def _forfeited(lineup: np.ndarray, seat: int) -> np.ndarray:
 
 
 def play_episodes(
-    game: Game, agents: Mapping[int, Any], fixtures: Fixtures, seed: int, timeout: float | None = None
+    game: Game,
+    agents: Mapping[int, Any],
+    fixtures: Fixtures,
+    seed: int,
+    timeout: float | None = None,
+    with_probabilities: bool = False,
 ) -> Played:
+    recorders = {}
+    if with_probabilities:
+        recorders = {
+            index: RecordedBehaviour(agent, game) for index, agent in agents.items() if knows_its_odds(agent)
+        }
+        agents = {**agents, **recorders}
     batch = Batch(game, len(fixtures), autoreset=False, threads=1)
     first = batch.reset(seed, episodes=fixtures.deals)
     scorer = Scorer(batch, fixtures)
@@ -132,7 +145,20 @@ def play_episodes(
             played.clocks[agent] = [referee.seconds, referee.moves]
         if referee.random_moves:
             played.random_moves[agent] = referee.random_moves
+    if recorders:
+        _note_probabilities(played.episodes, lineup, recorders)
     return played
+
+
+def _note_probabilities(
+    episodes: list[Episode], lineup: Lineup, recorders: Mapping[int, RecordedBehaviour]
+) -> None:
+    seat_ids = lineup.contexts.current().id.reshape(len(episodes), -1).tolist()
+    for episode, own_ids in zip(episodes, seat_ids):
+        episode.probabilities = [
+            recorders[agent].probabilities[seat_id] if agent in recorders else []
+            for agent, seat_id in zip(episode.lineup, own_ids)
+        ]
 
 
 def _forfeits_by_row(lineup: Lineup, referees: list[Referee], players: int) -> dict[int, str]:

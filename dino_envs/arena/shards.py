@@ -50,6 +50,7 @@ class _ShardPlayer:
     seed: int
     timeout: float | None
     judge: Judge | None = None  # of luck
+    with_probabilities: bool = False
 
     def __call__(self, shard: Fixtures) -> Played:
         # Named agents are built afresh, so no shard depends on which others a worker played before it.
@@ -57,7 +58,7 @@ class _ShardPlayer:
         game = self.game.with_options(shard.board)
         seated = np.unique(shard.lineups).tolist()
         agents = {index: self.entrants[index].build(game, agent_seed) for index in seated}
-        played = play_episodes(game, agents, shard, self.seed, self.timeout)
+        played = play_episodes(game, agents, shard, self.seed, self.timeout, self.with_probabilities)
         if self.judge is not None:
             note_luck(game, self.judge, self.seed, played.episodes)
         return played
@@ -176,13 +177,15 @@ def played_in_shards(
     logistics: Logistics,
     judge: Judge | None = None,
     is_enough: Callable[[list[Episode]], bool] | None = None,
+    with_probabilities: bool = False,
 ) -> Iterator[Played]:
     """Yields the episodes, table by table. The journal is kept until the block has stored them.
 
     With a `judge`, each episode's luck is measured. With `is_enough`, play stops once that accepts the
-    episodes so far.
+    episodes so far. `with_probabilities` records how likely each action was, where its agent knows that.
     """
-    player = _ShardPlayer(game, entrants, whole_number("seed", seed, 0, 2**256), logistics.timeout, judge)
+    seed = whole_number("seed", seed, 0, 2**256)
+    player = _ShardPlayer(game, entrants, seed, logistics.timeout, judge, with_probabilities)
     if is_enough is None:
         shards = plan_shards(tables, entrants)
     else:

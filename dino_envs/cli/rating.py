@@ -221,24 +221,34 @@ def leaderboard(
 def export(
     env: Env,
     agents: Agents,
-    out: Annotated[Path, typer.Option(metavar="FILE.npz", help="Where to write the arrays.")],
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write arrays to FILE.npz, or chat transcripts to FILE.jsonl."),
+    ] = None,
+    minari: Annotated[
+        str | None, typer.Option(metavar="ID", help="Write a Minari data set, such as dino/expert-v0.")
+    ] = None,
     episodes: Annotated[int, count_option("Episodes to play.")] = 1000,
     seed: Seed = 0,
     jobs: Jobs = 1,
     option: Options = None,
 ) -> None:
-    """Write games between agents as arrays, for imitation and offline learning."""
+    """Write games between agents as arrays, transcripts or a Minari data set, for offline learning."""
     from dino_envs.arena.dataset import export_games
 
+    if out is None and minari is None:
+        raise UserError("say where the games should go, with --out FILE or --minari ID")
     arrays = export_games(
         env,
         typed_agents(agents),
         episodes,
         seed,
         out=out,
+        minari=minari,
         jobs=jobs,
         progress=True,
         options=game_options(option),
         allow_imports=may_import(),
     )
-    say(printable(f"Wrote {len(arrays['action']):,} steps of {episodes:,} episodes to {out}."))
+    for place in filter(None, [out, minari and f"the Minari data set {minari}"]):
+        say(printable(f"Wrote {len(arrays['action']):,} steps of {episodes:,} episodes to {place}."))

@@ -36,6 +36,9 @@ _EXTRAS = {
     "render": ("pygame", "PIL", "matplotlib"),
     "ray": ("ray",),
     "cuda": ("numba_cuda",),
+    "openspiel": ("pyspiel",),
+    "jax": ("jax",),
+    "minari": ("minari", "h5py"),
 }
 
 

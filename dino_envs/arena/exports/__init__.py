@@ -1,0 +1,1 @@
+"""The forms in which `export_games` gives episodes: arrays, chat transcripts and Minari data sets."""

@@ -1,0 +1,105 @@
+"""Episodes as arrays, with a row for each step."""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dino_envs.arena.episodes import Episode
+from dino_envs.arena.replay import replayed
+from dino_envs.common.files import atomic_file
+from dino_envs.common.formats import Format
+from dino_envs.common.replacing import holds_something, move_file_aside
+from dino_envs.engine.game import Game
+from dino_envs.envs.batch import Batch
+from dino_envs.envs.pairing import SeatPairing
+
+GAMES = Format("games")
+Arrays = dict[str, np.ndarray]
+# The export's name for each field that it takes from the transitions.
+_FROM_TRANSITIONS = {
+    "observation": "observation",
+    "action_mask": "action_mask",
+    "action": "action",
+    "seat": "seat",
+    "reward": "reward",
+    "next_observation": "next_observation",
+    "next_action_mask": "next_action_mask",
+    "seat_terminated": "terminated",
+    "seat_truncated": "truncated",
+}
+
+
+def arrays_of(game: Game, seed: int, episodes: list[Episode]) -> Arrays:
+    """Replay the episodes, whose records have only the actions."""
+    lengths = np.array([len(episode.actions) for episode in episodes])
+    first_places, total = np.cumsum(lengths) - lengths, lengths.sum()
+    arrays: Arrays = {}
+
+    def write(name: str, places: np.ndarray, values: np.ndarray) -> None:
+        if name not in arrays:
+            arrays[name] = np.zeros((total, *values.shape[1:]), values.dtype)
+        arrays[name][places] = values
+
+    batch = Batch(game, len(episodes), autoreset=False)
+    first = batch.reset(seed, episodes=[episode.deal for episode in episodes])
+    now, pairing = batch.current(), SeatPairing(game, len(episodes), np)
+    place_of_open_decision = np.zeros((len(episodes), game.players), np.int64)
+    for step in replayed(batch, first, [episode.actions for episode in episodes]):
+        places = first_places[step.rows] + step.number - 1
+        place_of_open_decision[step.rows, step.before.player] = places
+        pairing.open(now, step.rows, step.actions)
+        now.rewards[:] = 0
+        now.update(step.rows, step.after)
+        completed = pairing.complete(now, lambda rows, seats: game.observe(batch.live.states[rows], seats))
+        for name, field in _FROM_TRANSITIONS.items():
+            write(name, place_of_open_decision[completed.row, completed.seat], getattr(completed, field))
+        for name in ("rewards", "terminated", "truncated"):
+            write(name, places, getattr(step.after, name))
+
+    rows = np.arange(len(episodes)).repeat(lengths)
+    arrays["episode"] = rows + episodes[0].number
+    arrays["agent"] = np.array([episode.lineup for episode in episodes])[rows, arrays["seat"]]
+    arrays["action_probability"] = np.full(total, np.nan, np.float32)
+    for episode, start, length in zip(episodes, first_places, lengths):
+        seats = arrays["seat"][start : start + length]
+        for seat, probabilities in enumerate(episode.probabilities or ()):
+            if probabilities:
+                arrays["action_probability"][start + np.flatnonzero(seats == seat)] = probabilities
+    return arrays
+
+
+def header_of(arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    return GAMES.opened(json.loads(str(arrays["metadata"])), "the export")
+
+
+def _job_of(arrays: Mapping[str, np.ndarray]) -> tuple[Any, ...]:
+    """All the other arrays follow from these."""
+    header = header_of(arrays)
+    return header["env"], header["options"], header["seed"], header["agents"], arrays["action"].tobytes()
+
+
+def _stored_job(path: Path) -> tuple[Any, ...] | None:
+    """None unless `path` is an export of games."""
+    if not zipfile.is_zipfile(path):
+        return None
+    try:
+        with np.load(path, allow_pickle=False) as arrays:
+            return _job_of(arrays)
+    except (ValueError, KeyError, OSError, zipfile.BadZipFile, zlib.error):
+        return None
+
+
+def is_array_file(path: Path) -> bool:
+    return _stored_job(path) is not None
+
+
+def store_arrays(arrays: Arrays, path: Path) -> None:
+    if holds_something(path) and _stored_job(path) != _job_of(arrays):
+        move_file_aside(path, "other games")
+    with atomic_file(path) as file:
+        np.savez_compressed(file, **arrays)  # type: ignore[arg-type]
