@@ -44,11 +44,17 @@ def scale(key: int, n: int) -> int:
     return ((key >> 30) * int(n)) >> 32
 
 
-@inline_rule
-def below(generator: np.ndarray, n: int) -> int:
-    """Draw a number from 0 to `n - 1`, and move the `generator`, int64 (1,), on."""
+def _draw(generator: np.ndarray, n: int) -> int:
     generator[0] += 1
     return scale(mix(0, generator[0]), n)
+
+
+@compiled_as(_draw)
+def below(generator: np.ndarray, n: int) -> int:
+    """Draw a number from 0 to `n - 1`, and move the `generator`, int64 (1,), on."""
+    if not isinstance(generator, np.ndarray):  # the OpenSpiel bridge passes an object that chooses the draws
+        return generator.below(n)
+    return _draw(generator, n)
 
 
 @inline_rule

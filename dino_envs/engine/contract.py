@@ -102,6 +102,10 @@ class Layout:
     feature_shape: tuple[int, ...] = ()  # of the int8 array that `features` writes; planes, for a board
     feature_unit: int = 1  # the number in it that stands for 1.0
     status_shape: tuple[int, int] | None = None  # the top left part of `status_channel` that is in use
+    # Bounds that OpenSpiel asks for:
+    max_steps: int = 10_000  # decisions in an episode
+    max_outcomes: int = 256  # of one roll, or of one draw of the deal
+    max_points: int = 100  # that a seat can win or lose in an episode
 
 
 @dataclass(frozen=True)
@@ -136,7 +140,8 @@ class FaceDown:
     """Tokens that the deal shuffles into numbered places, and that nobody sees until one is turned up.
 
     With this, turning one up counts as chance, for luck correction and for OpenSpiel. The shuffle must be all
-    that `start` draws that bears on play. These functions are not compiled, and take arrays of states (N,).
+    that `start` draws that bears on play, and everything else must be public. These functions are not
+    compiled, and take arrays of states (N,).
     """
 
     names: tuple[str, ...]  # of the faces that players can tell apart, which are numbered from 0

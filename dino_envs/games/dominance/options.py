@@ -23,6 +23,9 @@ class Setup(Schema):
 
 def layout(options: DominanceOptions) -> Layout:
     games = options.players if options.match else 1
+    # The pterodactyls win in their fifth round, unless the board is full.
+    # On a full board, each cell can still be eaten twice.
+    longest_game = 5 * int(rules.TILES_A_TURN.sum()) + 2 * options.size**2
     return Layout(
         actions=options.size**2,
         observation_high=observation.observation_high(options.size),
@@ -32,6 +35,9 @@ def layout(options: DominanceOptions) -> Layout:
         status_channel=observation.STATUS,
         status_shape=(observation.POINTS_ROW + 1, observation.LAST_COLUMN + 1),
         feature_shape=(options.size, options.size, features.PLANES),
+        max_steps=games * longest_game,
+        max_outcomes=options.size**2,
+        max_points=games * int(rules.POINTS.max()),
     )
 
 

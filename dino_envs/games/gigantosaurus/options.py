@@ -11,6 +11,7 @@ from dino_envs.games.gigantosaurus import expert, features, observation, rules
 
 BULLY = -1
 BULLIES = (0, 4, 8, 12)
+MOST_STEPS_A_TURN = 7  # roll, walk, flip twice, hide twice and end the turn
 OPTION_SETS: dict[str, dict[str, Any]] = {
     "die": {
         "all": rules.DICE,
@@ -70,6 +71,9 @@ def layout(options: GigantosaurusOptions) -> Layout:
         memory=0 if recall else expert.MEMORY,
         feature_shape=features.SHAPE,
         feature_unit=features.ONE,
+        max_steps=options.max_turns * MOST_STEPS_A_TURN,
+        max_outcomes=rules.FACES,  # as many as a token has
+        max_points=rules.LARGEST_BOOK,
     )
 
 
