@@ -36,7 +36,7 @@ def rates(*sides: Workload) -> list[float]:
 
 def aec() -> Iterator[Ratio]:
     *ours, zoo, spiel = rates(
-        *(("our_aec", game) for game in GAMES), ("pettingzoo_aec",), ("open_spiel_loop",)
+        *(("our_aec", game) for game in GAMES), ("pettingzoo_aec",), ("open_spiel_loop", "mnk(m=7,n=7,k=5)")
     )
     for game, rate in zip(GAMES, ours):
         yield "AEC loop", game, rate, "PettingZoo connect_four", zoo
@@ -67,6 +67,20 @@ def vector() -> Iterator[Ratio]:
     *ours, zoo = rates(*(("our_vector", game) for game in GAMES), ("pettingzoo_aec",))
     for game, rate in zip(GAMES, ours):
         yield "Gymnasium vector view", game, rate, "PettingZoo connect_four", zoo
+
+
+def bridges() -> Iterator[Ratio]:
+    names = (*GAMES, "connect_four", "python_tic_tac_toe")
+    *ours, native, in_python = rates(*(("open_spiel_loop", name) for name in names))
+    for game, rate in zip(GAMES, ours):
+        yield "OpenSpiel bridge", game, rate, "OpenSpiel connect_four", native
+        yield "OpenSpiel bridge", game, rate, "OpenSpiel python_tic_tac_toe", in_python
+    *ours, pgx = rates(*(("pgx_batch", 4096, 1, name) for name in (*GAMES, "connect_four")))
+    for game, rate in zip(GAMES, ours):
+        yield "JAX bridge", game, rate, "Pgx connect_four", pgx
+    for game in GAMES:
+        in_place, with_copies = rates(("jax_steps", game, False), ("jax_steps", game, True))
+        yield "JAX bridge, steps alone", game, in_place, "the same through `pure_callback`", with_copies
 
 
 def ppo() -> Iterator[Ratio]:
@@ -148,7 +162,10 @@ def memory() -> Iterator[Row]:
         )
 
 
-SPEEDS = {measure.__name__: measure for measure in (aec, batch, threads, vector, ppo, sb3, search, champion)}
+SPEEDS = {
+    measure.__name__: measure
+    for measure in (aec, batch, threads, vector, bridges, ppo, sb3, search, champion)
+}
 RESOURCES = {measure.__name__: measure for measure in (startup, memory)}
 
 

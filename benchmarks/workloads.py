@@ -3,10 +3,12 @@
 Every side chooses a random legal action, steps, produces observation and mask, and restarts ended games.
 """
 
+import importlib
 import random
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import gymnasium
 import numpy as np
@@ -46,16 +48,24 @@ def pettingzoo_aec() -> Run:
     return _aec_loop(pettingzoo.make("aec", "classic/connect_four-v3"))
 
 
-def open_spiel_loop() -> Run:
+def open_spiel_loop(name: str) -> Run:
     import pyspiel
 
-    game = pyspiel.load_game("mnk(m=7,n=7,k=5)")
+    if name in dino_envs.game_ids():
+        game = dino_envs.make_openspiel(name)
+    else:
+        importlib.import_module("open_spiel.python.games.tic_tac_toe")
+        game = pyspiel.load_game(name)
+    has_chance = game.get_type().chance_mode != pyspiel.GameType.ChanceMode.DETERMINISTIC
 
     def run() -> int:
         steps = 0
         while steps < 1000:
             state = game.new_initial_state()
             while not state.is_terminal():
+                if has_chance and state.is_chance_node():
+                    state.apply_action(random.choices(*zip(*state.chance_outcomes()))[0])
+                    continue
                 np.asarray(state.observation_tensor(), np.float32)
                 legal = state.legal_actions()
                 state.apply_action(legal[int(random.random() * len(legal))])
@@ -93,14 +103,14 @@ def filling_outputs(env_id: str, size: int) -> Run:
     return run
 
 
-def pgx_batch(size: int, least_steps: int = 1) -> Run:
+def pgx_batch(size: int, least_steps: int = 1, name: str = "connect_four") -> Run:
     """The choice, the step and the restart are one jitted call, and the calls are not waited for singly."""
     import jax
     import jax.numpy as jnp
     import pgx
     from pgx.experimental import auto_reset
 
-    env = pgx.make("connect_four")
+    env = dino_envs.make_jax(name) if name in dino_envs.game_ids() else pgx.make(name)
     step = jax.vmap(auto_reset(env.step, env.init))
 
     @jax.jit
@@ -118,6 +128,29 @@ def pgx_batch(size: int, least_steps: int = 1) -> Run:
             state, key = advance(state, key)
         jax.block_until_ready(state)
         return steps * size
+
+    return run
+
+
+def jax_steps(env_id: str, through_callback: bool) -> Run:
+    """Steps alone, under `scan`: 4,096 games play the first 20 moves of their episodes."""
+    import jax
+
+    from dino_envs.bridges.jax.ffi import HostCall
+
+    env, keys = dino_envs.make_jax(env_id), jax.random.split(jax.random.key(0), 4096)
+    first = jax.vmap(env.init)(keys)
+
+    def step(state: Any, _: None) -> Any:
+        return jax.vmap(env.step)(state, state.legal_action_mask.argmax(axis=1), keys), None
+
+    way = HostCall.with_copies if through_callback else HostCall.in_place
+    with mock.patch.object(HostCall, "in_place", way):
+        play = jax.jit(lambda state: jax.lax.scan(step, state, length=20)[0]).lower(first).compile()
+
+    def run() -> int:
+        jax.block_until_ready(play(first))
+        return 20 * len(keys)
 
     return run
 
