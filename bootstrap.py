@@ -18,7 +18,7 @@ import tomllib
 
 ROOT = Path(__file__).resolve().parent
 PROJECT = ROOT / "pyproject.toml"
-EVERY_EXTRA = "train,render,ray"
+EVERY_EXTRA = "train,render,ray,openspiel,jax,minari"
 
 # Each task's extras, dependency group and commands. Further arguments go to the last command.
 TASKS = {
@@ -32,7 +32,11 @@ TASKS = {
     "lowest": (EVERY_EXTRA, "dev", ["-m pytest -n 2 --dist worksteal"]),
     "bench": ("train", "bench", ["benchmarks/run.py"]),
     "gpu": ("train,cuda", None, ["benchmarks/gpu.py"]),
-    "frameworks": ("train", "frameworks", ["-m pytest -m frameworks tests/test_frameworks.py"]),
+    "frameworks": (
+        "train,openspiel,jax,minari",
+        "frameworks",
+        ["-m pytest -m frameworks tests/test_frameworks.py"],
+    ),
 }
 
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from dino_envs.agents.base import Agent, Analysis, Context, Contexts, Memory
     from dino_envs.agents.names import register_agent
     from dino_envs.agents.policy import PolicyAgent
+    from dino_envs.agents.replies import read_move
     from dino_envs.agents.text import TextAgent
     from dino_envs.algorithms.alphazero import AlphaZero as AlphaZero
     from dino_envs.algorithms.base import Algorithm as Algorithm
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
     from dino_envs.arena.loading import load_result
     from dino_envs.arena.result import Result
     from dino_envs.arena.tournament import tournament
+    from dino_envs.bridges.jax.env import JaxState as JaxState
+    from dino_envs.bridges.openspiel.agent import OpenSpielAgent as OpenSpielAgent
     from dino_envs.engine.chance import below
     from dino_envs.engine.contract import (
         RUNNING,
@@ -56,7 +59,16 @@ if TYPE_CHECKING:
     from dino_envs.leaderboard.evaluation import evaluate
     from dino_envs.leaderboard.tracks import Track, register_track
     from dino_envs.leaderboard.verification import verify
-    from dino_envs.makers import game, make, make_agent, make_batch, make_vec_env
+    from dino_envs.makers import (
+        game,
+        make,
+        make_agent,
+        make_batch,
+        make_jax,
+        make_openspiel,
+        make_text,
+        make_vec_env,
+    )
     from dino_envs.policies.architecture import register_network as register_network
     from dino_envs.policies.policy import Policy as Policy
     from dino_envs.policies.values import ValueMeaning as ValueMeaning
@@ -71,6 +83,7 @@ _LAZY = {
     "agents.base": ("Agent", "Analysis", "Context", "Contexts", "Memory"),
     "agents.names": ("register_agent",),
     "agents.policy": ("PolicyAgent",),
+    "agents.replies": ("read_move",),
     "agents.text": ("TextAgent",),
     "algorithms.alphazero": ("AlphaZero",),
     "algorithms.base": ("Algorithm", "register_algorithm"),
@@ -83,6 +96,8 @@ _LAZY = {
     "arena.loading": ("load_result",),
     "arena.result": ("Result",),
     "arena.tournament": ("tournament",),
+    "bridges.jax.env": ("JaxState",),
+    "bridges.openspiel.agent": ("OpenSpielAgent",),
     "engine.chance": ("below",),
     "engine.contract": (
         "RUNNING", "TERMINATED", "TRUNCATED", "FaceDown", "FeatureSet", "GameSpec", "Layout", "Notation",
@@ -99,7 +114,10 @@ _LAZY = {
     "leaderboard.evaluation": ("evaluate",),
     "leaderboard.tracks": ("Track", "register_track"),
     "leaderboard.verification": ("verify",),
-    "makers": ("game", "make", "make_agent", "make_batch", "make_vec_env"),
+    "makers": (
+        "game", "make",  "make_agent", "make_batch", "make_jax", "make_openspiel", "make_text",
+        "make_vec_env",
+    ),
     "policies.architecture": ("register_network",),
     "policies.policy": ("Policy",),
     "policies.values": ("ValueMeaning",),
@@ -110,7 +128,14 @@ _LAZY = {
     "runs.report": ("report",),
 }  # fmt: skip
 _TORCH = ("torch", "safetensors")
-_NEEDS = {"algorithms": _TORCH, "experience": _TORCH, "policies": _TORCH, "render": ("PIL",)}
+_NEEDS = {
+    "algorithms": _TORCH,
+    "experience": _TORCH,
+    "policies": _TORCH,
+    "render": ("PIL",),
+    "bridges.jax": ("jax",),
+    "bridges.openspiel": ("pyspiel",),
+}
 
 # Names that need an extra are left out, so that `import *` works without it.
 __all__ = [
@@ -118,24 +143,25 @@ __all__ = [
     "FeatureSet", "GameSpec", "Layout", "Memory", "Method", "Notation", "Options", "PolicyAgent", "Result",
     "RunView", "Symmetries", "TextAgent", "Track", "UserError", "Words", "__version__", "below", "cross_play",
     "evaluate", "exploit", "export_games", "features_of", "game", "game_ids", "inline_rule", "load_result",
-    "make", "make_agent", "make_batch", "make_vec_env", "register_agent", "register_game", "register_track",
-    "report", "rule", "seat_advantages", "state_dtype", "tournament", "train", "verify",
+    "make", "make_agent", "make_batch", "make_jax", "make_openspiel", "make_text", "make_vec_env",
+    "read_move", "register_agent", "register_game", "register_track", "report", "rule", "seat_advantages",
+    "state_dtype", "tournament", "train", "verify",
 ]  # fmt: skip
+
+
+def _needs_of(module: str) -> tuple[str, ...]:
+    return next((needs for package, needs in _NEEDS.items() if module.startswith(f"{package}.")), ())
 
 
 def __getattr__(name: str) -> Any:
     for module, names in _LAZY.items():
         if name in names:
-            _require(f"dino_envs.{name}", *_NEEDS.get(module.partition(".")[0], ()))
+            _require(f"dino_envs.{name}", *_needs_of(module))
             globals()[name] = getattr(importlib.import_module(f"dino_envs.{module}"), name)
             return globals()[name]
     raise AttributeError(f"module 'dino_envs' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    usable = (
-        names
-        for module, names in _LAZY.items()
-        if all(map(_is_installed, _NEEDS.get(module.partition(".")[0], ())))
-    )
+    usable = (names for module, names in _LAZY.items() if all(map(_is_installed, _needs_of(module))))
     return sorted({*__all__, *(name for names in usable for name in names)})

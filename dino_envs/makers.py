@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     import torch
 
     from dino_envs.agents.base import Agent
+    from dino_envs.bridges.jax.env import JaxEnv
+    from dino_envs.bridges.openspiel.game import OpenSpielGame
+    from dino_envs.bridges.text import TextBatch, TextEnv
     from dino_envs.envs.tensor_batch import TensorBatch
     from dino_envs.solo.sb3 import SoloVecEnv
 
@@ -102,3 +105,61 @@ def make_vec_env(env_id: str, num_envs: int = 256, **arguments: Any) -> "SoloVec
     from dino_envs.solo.sb3 import SoloVecEnv
 
     return SoloVecEnv(env_id, num_envs, **arguments)
+
+
+def make_openspiel(env_id: str, **options: Any) -> "OpenSpielGame":
+    """Return the game `env_id`, with its `options`, as a `pyspiel.Game`. It needs the `openspiel` extra.
+
+    After the first call, `pyspiel.load_game` also finds every game by its id, with the options as parameters.
+    """
+    rules = Game(env_id, **options)
+    from dino_envs.bridges.openspiel.game import OpenSpielGame
+
+    return OpenSpielGame(rules)
+
+
+def make_jax(env_id: str, **options: Any) -> "JaxEnv":
+    """Return the game `env_id`, with its `options`, shaped as a Pgx environment. It needs the `jax` extra.
+
+    Its `init`, `step` and `observe` work under `jit`, `vmap` and `scan`. The rules run on the host's CPU.
+    """
+    rules = Game(env_id, **options)
+    require("The JAX bridge", "jax")
+    from dino_envs.bridges.jax.env import JaxEnv
+
+    return JaxEnv(rules)
+
+
+def make_text(
+    env_id: str,
+    num_envs: int | None = None,
+    *,
+    opponent: Any = "random",
+    seat: int | None = None,
+    attempts: int = 1,
+    opponent_settings: Mapping[str, Any] | None = None,
+    max_episode_steps: int | None = None,
+    allow_imports: bool = False,
+    **options: Any,
+) -> "TextEnv | TextBatch":
+    """Return one seat of the game `env_id`, with its `options`, as prompts and replies for a language model.
+
+    With `num_envs`, that many games take lists of replies. `opponent` holds the other seats, and gets the
+    `opponent_settings` if it is given by name. Each episode draws the model's seat, unless `seat` fixes it.
+    The model forfeits after `attempts` unreadable replies to one prompt. `max_episode_steps` truncates an
+    episode after that many of its moves. `allow_imports` lets an opponent's policy file import its network.
+    """
+    from dino_envs.bridges.text import TextBatch, TextEnv
+    from dino_envs.solo.batch import SoloBatch
+
+    arguments = {
+        "opponent": opponent,
+        "seat": seat,
+        "opponent_settings": opponent_settings,
+        "max_episode_steps": max_episode_steps,
+        "allow_imports": allow_imports,
+    }
+    Game(env_id, **options)  # refuses the arguments of other views, which would pass through as options
+    if num_envs is None:
+        return TextEnv(SoloBatch(env_id, 1, **arguments, **options), attempts)
+    return TextBatch(env_id, num_envs, attempts, **arguments, **options)

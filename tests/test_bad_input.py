@@ -180,6 +180,18 @@ FUNCTIONS = {
             "max_episode_steps": [None, 3],
         },
     ),
+    "make_openspiel": lambda: Call(dino_envs.make_openspiel, {"env_id": GIGANTOSAURUS, "players": 2}),
+    "make_jax": lambda: Call(dino_envs.make_jax, {"env_id": GIGANTOSAURUS, "players": 2}),
+    "make_text": lambda: Call(
+        dino_envs.make_text,
+        {"env_id": GIGANTOSAURUS},
+        {"seat": [0], "attempts": [3], "opponent_settings": [{}], "max_episode_steps": [3]},
+    ),
+    "read_move": lambda: Call(
+        dino_envs.read_move,
+        {"reply": "c3", "moves": {0: "c3"}},
+        {"reply": [each for each in JUNK if isinstance(each, str)], "moves": [{}]},
+    ),
     "game": lambda: Call(
         dino_envs.game, {"env_id": GIGANTOSAURUS, "advanced": True}, {"advanced": [True, np.True_]}
     ),

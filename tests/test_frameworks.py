@@ -8,14 +8,19 @@ from pathlib import Path
 import pytest
 from support import ROOT
 
+TOURNAMENTS = {"sb3": 1, "tianshou": 1, "torchrl": 1, "rllib": 1, "openspiel": 3, "mctx": 1, "minari": 1}
+
 
 @pytest.mark.frameworks
-@pytest.mark.parametrize("framework", ["sb3", "tianshou", "torchrl", "rllib"])
-def test_the_script_trains_a_policy_that_beats_random(framework):
+@pytest.mark.parametrize("framework", TOURNAMENTS)
+def test_the_script_makes_agents_that_beat_random(framework, monkeypatch, tmp_path):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
     subprocess.run([sys.executable, ROOT / f"training/with_{framework}.py"], check=True)
-    result = json.loads(Path(f"{framework}_tournament.json").read_text())
-    best = result["standings"][0]
-    assert best["agent"].startswith(framework) and best["score_low"] > 0.5 and not result["forfeits"]
+    results = [json.loads(file.read_text()) for file in Path().glob(f"{framework}*_tournament.json")]
+    assert len(results) == TOURNAMENTS[framework]
+    for result in results:
+        best = result["standings"][0]
+        assert best["agent"].startswith(framework) and best["score_low"] > 0.5 and not result["forfeits"]
 
 
 @pytest.mark.frameworks

@@ -116,6 +116,7 @@ REFUSED_CALLS = {
     "export_games": lambda: dino_envs.export_games(DOMINANCE, ["network", "random"], **BOARD),
     "make_agent": lambda: dino_envs.make_agent("network", DOMINANCE, **BOARD),
     "make_vec_env": lambda: dino_envs.make_vec_env(DOMINANCE, 1, opponent="network", **BOARD),
+    "make_text": lambda: dino_envs.make_text(DOMINANCE, opponent="network", **BOARD),
     "gymnasium.make": lambda: gymnasium.make(f"dino/{DOMINANCE}", opponent="network", **BOARD),
     "gymnasium.make_vec": lambda: gymnasium.make_vec(f"dino/{DOMINANCE}", 1, opponent="network", **BOARD),
     "TrainingGames": lambda: dino_envs.TrainingGames(DOMINANCE, 1, opponents="network", **BOARD),
@@ -135,6 +136,7 @@ READ_NO_FILE = {
     "register_game", "register_network", "register_track", "rule", "seat_advantages", "state_dtype",
     "Metrics", "Opponents", "ReplayBuffer", "Schedule", "Setup", "TrainingStep", "Transitions",
     "FaceDown", "ValueMeaning", "averaged",
+    "OpenSpielAgent", "JaxState", "make_jax", "make_openspiel", "read_move",
 }  # fmt: skip
 
 
