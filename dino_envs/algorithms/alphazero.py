@@ -37,14 +37,23 @@ Positions = dict[str, np.ndarray]  # observations, masks, policies, shares and p
 
 
 class Minibatch(NamedTuple):
-    """B positions from the buffer, as tensors on the policy's device."""
+    """B positions from the replay buffer for AlphaZero's `loss`, as tensors on the network's device.
 
-    observation: Tensor  # (B, ...) int8
-    features: Tensor | None  # (B, ...) int8, if the network takes them
-    action_mask: Tensor  # (B, A) int8
-    policy: Tensor  # (B, A), the search's improved policy
-    shares: Tensor  # (B, 4), the target for each seat's share of the win, the mover's first
-    players: Tensor  # (B,), at that table
+    Attributes:
+        observation: The observations, `(B, ...)` int8.
+        features: The game's fixed features, `(B, ...)` int8, or `None` if the network takes none.
+        action_mask: The legal actions, `(B, A)` int8.
+        policy: The target for the policy, which is the search's improved policy, `(B, A)` float32.
+        shares: The target for each seat's share of the win, `(B, 4)`, starting with the mover's.
+        players: The number of players in the episode, `(B,)` int64.
+    """
+
+    observation: Tensor
+    features: Tensor | None
+    action_mask: Tensor
+    policy: Tensor
+    shares: Tensor
+    players: Tensor
 
 
 @dataclass
@@ -91,7 +100,16 @@ def value_targets(searched: np.ndarray, ended: np.ndarray, final: np.ndarray, td
 
 
 class AlphaZero(MinibatchAlgorithm):
-    """Self-play guided by search, with a value for each seat. Override `loss` to change what it learns."""
+    """Gumbel AlphaZero: self-play guided by search, with a value for each seat.
+
+    Each iteration calls `self_play`, adds the positions to a replay buffer, and trains on minibatches from
+    `sample`. Override `loss` to change what is learned. A run constructs the class from a config, and
+    everything that `Algorithm` offers is available.
+
+    Attributes:
+        boards: One object for each size of board. Each has its `games`, and its replay `buffer` as a dict of
+            NumPy arrays.
+    """
 
     section = "alphazero"
     not_saved = ("boards",)
@@ -155,6 +173,7 @@ class AlphaZero(MinibatchAlgorithm):
         return self.aids_in_setup() | {"hints": self.settings.guidance > 0, "shaping": False}
 
     def make_optimizers(self) -> list[torch.optim.Optimizer]:
+        """Create AdamW and, with `optimizer: muon`, a Muon optimiser for the hidden layers."""
         decay = self.settings.weight_decay
         hidden, rest = split_hidden(self.network, self.settings.optimizer == "muon")
         return [
@@ -163,6 +182,7 @@ class AlphaZero(MinibatchAlgorithm):
         ]
 
     def iterate(self) -> Metrics:
+        """Play searched moves, store the positions, train on samples of them, and return the metrics."""
         settings, learning_rate = self.settings, self.set_learning_rate()
         simulations = round(self.scheduled(settings.simulations))
         guidance = settings.guidance * max(1 - self.progress / settings.guidance_until, 0)
@@ -191,7 +211,18 @@ class AlphaZero(MinibatchAlgorithm):
         return logits, softmax_shares(values, players)
 
     def self_play(self, board: SelfPlay, simulations: int, guidance: float) -> Positions:
-        """Play `rollout_steps` searched moves in each of the board's games."""
+        """Play `rollout_steps` moves in each game on one size of board, choosing every move by search.
+
+        Args:
+            board: An element of `boards`.
+            simulations: The number of simulations for each move.
+            guidance: The current weight of the game's hints and playouts in the search, from 0 to 1.
+
+        Returns:
+            A dict of NumPy arrays with a row for each of the R positions: `observations`, `(R, ...)`; `masks`
+            and the search's `policies`, `(R, A)`; the value targets `shares`, `(R, 4)`, starting with the
+            mover's; and `players`, `(R,)`.
+        """
         game, games, settings = board.setup.game, board.games, self.settings
         templates, steps = games.templates, []
         for _ in range(settings.rollout_steps):
@@ -220,7 +251,14 @@ class AlphaZero(MinibatchAlgorithm):
         return {name: array.reshape(-1, *array.shape[2:]) for name, array in columns.items()}
 
     def sample(self, board: SelfPlay) -> Minibatch:
-        """Positions drawn evenly from the buffer, each under a random symmetry if the config says so."""
+        """Draw a minibatch uniformly from a replay buffer.
+
+        Args:
+            board: The element of `boards` whose buffer is sampled.
+
+        Returns:
+            `batch_size` positions. If the config sets `symmetries`, each is under a random symmetry.
+        """
         drawn = board.replay.sample(self.settings.batch_size)
         observations, masks, policies = (
             drawn[name].numpy() for name in ("observations", "masks", "policies")
@@ -241,7 +279,15 @@ class AlphaZero(MinibatchAlgorithm):
         )
 
     def loss(self, minibatch: Minibatch) -> tuple[Tensor, Metrics]:
-        """The cross-entropy of the policy and of the shares, and metrics that are logged as train/NAME."""
+        """Compute the cross-entropy of the policy and of the win shares against the search's targets.
+
+        Args:
+            minibatch: B positions from the replay buffer.
+
+        Returns:
+            The loss as a scalar tensor, and a dict of numbers or scalar tensors that are logged as
+            `train/NAME`.
+        """
         outputs = self.outputs(minibatch)
         log_policy = masked(outputs.logits, minibatch.action_mask).log_softmax(dim=1)  # (B, A)
         log_shares = share_logits(outputs.values, minibatch.players).log_softmax(dim=1)  # (B, 4)

@@ -37,14 +37,39 @@ __all__ = [
 
 
 class Algorithm:
-    """A way to train a policy. A subclass writes `iterate`, and adds config keys by extending `Settings`.
+    """The base class of every training method that runs from a config.
 
-    A checkpoint keeps its attributes: whatever has a `state_dict`, tensors, arrays and plain values, in lists
-    and dicts too. It warns of any other, unless `not_saved` names it, or you extend `tensors` and `restore`.
+    A subclass implements `iterate`, names its section of the config in `section`, and adds keys to that
+    section by extending `Settings`. It then gets run folders, checkpoints, evaluation, sweeps and reports.
+
+    A checkpoint keeps the algorithm's attributes: anything with a `state_dict`, and tensors, arrays, random
+    generators, numbers and text, also inside lists, dicts, named tuples and dataclasses. Any other attribute
+    causes a warning, unless you list it in `not_saved` or save it yourself by extending `tensors` and
+    `restore`.
+
+    Args:
+        settings: The algorithm's own section of the config, as an instance of `Settings`.
+        setup: The keys of the config that all algorithms share.
+
+    Attributes:
+        section: A class attribute: the key of the algorithm's section in a config.
+        Settings: A class attribute: the pydantic model of that section. It must be a subclass of the parent
+            class's `Settings`.
+        needs: A class attribute: the names of optional modules, besides torch, that must be installed.
+        not_saved: A class attribute: the names of attributes that checkpoints should leave out. A subclass's
+            names are added to those of its parents.
+        settings: The algorithm's own section of the config.
+        setup: The keys of the config that all algorithms share.
+        policy: The `Policy` that is trained, saved and evaluated.
+        device: The torch device of the network.
+        steps: The number of decisions that the learner has made so far. `iterate` must increase it.
+        generator: A NumPy random generator. It is reseeded from the seed and `steps` before each iteration,
+            so a resumed run draws the same numbers as an unbroken one.
+        optimizers: The optimisers that `make_optimizers` returned.
     """
 
-    section: ClassVar[str] = "algorithm_settings"  # the key of its section in a config
-    needs: ClassVar[tuple[str, ...]] = ()  # optional modules, beyond torch
+    section: ClassVar[str] = "algorithm_settings"
+    needs: ClassVar[tuple[str, ...]] = ()
     not_saved: ClassVar[tuple[str, ...]] = (
         "settings", "setup", "steps", "generator", "device", "policy", "policies", "optimizers",
         "_keeper", "_latest",
@@ -54,16 +79,40 @@ class Algorithm:
 
     @classmethod
     def own_network(cls, settings: Any) -> dict[str, Any] | None:
-        """The `network` section, if the algorithm's settings decide it."""
+        """Return the network, for an algorithm that configures it in its own section.
+
+        Args:
+            settings: The algorithm's own section of the config.
+
+        Returns:
+            A dict in the form of a config's `network` section. The default, `None`, leaves the choice to the
+            config.
+        """
         return None
 
     @classmethod
     def check(cls, settings: Any, setup: Setup) -> None:
-        """Raise a `UserError` for what it cannot do, before any work starts."""
+        """Refuse a config that the algorithm cannot train, before any work starts.
+
+        Args:
+            settings: The algorithm's own section of the config.
+            setup: The keys of the config that all algorithms share.
+
+        Raises:
+            UserError: An override should raise this, with a message that says what to change.
+        """
 
     @classmethod
     def opponents(cls, settings: Any, setup: Setup) -> list[Mapping[str, float]]:
-        """For each variant, whom it plays against, with their weights."""
+        """Return the training opponents, so that a run can check them before it starts.
+
+        Args:
+            settings: The algorithm's own section of the config.
+            setup: The keys of the config that all algorithms share.
+
+        Returns:
+            For each of `setup.variants`, a dict from opponents' names to weights. The default is self-play.
+        """
         return [{SELF: 1.0}] * len(setup.variants)
 
     def __init__(self, settings: Any, setup: Setup) -> None:
@@ -90,28 +139,49 @@ class Algorithm:
     # What a subclass writes
 
     def iterate(self) -> Metrics:
-        """Play, learn, add to `steps`, and return metrics by their full names, such as train/loss."""
+        """Run one iteration of training: play, learn, and add the number of decisions to `steps`.
+
+        Returns:
+            The metrics to log, by their full names, such as `train/loss`. A name without a slash is logged as
+            `train/NAME`.
+        """
         raise NotImplementedError
 
     def make_optimizers(self) -> list[torch.optim.Optimizer]:
-        """The optimisers that `descend` steps, and whose learning rate follows the config's."""
+        """Create the optimisers. `Algorithm.__init__` calls this once the network exists.
+
+        Returns:
+            The optimisers that `descend` steps and `set_learning_rate` adjusts. The default is none.
+        """
         return []
 
     def value_meaning(self) -> ValueMeaning:
-        """What the network's values are trained to mean, which its policy file keeps."""
+        """Describe what the network's values are trained to predict.
+
+        Returns:
+            A `ValueMeaning`, which is saved in the policy's file. The default is the mover's expected return.
+        """
         return ValueMeaning()
 
     def aids(self) -> dict[str, bool | None]:
-        """Whether it trains with `hints`, `shaping` and `scripted_opponents`, for its policy's budget.
+        """Declare which aids the training uses, for the policy's budget on the leaderboard.
 
-        What it leaves out is not known, and the leaderboard shows "?" for it.
+        Returns:
+            A dict with any of three Boolean keys: `hints` (a search used the game's hand-made hints and
+            playouts), `shaping` (the reward was more than the outcome) and `scripted_opponents` (the learner
+            met ready-made agents other than `random`). A key that is missing or `None` is unknown, and the
+            leaderboard shows "?" for it.
         """
         return {}
 
     # What a subclass uses
 
     def aids_in_setup(self) -> dict[str, bool | None]:
-        """`aids`, for an algorithm that has none but the rewards of its games and its `opponents`."""
+        """Work out the aids from the game's `reward` option and from `opponents`.
+
+        Returns:
+            A dict that `aids` can return, if the algorithm adds no hints or shaping of its own.
+        """
         mixtures = self.opponents(self.settings, self.setup)
         met = [name for mixture in mixtures for name, weight in mixture.items() if weight]
         return {
@@ -122,15 +192,29 @@ class Algorithm:
 
     @property
     def network(self) -> nn.Module:
+        """The torch module that is trained, which is `policy.network`."""
         return self.policy.network
 
     def make_games(
         self, opponents: Any = SELF, board: Setup | None = None, **arguments: Any
     ) -> TrainingGames:
-        """`TrainingGames` as the config describes them, against `opponents` unless a variant has its own.
+        """Create `TrainingGames` as the config describes them.
 
-        `arguments` go to the constructor. Variants of several sizes of board need games for each `board` of
-        `setup.by_board()`: without one they are a `UserError`.
+        The games take the config's game, variants, `num_envs`, `symmetries` and `games_device`, and a seed
+        that no evaluation uses.
+
+        Args:
+            opponents: The opponents, in any form that `TrainingGames` accepts. A variant that has opponents
+                of its own keeps them.
+            board: One element of `setup.by_board()`. It is needed only if the variants have several sizes of
+                board, since each size needs games of its own.
+            **arguments: Further arguments of `TrainingGames`, such as `transitions=True`.
+
+        Returns:
+            The games. Call their `reset` before the first step.
+
+        Raises:
+            UserError: If the variants have several sizes of board, and `board` is not given.
         """
         boards = self.setup.by_board() if board is None else [board]
         if len(boards) > 1:
@@ -152,19 +236,34 @@ class Algorithm:
         return self.device if self.setup.games_device == self.device.type else self.setup.games_device
 
     def policy_for(self, observation: Any) -> Policy:
-        """The policy for the board of a batch of observations."""
+        """Return the policy for a batch's size of board, when the variants have several sizes.
+
+        Args:
+            observation: Observations, `(N, ...)`. Only their shape is read.
+
+        Returns:
+            A `Policy` that shares its weights with `policy`.
+        """
         return self.policies[tuple(observation.shape[1:])]
 
     @contextlib.contextmanager
     def evaluating(self) -> Iterator[None]:
-        """Without dropout or gradients, on every board."""
+        """Return a context in which the network is in eval mode and computes no gradients."""
         with contextlib.ExitStack() as stack:
             for policy in self.policies.values():
                 stack.enter_context(policy.evaluating())
             yield
 
     def outputs(self, minibatch: Any) -> Outputs:
-        """The network's `logits` (B, A) and `values` (B, 4) for the `observation` of `minibatch`."""
+        """Run the network on a minibatch.
+
+        Args:
+            minibatch: Any object with an `observation` tensor, `(B, ...)`, on the network's device. Its
+                `features` and `sequences` are used too, if it has them.
+
+        Returns:
+            A named tuple with the unmasked `logits`, `(B, A)`, and the `values`, `(B, 4)`.
+        """
         policy, features = self.policy_for(minibatch.observation), getattr(minibatch, "features", None)
         sequences = getattr(minibatch, "sequences", None)
         if sequences is None:
@@ -173,15 +272,20 @@ class Algorithm:
 
     @property
     def progress(self) -> float:
-        """The share of the run's steps that is done."""
+        """The fraction of the run's steps that has been trained, from 0 to 1."""
         return min(self.steps / self.setup.steps, 1.0)
 
     def scheduled(self, schedule: Any) -> float:
-        """The value of a `schedule` now."""
+        """Return the current value of a schedule.
+
+        Args:
+            schedule: A list of numbers, such as a setting of type `Schedule`. They are spread evenly over the
+                run, and interpolated linearly.
+        """
         return float(np.interp(self.progress, np.linspace(0, 1, len(schedule)), schedule))
 
     def set_learning_rate(self) -> float:
-        """Give every optimiser the schedule's rate now, and return it."""
+        """Set every optimiser's learning rate from the config's schedule, and return that rate."""
         learning_rate = self.scheduled(self.setup.learning_rate)
         for optimizer in self.optimizers:
             for group in optimizer.param_groups:
@@ -189,7 +293,15 @@ class Algorithm:
         return learning_rate
 
     def descend(self, loss: Tensor, max_grad_norm: float) -> None:
-        """One step of every optimiser down `loss`, with the gradient clipped to `max_grad_norm`."""
+        """Take one gradient step: backpropagate the loss, clip the gradient and step every optimiser.
+
+        Args:
+            loss: A scalar tensor that requires a gradient.
+            max_grad_norm: The norm to which the gradient is clipped.
+
+        Raises:
+            UserError: If `loss` is not a scalar tensor that requires a gradient.
+        """
         if not isinstance(loss, Tensor) or loss.numel() != 1 or not loss.requires_grad:
             raise UserError(f"loss should return one number with a gradient, then metrics, not {brief(loss)}")
         groups = [group for optimizer in self.optimizers for group in optimizer.param_groups]
@@ -204,21 +316,36 @@ class Algorithm:
     # What a run calls
 
     def reseed(self) -> None:
-        """Each iteration draws from its seed and step alone, so a resumed run goes on as it would have."""
+        """Internal: reseed the generators from the seed and `steps`, so that a resumed run repeats."""
         self._keeper.note_initial_values()
         self.generator = np.random.default_rng([self.setup.seed, self.steps, 1])
         devices = {self.device, torch.device(self._games_device())}
         seed_generators(int(self.generator.integers(2**62)), devices)
 
     def tensors(self) -> Tensors:
-        """All that a checkpoint keeps."""
+        """Collect the state that a checkpoint keeps.
+
+        To save something yourself, extend this method and `restore`. An attribute that your two methods name
+        is left to them, unless it is a module, an optimiser or a tensor.
+
+        Returns:
+            A dict of tensors by name.
+        """
         tensors = prefixed("network", network_tensors(self.network))
         for index, optimizer in enumerate(self.optimizers):
             tensors |= prefixed(f"optimizer/{index}", flatten_state(optimizer_state(optimizer)))
         return tensors | self._keeper.tensors()
 
     def restore(self, tensors: Tensors) -> None:
-        """Undo `tensors`. A ValueError or KeyError says that they do not fit."""
+        """Load the state from a checkpoint.
+
+        Args:
+            tensors: The dict that `tensors` returned.
+
+        Raises:
+            ValueError: If a tensor does not fit this algorithm.
+            KeyError: If a tensor is missing.
+        """
         load_network_tensors(self.network, under("network", tensors))
         for index, optimizer in enumerate(self.optimizers):
             load_optimizer_state(optimizer, optimizer_state_in(under(f"optimizer/{index}", tensors)))
@@ -226,7 +353,7 @@ class Algorithm:
 
 
 class MinibatchAlgorithm(Algorithm):
-    """One that learns by `loss` on minibatches. Inside `learn_from`, `outputs` runs the network only once."""
+    """An algorithm that learns by minimising `loss` on minibatches."""
 
     not_saved: ClassVar[tuple[str, ...]] = ("_minibatch", "_outputs")
     _minibatch: Any = None
@@ -236,7 +363,15 @@ class MinibatchAlgorithm(Algorithm):
         raise NotImplementedError
 
     def learn_from(self, minibatch: Any, max_grad_norm: float) -> Metrics:
-        """One step down the loss of `minibatch`. Return the loss's metrics, and the loss among them."""
+        """Take one gradient step on the `loss` of a minibatch.
+
+        Args:
+            minibatch: The minibatch to pass to `loss`.
+            max_grad_norm: The norm to which the gradient is clipped.
+
+        Returns:
+            The metrics that `loss` returned, with the loss itself under the name `loss`.
+        """
         self._minibatch = minibatch
         try:
             loss, metrics = self.loss(minibatch)
@@ -246,7 +381,16 @@ class MinibatchAlgorithm(Algorithm):
         return {"loss": loss.detach(), **metrics}
 
     def outputs(self, minibatch: Any) -> Outputs:
-        """The network's `logits` (B, A) and `values` (B, 4) for `minibatch`, with their gradients."""
+        """Run the network on a minibatch, with gradients.
+
+        Inside `loss`, repeated calls for the current minibatch share one forward pass.
+
+        Args:
+            minibatch: The minibatch that `loss` was given, or another of the same form.
+
+        Returns:
+            A named tuple with the unmasked `logits`, `(B, A)`, and the `values`, `(B, 4)`.
+        """
         names = ("observation", "features", "sequences")
         is_current = self._minibatch is not None and all(
             getattr(minibatch, name, None) is getattr(self._minibatch, name, None) for name in names
@@ -284,8 +428,15 @@ def checked_algorithm(found: Any, name: object) -> type[Algorithm]:
 
 
 def register_algorithm(name: str, algorithm: type[Algorithm]) -> None:
-    """Let a config train with `algorithm`, a subclass of `PPO`, `AlphaZero` or `Algorithm`, by `name`.
+    """Register a training method, so that a config can choose it with `algorithm: NAME`.
 
-    Any other class, or a name that is built in, is a `UserError`.
+    A registered name needs no `--allow-imports`.
+
+    Args:
+        name: A name in lower case, such as `my-idea-v0`. A name without a version means `-v0`.
+        algorithm: A subclass of `PPO`, `AlphaZero` or `Algorithm`.
+
+    Raises:
+        UserError: If the name is malformed or built in, or if `algorithm` is not such a subclass.
     """
     ALGORITHMS.register(name, checked_algorithm(algorithm, "an algorithm"))

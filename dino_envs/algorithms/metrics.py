@@ -7,11 +7,24 @@ import torch
 
 from dino_envs.common.errors import UserError, brief
 
-Metrics = dict[str, Any]  # numbers, or tensors of one number
+Metrics = dict[str, Any]
+"""The type of a dict of metrics by name. Each value is a number or a scalar tensor."""
 
 
 def averaged(rows: list[Metrics]) -> Metrics:
-    """The mean of each metric in `rows`, as train/NAME. Tensors are read only now, which spares a GPU."""
+    """Average the metrics of several gradient steps.
+
+    Tensors are read only here, so a GPU need not be waited for after each step.
+
+    Args:
+        rows: One dict of metrics for each step. The values are numbers or scalar tensors.
+
+    Returns:
+        The mean of each metric as a float, under the name `train/NAME`.
+
+    Raises:
+        UserError: If `rows` is not a list of dicts, or a metric is not a single number.
+    """
     if not isinstance(rows, list | tuple) or not all(isinstance(row, Mapping) for row in rows):
         raise UserError(f"metrics are a list of dicts of numbers, not {brief(rows)}")
     values_by_name: dict[str, list[Any]] = {}

@@ -9,7 +9,7 @@ from torch import Tensor
 
 
 class Sequences(NamedTuple):
-    """How a minibatch is packed for a network with memory: see `Policy.unroll`."""
+    """How a minibatch is packed for a network with memory. The fields are arguments of `Policy.unroll`."""
 
     memory: Tensor
     first: Tensor
@@ -17,27 +17,48 @@ class Sequences(NamedTuple):
 
 
 class Minibatch(NamedTuple):
-    """B of the learner's decisions, as tensors on the policy's device."""
+    """B of the learner's decisions for PPO's `loss`, as tensors on the network's device.
 
-    observation: Tensor  # (B, ...) int8
-    features: Tensor | None  # (B, ...) int8, if the network takes them
-    action_mask: Tensor  # (B, A) int8
-    action: Tensor  # (B,), as are the rest
-    old_log_prob: Tensor  # of the action, when it was taken
+    Attributes:
+        observation: The observations, `(B, ...)` int8.
+        features: The game's fixed features, `(B, ...)` int8, or `None` if the network takes none.
+        action_mask: The legal actions, `(B, A)` int8.
+        action: The action that was taken, `(B,)` int64.
+        old_log_prob: The action's log-probability when it was taken, `(B,)` float32.
+        old_value: The value estimate when the action was taken, `(B,)` float32.
+        advantage: The GAE advantage, not yet normalised, `(B,)` float32.
+        returns: The target for the value, `(B,)` float32.
+        players: The number of players in the episode, `(B,)` int64.
+        sequences: For a network with memory, the `memory`, `first` and `widths` that `Policy.unroll` takes.
+            It is `None` for any other network.
+    """
+
+    observation: Tensor
+    features: Tensor | None
+    action_mask: Tensor
+    action: Tensor
+    old_log_prob: Tensor
     old_value: Tensor
-    advantage: Tensor  # not normalised
-    returns: Tensor  # the value's target
-    players: Tensor  # at that table
+    advantage: Tensor
+    returns: Tensor
+    players: Tensor
     sequences: Sequences | None = None
 
 
 class Experience(NamedTuple):
-    """A rollout on one board. Decision `t * N + n` is step `t` of game `n`."""
+    """A rollout of T steps in N games on one size of board. Decision `t * N + n` is step `t` of game `n`.
+
+    Attributes:
+        decisions: All the decisions, as one `Minibatch` of `T * N` rows.
+        seat: Who made each decision, as `n * 4` plus the seat that moved, `(T * N,)`.
+        first: Whether each decision was that seat's first of the episode, `(T * N,)`.
+        memory: The network's memory before the rollout, `(N * 4, memory_size)`, indexed by `seat`.
+    """
 
     decisions: Minibatch
-    seat: np.ndarray  # n * 4 + the seat that moved
-    first: np.ndarray  # whether it was that seat's first decision of the episode
-    memory: np.ndarray  # (N * 4, memory_size), by `seat`, before the rollout
+    seat: np.ndarray
+    first: np.ndarray
+    memory: np.ndarray
 
 
 def selected(decisions: Minibatch, rows: Tensor, sequences: Sequences | None = None) -> Minibatch:

@@ -22,15 +22,27 @@ class View(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """What happened from the learner's actions until its next decisions. Seats are absolute."""
+    """What happened between the learner's actions and its next decisions, as NumPy arrays of R rows.
+
+    Seats are absolute: column 0 is seat 0, whoever moved.
+
+    Attributes:
+        terminated: Whether the episode ended by the game's rules, `(R,)`.
+        truncated: Whether the episode was cut short, `(R,)`.
+        points: What `reward="points"` would have paid each seat, `(R, 4)`.
+        shares: Each seat's share of the win where an episode ended, and otherwise zeros, `(R, 4)`.
+        players: The number of players, `(R,)`.
+        pays_points: Whether the row's `reward` option is `points`, `(R,)`.
+        cut_short: The last state of each truncated episode.
+    """
 
     terminated: np.ndarray
     truncated: np.ndarray
-    points: np.ndarray  # (N, 4)
-    shares: np.ndarray  # (N, 4), of the win, where an episode ended
+    points: np.ndarray
+    shares: np.ndarray
     players: np.ndarray
-    pays_points: np.ndarray  # whether the row's option `reward` is "points"
-    cut_short: np.ndarray  # the last state of each truncated episode
+    pays_points: np.ndarray
+    cut_short: np.ndarray
 
 
 class Decision(NamedTuple):

@@ -55,7 +55,16 @@ def lead_in_points(points: Any, players: Any) -> Any:
 
 
 class PPO(MinibatchAlgorithm):
-    """PPO with masks, credited seat by seat. Override `loss` to change what it learns."""
+    """Proximal Policy Optimization with action masks, and with advantages computed seat by seat.
+
+    The learner plays against any mix of itself, its past snapshots and other agents. Each iteration calls
+    `collect` and then `update`. Override `loss` to change what is learned, or `reward` to change what is
+    paid. A run constructs the class from a config, and everything that `Algorithm` offers is available.
+
+    Attributes:
+        entropy_weight: The value of the schedule `ppo.entropy` in this iteration.
+        shaping: The value of the schedule `ppo.shaping` in this iteration.
+    """
 
     section = "ppo"
     not_saved = (
@@ -156,11 +165,13 @@ class PPO(MinibatchAlgorithm):
         return aids
 
     def make_optimizers(self) -> list[torch.optim.Optimizer]:
+        """Create Adam and, with `optimizer: muon`, a Muon optimiser for the hidden layers."""
         hidden, rest = split_hidden(self.network, self.settings.optimizer == "muon")
         adam = torch.optim.Adam([{"params": rest}], eps=1e-5, fused=True)
         return [adam, *muon_for(hidden, MUON_WEIGHT_DECAY, self.policy)]
 
     def iterate(self) -> Metrics:
+        """Collect a rollout on each size of board, learn from the rollouts, and return the metrics."""
         learning_rate = self.set_learning_rate()
         self.entropy_weight = self.scheduled(self.settings.entropy)
         self.shaping = self.scheduled(self.settings.shaping)
@@ -184,7 +195,17 @@ class PPO(MinibatchAlgorithm):
             self._snapshot_player.choose(self.snapshots, self.steps, self.generator)
 
     def collect(self, actor: Actor) -> Experience:
-        """Play `rollout_steps` moves a game, the opponents' included, and credit the learner's by GAE."""
+        """Play one rollout, and compute the advantage of each of the learner's decisions by GAE.
+
+        A rollout is about `rollout_steps` moves in each game, counting the opponents' moves.
+
+        Args:
+            actor: The learner with its games on one size of board. `actor.play()` makes one step in tensors,
+                and `actor.step(generator)` makes the same step in NumPy.
+
+        Returns:
+            The rollout, whose `decisions` field holds every decision as one minibatch.
+        """
         games, settings = actor.training_games, self.settings
         first_memory = host_copy(actor.seat_memory.flatten(0, 1))
         enough = games.moves + settings.rollout_steps * games.num_envs
@@ -244,7 +265,20 @@ class PPO(MinibatchAlgorithm):
         return getattr(self.reward, "__func__", None) is not _BUILT_IN_REWARD
 
     def reward(self, outcome: Outcome) -> np.ndarray:
-        """What each seat is paid for each row of what happened, (rows, 4). Override it to pay otherwise."""
+        """Compute each seat's reward. Override this to train on rewards of your own.
+
+        The default is the outcome plus any shaping, or the points if the game's `reward` option is `points`.
+        An override runs in NumPy on the CPU, even if the games are on a GPU.
+
+        Args:
+            outcome: What followed R of the learner's actions, as a named tuple of NumPy arrays. It has
+                `terminated`, `truncated`, `players` and `pays_points`, each `(R,)`; `points` and `shares` of
+                the win, each `(R, 4)` by absolute seat; and `cut_short`, the last state of each truncated
+                episode.
+
+        Returns:
+            The rewards by absolute seat, `(R, 4)` float32.
+        """
         players = outcome.players[:, None]
         won = outcome_reward(outcome.shares, players) * outcome.terminated[:, None]  # type: ignore[arg-type]
         shaped = won + self.shaping * lead_in_points(outcome.points, players)
@@ -253,7 +287,14 @@ class PPO(MinibatchAlgorithm):
         return (paid * is_seated).astype(np.float32)
 
     def update(self, rollouts: list[Experience]) -> Metrics:
-        """Learn from a rollout on each board."""
+        """Train the network on the rollouts for `epochs` passes.
+
+        Args:
+            rollouts: What `collect` returned for each size of board.
+
+        Returns:
+            The means of the minibatches' metrics as `train/NAME`, and `train/explained_variance`.
+        """
         reports = []
         for _ in range(self.settings.epochs):
             for minibatch in self._interleaved(rollouts):
@@ -271,7 +312,15 @@ class PPO(MinibatchAlgorithm):
         return interleaved(boards, sizes=[len(experience.seat) for experience in rollouts])
 
     def minibatches(self, experience: Experience) -> Iterator[Minibatch]:
-        """Every decision once, in a random order."""
+        """Split a rollout into the minibatches of one epoch.
+
+        Args:
+            experience: A rollout that `collect` returned.
+
+        Returns:
+            An iterator of minibatches that hold every decision once, in a random order. For a network with
+            memory, each seat's decisions stay together as a sequence.
+        """
         size = self.settings.batch_size
         if not self.policy.memory_size:
             yield from shuffled(experience, size)
@@ -283,7 +332,18 @@ class PPO(MinibatchAlgorithm):
         return whole_sequences(experience, count, self.generator)
 
     def loss(self, minibatch: Minibatch) -> tuple[Tensor, Metrics]:
-        """The paper's equation 9, negated, and metrics that are logged as train/NAME."""
+        """Compute PPO's clipped loss, with its value and entropy terms.
+
+        This is equation 9 of Schulman and others (2017), negated. Advantages are normalised within the
+        minibatch.
+
+        Args:
+            minibatch: B of the learner's decisions.
+
+        Returns:
+            The loss as a scalar tensor, and a dict of numbers or scalar tensors that are logged as
+            `train/NAME`.
+        """
         outputs, clip = self.outputs(minibatch), self.settings.clip_range
         if not self._has_compared_modes:
             self._has_compared_modes = True

@@ -34,10 +34,19 @@ def _not_all_zero(weights: dict[str, float]) -> dict[str, float]:
     return weights
 
 
-# One number, or several that are spread evenly over the run and joined by straight lines.
 Schedule = Annotated[list[Weight], Field(min_length=1), BeforeValidator(listed)]
-# A name, a list of names, or names with weights.
+"""The type of a setting that changes during a run, for use in an algorithm's `Settings`.
+
+A config gives one number, or a list of numbers that are spread evenly over the run and interpolated linearly.
+The setting is always read as a list, and `Algorithm.scheduled` returns its current value.
+"""
+
 Opponents = Annotated[dict[str, Weight], BeforeValidator(_as_weights), AfterValidator(_not_all_zero)]
+"""The type of a setting that lists training opponents, for use in an algorithm's `Settings`.
+
+A config gives one name, a list of names, or names with weights. The setting is always read as a dict from
+names to weights, which `Algorithm.make_games` accepts.
+"""
 
 
 def is_own(opponent: str) -> bool:
@@ -47,20 +56,44 @@ def is_own(opponent: str) -> bool:
 
 @dataclass(frozen=True)
 class Variant:
-    """One of the tables that share a run's games."""
+    """One set of game options that a run trains on.
+
+    Attributes:
+        game: The game with those options.
+        weight: The variant's share of the run's `num_envs`, relative to the other variants' weights.
+        opponents: The variant's own opponents with their weights, or `None` for the algorithm's.
+        num_envs: The number of games that play this variant. It is 0 until `Setup.by_board` sets it.
+    """
 
     game: Game
     weight: float = 1.0
     opponents: Mapping[str, float] | None = None
-    num_envs: int = 0  # set by `Setup.by_board`
+    num_envs: int = 0
 
 
 @dataclass(frozen=True)
 class Setup:
-    """The keys of a config that every algorithm needs, resolved."""
+    """The keys of a config that all algorithms share. An algorithm has them as `self.setup`.
+
+    Attributes:
+        game: The game, with the config's `options`.
+        variants: The sets of options to train on. There is at least one, and each has a `game`, a `weight`
+            and its own `opponents` or `None`.
+        architecture: The network's class and arguments. `architecture.build(game)` makes a new network.
+        steps: The number of the learner's decisions to train for.
+        seed: The training seed.
+        num_envs: The number of games that are played at once.
+        learning_rate: The learning rate's schedule, as a list of numbers.
+        symmetries: Whether to train under random symmetries of the game.
+        device: The config's `device`, which may be `auto`. `Algorithm.device` is the device that was chosen.
+        precision: `auto`, `float32` or `bfloat16`.
+        threads: The number of CPU threads to use.
+        start: The policy whose weights the network starts with, or `None`.
+        games_device: Where the games are stepped: `cpu` or `cuda`.
+    """
 
     game: Game
-    variants: tuple[Variant, ...]  # at least one
+    variants: tuple[Variant, ...]
     architecture: Architecture
     steps: int
     seed: int
@@ -70,16 +103,16 @@ class Setup:
     device: str
     precision: str
     threads: int
-    start: Policy | None = None  # whose weights the network starts with
-    games_device: str = "cpu"  # where the games are stepped: cpu or cuda
+    start: Policy | None = None
+    games_device: str = "cpu"
 
     @property
     def allow_imports(self) -> bool:
-        """Whether this run may import what its files name. Pass it on when you load a policy."""
+        """Whether this run may import code that its files name. Pass it on when you load a policy."""
         return may_import()
 
     def outline(self) -> torch.nn.Module:
-        """The network, without its weights if it can be built so."""
+        """Internal: build the network for inspection, without allocating its weights if possible."""
         outline = self.architecture.outline(self.game)
         return self.architecture.build(self.game, 0) if outline is None else outline
 
@@ -87,7 +120,12 @@ class Setup:
         return getattr(self.outline(), name, None)
 
     def by_board(self) -> list["Setup"]:
-        """One for each shape of observation, with its variants and its part of `num_envs`."""
+        """Split the setup by size of board, since observations of different shapes cannot share a batch.
+
+        Returns:
+            One `Setup` for each shape of observation, with the variants of that shape and their part of
+            `num_envs`.
+        """
         boards: dict[tuple[int, ...], list[Variant]] = {}
         for variant, rows in zip(self.variants, self._rows_of_each_variant()):
             boards.setdefault(variant.game.observation_shape, []).append(replace(variant, num_envs=rows))
@@ -106,18 +144,18 @@ class Setup:
         return (np.diff(ends) + 1).tolist()
 
     def largest_board(self) -> "Setup":
-        """With all the games, for limits on memory."""
+        """Internal: return the setup as if every game were on the largest board, for memory checks."""
         games = (variant.game for variant in self.variants)
         return replace(self, game=max(games, key=lambda game: game.layout.observation_high.size))
 
     def decision_bytes(self) -> int:
-        """What a rollout keeps of one decision."""
+        """Internal: estimate the bytes that a rollout stores for one decision."""
         features = self.outline_attribute("feature_set")
         feature_bytes = math.prod(features.shape) if features else 0
         return self.game.layout.observation_high.size + feature_bytes + self.game.num_actions + 100
 
     def check_batch_fits(self, rows: int, key: str) -> None:
-        """The network with its gradients and optimiser, and then a training step on `rows` decisions."""
+        """Internal: refuse a network, or a training step on `rows` decisions, that exceeds the memory."""
         weights = 16 * self.architecture.weights(self.game)
         check_memory(f"training the network {self.architecture.kind}", weights, "Choose a smaller one.")
         if self.device == "cpu" or not torch.cuda.is_available():

@@ -31,15 +31,39 @@ from dino_envs.policies.values import SELF
 
 
 class TrainingGames:
-    """`num_envs` games of `env_id`, with its `options`, in which it is always the learner's turn.
+    """A batch of games for training, in torch tensors, in which it is always the learner's turn.
 
-    Each episode draws the learner's seat, and one of `opponents` by weight for the other seats, or with
-    `mixed_tables` one for each. Against "self" the learner holds those seats too. `named_agents` gives names
-    of your own to live agents. With `symmetries` each episode is seen under a random symmetry. With
-    `transitions` the decisions are recorded for `transitions()`. Everything is a torch tensor on `device`.
+    Each episode draws the learner's seat and its opponent, and the opponents' moves are played inside `step`.
+    Against `"self"` the learner holds the other seats too. An episode that ends is replaced at once, and one
+    that ends before the learner's first move is skipped.
 
-    Episode `i` of `seed` has the same deal and dice as in `make_batch`. `threads` is an upper limit, and
-    `allow_imports` lets an opponent's file import its network. Bad arguments are a `UserError`.
+    Args:
+        env_id: The game's id, such as `dominance-v0`.
+        num_envs: The number of games that are played at once, N.
+        opponents: One opponent, a list, a dict of weights, or a list of `(opponent, weight)` pairs. An
+            opponent is an agent's name, a live agent, a `Policy` or `"self"`. A `Policy` plays its likeliest
+            action, with the weights that it has at that moment.
+        seed: The seed of the episodes, or `None` for a fresh one. Episode `i` has the same deal and dice as
+            in `make_batch`.
+        transitions: Whether to record the learner's decisions for `transitions()`.
+        symmetries: Whether the learner sees each episode under a random symmetry, and acts in that view.
+        mixed_tables: Whether each seat draws its own opponent. Otherwise one opponent holds all the other
+            seats.
+        named_agents: A dict that gives your own names to live agents, for use in `opponents`. Other live
+            agents are called `agent-0`, `agent-1` and so on.
+        device: Where the games are stepped and the tensors are kept: `cpu`, `cuda` or `cuda:N`.
+        threads: The most CPU threads that step the games, or `None` for the available cores.
+        allow_imports: Whether an opponent's policy file may import the network that it names.
+        **options: The game's options, such as `players=3`.
+
+    Attributes:
+        game: The game, with its options.
+        num_envs: The number of games, N.
+        device: The torch device of the games and their tensors.
+        named_agents: The live agents by the names that you gave them.
+
+    Raises:
+        UserError: If an argument is invalid, or the games would not fit in memory.
     """
 
     def __init__(
@@ -96,9 +120,16 @@ class TrainingGames:
     # Playing
 
     def reset(self, seed: int | None = None) -> TrainingStep:
-        """Start episodes 0 to N - 1 of `seed`, or at first of the games' own. Later, go on to the next ones.
+        """Start a new episode in every game.
 
-        Decisions whose episodes are given up in this way never become transitions.
+        Decisions that were still waiting for their result never become transitions.
+
+        Args:
+            seed: A seed whose episodes 0 to N - 1 are started. Without one, the first call uses the
+                constructor's seed, and later calls go on to the next episodes.
+
+        Returns:
+            The learner's first decision in each game.
         """
         if self._is_dealt:
             self.check()
@@ -111,16 +142,31 @@ class TrainingGames:
         return self._start_recording(self._advance(torch.full_like(self._rows, NEW_EPISODE)))
 
     def current(self) -> TrainingStep:
-        """What the last `reset` or `step` returned. After `load_state_dict` it has no rewards or endings."""
+        """Return the step that the last `reset` or `step` returned.
+
+        After `load_state_dict`, the step has the waiting decisions, but no rewards or endings.
+
+        Raises:
+            UserError: If the games have not been reset.
+        """
         if self._current is None:
             raise UserError("call reset() first")
         return self._current
 
     def step(self, actions: Any, only: Tensor | None = None) -> TrainingStep:
-        """Play `actions`, integers (N,), and then the opponents' moves, up to the learner's next decisions.
+        """Play the learner's actions, and then the opponents' moves until it is the learner's turn again.
 
-        With `only`, a Boolean tensor (N,), the other rows stay as they are. An illegal action moves no row.
-        It is a `UserError`, which on a GPU comes from a later call.
+        Args:
+            actions: One integer action for each game, `(N,)`.
+            only: A Boolean tensor, `(N,)`, that marks the games to move. The others stay as they are. By
+                default every game moves.
+
+        Returns:
+            The learner's next decisions, with the rewards and endings since these actions.
+
+        Raises:
+            UserError: If an action is illegal, in which case no game moves. On a GPU the error comes from a
+                later call, or at once from `check`.
         """
         self.current()
         actions = integer_tensor("actions", actions, self.num_envs, self.device)
@@ -184,10 +230,17 @@ class TrainingGames:
         return plain.flatten(1).gather(1, permutations[symmetry]).view(plain.shape)
 
     def stagger(self, most_moves: int = 64) -> TrainingStep:
-        """Play each game on at random, for 0 to `most_moves` moves that count for nothing.
+        """Play a random number of random moves in each game, so that the episodes do not all end together.
 
-        Between weak players episodes are all of one length, so games that start together stay in step, and
-        a whole rollout could hold no ending.
+        Between weak players, episodes are all about equally long. Games that start together then stay in
+        step, and a whole rollout may hold no ending. The random moves are not recorded as transitions, and
+        `scores` starts afresh.
+
+        Args:
+            most_moves: The most moves that the learner makes in one game. The fewest is 0.
+
+        Returns:
+            The learner's next decisions.
         """
         step = self.current()
         lengths = step.key % (whole_number("most_moves", most_moves, 0, 100_000) + 1)
@@ -199,7 +252,7 @@ class TrainingGames:
         return self._start_recording(step)
 
     def copy_in_self_play(self) -> "TrainingGames":
-        """A copy of the games, with their dice, in which the learner holds every seat. It records nothing."""
+        """Internal: copy the games and their dice, with the learner in every seat and nothing recorded."""
         self.current()
         other = copy.copy(self)
         other._games, other._episodes = copy.deepcopy((self._games, self._episodes))
@@ -210,7 +263,17 @@ class TrainingGames:
     # What happened
 
     def transitions(self) -> Transitions:
-        """Those completed since the last call, one for each decision of the learner's, in order of time."""
+        """Return the transitions that were completed since the last call, in order of time.
+
+        A transition runs from one of the learner's decisions to the same seat's next decision, or to the end
+        of the episode.
+
+        Returns:
+            A `Transitions` of tensors, with one row for each decision.
+
+        Raises:
+            UserError: If the games were made without `transitions=True`.
+        """
         if self._recorder is None:
             raise UserError("these games record nothing: make them with transitions=True")
         self.current()
@@ -226,7 +289,14 @@ class TrainingGames:
         return step
 
     def final_observation(self, step: TrainingStep) -> Tensor:
-        """Every seat's last observation, (N, 4, ...), where an episode ended in `step`, or else zeros."""
+        """Return every seat's last observation of the episodes that ended in a step.
+
+        Args:
+            step: A step that these games returned.
+
+        Returns:
+            The observations by absolute seat, `(N, 4, ...)` int8. They are zeros where no episode ended.
+        """
         shape = self._games.tensors.states.bytes.shape
         if not isinstance(step, TrainingStep) or step.final_states.shape != shape:
             raise UserError(f"final_observation takes a step of these games, not {brief(step)}")
@@ -239,13 +309,21 @@ class TrainingGames:
         return self._as_seen(final.flatten(0, 1), self._symmetries.observations, symmetry).view(final.shape)
 
     def scores(self) -> dict[str, tuple[float, int]]:
-        """By opponent, the learner's mean share of the win since the last call, and in how many episodes."""
+        """Return the learner's results in the episodes that ended since the last call.
+
+        Returns:
+            A dict from each opponent's name to the learner's mean share of the win against it, and the number
+            of episodes. There is no entry for `"self"`.
+        """
         self.check()
         return {name: (total / count, count) for name, (total, count) in self._roster.take_scores().items()}
 
     @property
     def moves(self) -> int:
-        """A running count of the moves in all rows, the opponents' included. For those, a GPU waits."""
+        """The running total of moves in all games, including the opponents' moves.
+
+        On a GPU, reading it waits for the device, unless the only opponent is `"self"`.
+        """
         by_opponents = (
             0 if self._roster.is_self_play_alone else int(self._episodes.tensors.opponent_moves.sum())
         )
@@ -253,26 +331,34 @@ class TrainingGames:
 
     @property
     def pays_points(self) -> Tensor:
-        """Whether each row's option `reward` is "points", (N,)."""
+        """Whether each game's `reward` option is `points`, `(N,)` bool."""
         return self._tables.tensors.pays_points.clone()
 
     def symmetry(self) -> Tensor:
-        """The symmetry under which each row's episode is seen, (N,), as an index into `game.symmetries`."""
+        """Return the symmetry under which each episode is seen, as `(N,)` indices into `game.symmetries`."""
         return self._episodes.tensors.symmetry.clone()
 
     def seats_in_play(self) -> Tensor:
-        """Which seats are the learner's and have moved in the episode in progress, (N, 4)."""
+        """Return which seats the learner holds and has moved for in the current episode, `(N, 4)` bool."""
         episodes = self._episodes.tensors
         return (episodes.seats == LEARNER) & (episodes.decisions > 0)
 
     def check(self) -> None:
-        """Wait for the device, and raise if it has refused an action."""
+        """Wait for the device, and report any illegal action that has not been reported yet.
+
+        Raises:
+            UserError: If an earlier `step` on a GPU was given an illegal action.
+        """
         self._guard.report()
 
     # Opponents
 
     def set_opponents(self, opponents: Any) -> None:
-        """For the episodes that start from now on. `opponents` is as for the constructor."""
+        """Change the opponents of the episodes that start from now on.
+
+        Args:
+            opponents: The new opponents, in any form that the constructor accepts.
+        """
         self._set_mixtures([opponents] * len(self.tables))
 
     def _set_mixtures(self, given: Sequence[Any]) -> None:
@@ -299,9 +385,10 @@ class TrainingGames:
         return self._seat_ids(entries // MAX_PLAYERS, entries % MAX_PLAYERS)
 
     def state_dict(self) -> dict[str, Any]:
-        """A copy of all that decides how the games go on, in tensors and plain values.
+        """Return a copy of the games' state, as tensors and plain values.
 
-        It names the opponents, and holds what ours remember. It holds no live agent, nor its weights.
+        The state holds the games, their dice, the unfinished transitions and the memories of built-in
+        opponents. It names the opponents, but holds no live agent and no weights.
         """
         self.check()
         state = {name: tensor.clone() for name, tensor in self._kept_tensors().items()}
@@ -319,9 +406,17 @@ class TrainingGames:
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Go on from `state`, of like games on any device. `current()` then has the decisions that wait.
+        """Restore the games from a saved state. `current()` then returns the waiting decisions.
 
-        Give the games the same live opponents first. Any other state is a `UserError`.
+        Give these games the same live opponents first. If one is missing, a warning says which opponent takes
+        its place.
+
+        Args:
+            state: What `state_dict` returned, on any device, for games with the same id, options, `num_envs`,
+                `symmetries`, `mixed_tables` and `transitions`.
+
+        Raises:
+            UserError: If the state is damaged, or comes from games with other settings.
         """
         before = None if self._current is None else self.state_dict()
         try:

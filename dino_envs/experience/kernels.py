@@ -69,26 +69,53 @@ class Request(NamedTuple):
 
 
 class TrainingStep(NamedTuple):
-    """The decisions that wait for the learner, and what its last actions led to. Seats are absolute."""
+    """The learner's next decision in each of N games, and the results of its last actions.
 
-    observation: Any  # (N, ...) int8, of the seat to move
-    action_mask: Any  # (N, A) int8
-    player: Any  # (N,), that seat
-    players: Any  # (N,), the number of seats in the episode
-    episode: Any  # (N,)
-    first: Any  # (N,), whether this is that seat's first decision of the episode
-    key: Any  # (N,), a random key for this decision
-    moved: Any  # (N,), whether the row played an action in this step
-    rewards: Any  # (N, 4), as the option `reward` says, up to the episode's end
-    points: Any  # (N, 4), what `reward="points"` would have paid
-    shares: Any  # (N, 4), of the win, where an episode ended
-    terminated: Any  # (N,). An ended episode has already been replaced by the next one.
-    truncated: Any  # (N,)
-    final_states: Any  # (N, bytes), defined only where an episode ended: see `final_observation`
-    final_symmetry: Any  # (N,), of the episode that ended, or NOT_ENDED
+    Every field is a torch tensor on the games' device, and the games never write to it again. Seats are
+    absolute: column 0 is seat 0, whoever is to move. Where an episode has ended, the row's observation
+    already belongs to the next episode.
+
+    Attributes:
+        observation: The observation of the seat to move, `(N, ...)` int8.
+        action_mask: That seat's legal actions, `(N, A)` int8.
+        player: The seat to move, `(N,)` int64.
+        players: The number of seats in the episode, `(N,)` int64.
+        episode: The episode's number, `(N,)` int64.
+        first: Whether this is the seat's first decision of the episode, `(N,)` bool. A recurrent network
+            should reset its memory there.
+        key: A random number that depends only on the seed, the episode and the decision, `(N,)` int64.
+        moved: Whether the row played an action in this step, `(N,)` bool.
+        rewards: What each seat received since the learner's last action, up to the episode's end, `(N, 4)`
+            float32. The game's `reward` option decides what is paid.
+        points: What `reward="points"` would have paid each seat, `(N, 4)` float32.
+        shares: Each seat's share of the win where an episode ended, and otherwise zeros, `(N, 4)` float32.
+        terminated: Whether an episode ended by the game's rules in this step, `(N,)` bool.
+        truncated: Whether an episode was cut short in this step, `(N,)` bool.
+        final_states: The last state as raw bytes, `(N, bytes)` uint8, defined only where an episode ended.
+            `TrainingGames.final_observation` turns it into observations.
+        final_symmetry: The symmetry under which the ended episode was seen, `(N,)` int64. It is negative
+            where no episode ended.
+    """
+
+    observation: Any
+    action_mask: Any
+    player: Any
+    players: Any
+    episode: Any
+    first: Any
+    key: Any
+    moved: Any
+    rewards: Any
+    points: Any
+    shares: Any
+    terminated: Any
+    truncated: Any
+    final_states: Any
+    final_symmetry: Any
 
     @property
     def done(self) -> Any:
+        """Whether an episode was terminated or truncated in this step, `(N,)` bool."""
         return self.terminated | self.truncated
 
 

@@ -15,9 +15,14 @@ MAX_CAPACITY = 2**31
 
 
 class ReplayBuffer:
-    """The newest `capacity` rows that were added, on `device`, or else on that of the first rows.
+    """A replay buffer that keeps the newest rows of any named tuple or dict of tensors.
 
-    Rows come as a named tuple of tensors, such as `TrainingGames.transitions()` gives, or as a dict of them.
+    `len(buffer)` is the number of rows that it holds.
+
+    Args:
+        capacity: The most rows to keep.
+        device: The torch device on which to keep the rows. By default it is that of the first rows that are
+            added.
     """
 
     def __init__(self, capacity: int, device: Any = None) -> None:
@@ -29,16 +34,22 @@ class ReplayBuffer:
         return self._size
 
     def clear(self) -> None:
-        """Forget the rows, and the names and shapes of their columns."""
+        """Remove all rows, and forget the names and shapes of their columns."""
         self._columns: dict[str, Tensor] = {}
         self._form: Any = dict  # what `sample` returns: a dict, or the named tuple that was added
         self._size = 0
         self._next = 0  # where the next row goes
 
     def add(self, rows: Any) -> None:
-        """Keep `rows`, in place of the oldest if there is no room.
+        """Copy rows into the buffer. If it is full, they replace the oldest rows.
 
-        Columns that differ from the earlier ones in name, shape or type are a `UserError`.
+        Args:
+            rows: A named tuple or a dict of tensors with the same first dimension, such as
+                `TrainingGames.transitions()` returns.
+
+        Raises:
+            UserError: If the columns differ from the earlier ones in name, shape or dtype, or if the buffer
+                would not fit in memory.
         """
         columns = _columns_of(rows)
         if self._columns:
@@ -78,9 +89,17 @@ class ReplayBuffer:
                 )
 
     def sample(self, size: int, generator: torch.Generator | None = None) -> Any:
-        """`size` rows, drawn evenly and with replacement by `generator`, or else by torch's own.
+        """Draw rows uniformly, with replacement.
 
-        They come in the form in which they were added. An empty buffer is a `UserError`.
+        Args:
+            size: The number of rows to draw.
+            generator: The torch generator to draw from. By default it is torch's global generator.
+
+        Returns:
+            A named tuple or a dict, whichever was added, of tensors `(size, ...)`.
+
+        Raises:
+            UserError: If the buffer is empty.
         """
         size = whole_number("size", size, 1, MAX_CAPACITY)
         if not self._size:
@@ -97,20 +116,30 @@ class ReplayBuffer:
         return (self._next - self._size) % self.capacity
 
     def columns(self) -> dict[str, Tensor]:
-        """Every row, oldest first. Until the next `add`, writing into them changes the buffer."""
+        """Return all rows, oldest first, as a dict of tensors.
+
+        The tensors are views: until the next `add`, writing into them changes the buffer.
+        """
         if self._oldest:
             self._columns = {name: column.roll(-self._oldest, 0) for name, column in self._columns.items()}
             self._next = self._size % self.capacity
         return {name: column[: self._size] for name, column in self._columns.items()}
 
     def state_dict(self) -> dict[str, Any]:
-        """A copy of the rows."""
+        """Return a copy of the rows, for `load_state_dict`."""
         columns = {name: column.clone() for name, column in self.columns().items()}
         is_on_gpu = any(column.is_cuda for column in columns.values())
         return {"columns": columns, "is_dict": self._form is dict, "is_on_gpu": is_on_gpu}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Hold the rows of `state` alone. A buffer that is smaller keeps the newest."""
+        """Replace the buffer's rows with saved ones. If they exceed the capacity, the newest are kept.
+
+        Args:
+            state: What `state_dict` returned.
+
+        Raises:
+            UserError: If `state` did not come from `state_dict`.
+        """
         try:
             columns, is_dict = dict(state["columns"]), state["is_dict"]
         except (KeyError, TypeError, ValueError):

@@ -22,9 +22,17 @@ DEFAULT_KIND = "mlp"
 
 
 def register_network(name: str, network: type[nn.Module]) -> None:
-    """Let `kind: NAME` build `network(game, **the section's other keys)`, with no --allow-imports.
+    """Register a network, so that a config can choose it with `network: {kind: NAME}`.
 
-    A `name` that is built in, or a `network` that is no subclass of torch.nn.Module, is a `UserError`.
+    A registered name needs no `--allow-imports`.
+
+    Args:
+        name: A name in lower case, such as `my-idea-v0`. A name without a version means `-v0`.
+        network: A subclass of `torch.nn.Module`. Its constructor is given the game, and then the other keys
+            of the `network` section as keyword arguments.
+
+    Raises:
+        UserError: If the name is malformed or built in, or if `network` is not such a subclass.
     """
     NETWORKS.register(name, _checked_class(network, name))
 

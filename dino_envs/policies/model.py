@@ -14,9 +14,18 @@ FORBIDDEN = -1e8  # added to the logit of an illegal action
 
 
 class Prediction(NamedTuple):
-    logits: np.ndarray  # (N, A)
-    values: np.ndarray  # (N, 4), by seat from the mover's; zeros for the seats that a network leaves out
-    memory: np.ndarray | None = None  # (N, memory_size), after this decision
+    """A network's outputs for N observations, as NumPy arrays.
+
+    Attributes:
+        logits: The actions' logits, not masked, `(N, A)` float32.
+        values: The values by seat, starting with the mover's, `(N, 4)` float32. If the network returns only
+            the mover's value, the other columns are zeros.
+        memory: The memory after this decision, `(N, memory_size)`, or `None` for a network without memory.
+    """
+
+    logits: np.ndarray
+    values: np.ndarray
+    memory: np.ndarray | None = None
 
 
 class NotFiniteError(UserError):

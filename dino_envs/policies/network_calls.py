@@ -16,8 +16,18 @@ TRIAL_ROWS = 3
 
 
 class Outputs(NamedTuple):
-    logits: Tensor  # (N, A), float32, not masked
-    values: Tensor  # (N, 4), float32, by seat from the mover's
+    """A network's outputs for N observations.
+
+    Attributes:
+        logits: The actions' logits, not masked, `(N, A)` float32.
+        values: The values by seat, starting with the mover's, `(N, 4)` float32. If the network returns only
+            the mover's value, the other columns are zeros.
+        memory: The memory after this decision, `(N, memory_size)` float32. It is `None` for a network without
+            memory, and in what `Policy.unroll` returns.
+    """
+
+    logits: Tensor
+    values: Tensor
     memory: Tensor | None = None
 
 

@@ -48,7 +48,20 @@ ROW_MULTIPLE = 16  # torch prepares its kernels anew for every batch size that i
 
 
 class Policy(Model):
-    """Make one with `build` or `load`. It works as an agent, and `network` is a plain torch module."""
+    """A network together with the game that it plays.
+
+    Make a policy with `Policy.build` or `Policy.load`. It can be passed wherever an agent is expected, and
+    `policy(observation)` returns its logits and values for a training loop of your own.
+
+    Attributes:
+        network: The network, which is a plain torch module.
+        game: The game that the policy plays, with its options.
+        architecture: The network's `kind` and `arguments`, from which it is rebuilt on loading.
+        value: A `ValueMeaning` that says what the network's values predict.
+        feature_set: The game's fixed features that the network takes, or `None`.
+        memory_size: The size of the network's memory for one seat, or 0 if it has none.
+        bfloat16: Whether the network runs under bfloat16 autocast. A run sets this from its `precision`.
+    """
 
     def __init__(
         self, game: Game, architecture: Architecture, network: nn.Module, value: ValueMeaning | None = None
@@ -67,7 +80,10 @@ class Policy(Model):
 
     @property
     def facts(self) -> dict[str, Any]:
-        """What is known about its training, as its file keeps it. That lapses when the weights change."""
+        """What is known about the policy's training, such as `total_steps`, as a dict.
+
+        The policy's file keeps these facts. The dict is empty once the weights have changed.
+        """
         facts, digest = self._facts
         return facts if facts and digest == self.digest() else {}
 
@@ -77,6 +93,7 @@ class Policy(Model):
 
     @property
     def num_parameters(self) -> int:
+        """The number of parameters in the network."""
         return sum(weight.numel() for weight in self.network.parameters())
 
     def __repr__(self) -> str:
@@ -96,11 +113,22 @@ class Policy(Model):
         options: Mapping[str, Any] | None = None,
         **more_options: Any,
     ) -> "Policy":
-        """An untrained policy for the game `env_id`, whose options go in `options` or as keywords.
+        """Create an untrained policy.
 
-        `network` is a config's section, whose `kind` may also be a class. Its weights are drawn from `seed`,
-        or else from torch's generator. Give `value="shares"` if you will train its values as logits of each
-        seat's share of the win in self-play: a search calibrates any others.
+        Args:
+            env_id: The game's id, such as `dominance-v0`.
+            network: A dict like a config's `network` section, or only its `kind`. The kind is a name or a
+                torch module's class. The default is `mlp`.
+            seed: The seed of the initial weights. By default they are drawn from torch's global generator.
+            value: What you will train the values to predict. `return` is the mover's expected return, which a
+                search first calibrates. `shares` is the logits of each seat's share of the win in self-play.
+            device: The torch device for the network, or `auto` for CUDA if it is available.
+            allow_imports: Whether a kind that is written as `module:Name` may be imported.
+            options: The game's options, as a dict.
+            **more_options: The game's options, as keywords.
+
+        Raises:
+            UserError: If an argument is invalid, or the network cannot be built for this game.
         """
         game = Game(env_id, **keywords("options", options) | more_options)
         architecture = Architecture.of(network, "Policy.build")
@@ -122,10 +150,20 @@ class Policy(Model):
         options: Mapping[str, Any] | None = None,
         **more_options: Any,
     ) -> "Policy":
-        """Read a saved policy, a run folder, RUN@STEP, or with `env_id` a MaskablePPO .zip.
+        """Load a saved policy.
 
-        It is for the options that it was trained with, unless others are given. A network that the file
-        names as module:Name is imported only with `allow_imports`. A damaged file is a `UserError`.
+        Args:
+            path: A policy's `.safetensors` file, a run folder, `RUN@STEP` for a policy that a run kept, or a
+                MaskablePPO `.zip`.
+            env_id: The game's id. It is needed only for a `.zip`, which does not name its game.
+            device: The torch device for the network, or `auto` for CUDA if it is available.
+            allow_imports: Whether a network that the file names as `module:Name` may be imported.
+            options: Game options, as a dict, that replace those that the policy was trained with.
+            **more_options: The same, as keywords.
+
+        Raises:
+            UserError: If the file is missing or damaged, does not fit the game, or needs an import that is
+                not allowed.
         """
         file = find_policy_file(str(as_path(path)))
         if file is None:
@@ -138,7 +176,18 @@ class Policy(Model):
         return policy
 
     def for_game(self, game: Game, source: object = "the policy") -> "Policy":
-        """The same weights for other options. Observations of another shape need a network that fits any."""
+        """Return a policy with the same weights for other options of the same game.
+
+        If the observations keep their shape, the two policies share one network. Otherwise the weights are
+        copied, which needs a network that fits any board, such as `lines`.
+
+        Args:
+            game: The game with the other options, from `dino_envs.game`.
+            source: What an error message calls this policy.
+
+        Raises:
+            UserError: If the weights do not fit `game`.
+        """
         trained_on = self.game.id, self.game.options, self.game.observation_shape
         if game.id != self.game.id:
             check_fits(source, *trained_on, game)
@@ -158,7 +207,7 @@ class Policy(Model):
         return other
 
     def tied_to(self, game: Game) -> "Policy":
-        """As `for_game`, but it holds the very same weights, so that training either trains both."""
+        """Internal: like `for_game`, but always share the weights, so that training either trains both."""
         if game.observation_shape == self.game.observation_shape:
             return self
         other = self.for_game(game)
@@ -166,10 +215,14 @@ class Policy(Model):
         return other
 
     def save(self, path: PathLike) -> None:
-        """Write a safetensors file to `path`, which then works as an agent's name and as `start_from`.
+        """Save the policy as a safetensors file, which then works as an agent's name and as `start_from`.
 
-        Weights that are not finite, a network that the file would not bring back as it is, or a path that
-        cannot be written, are a `UserError`.
+        Args:
+            path: The file to write, usually ending in `.safetensors`. It must not end in `.zip` or `.onnx`.
+
+        Raises:
+            UserError: If a weight is NaN or infinite, if loading the file would not give the same network, or
+                if the path cannot be written.
         """
         if as_path(path).suffix.lower() in (".zip", ".onnx"):
             raise UserError(f"{path} would be taken for another kind of file: name it .safetensors")
@@ -178,14 +231,24 @@ class Policy(Model):
         write_tensors(path, self._tensors(), header)
 
     def check_savable(self) -> None:
-        """Raise the `UserError` that `save` would, if a file could not bring this network back."""
+        """Check that saving and loading would give the same network, without writing a file.
+
+        Raises:
+            UserError: If `save` would refuse the network for that reason.
+        """
         check_round_trip(self.network, self._tensors(), self.architecture, self.game)
 
     def export(self, path: PathLike) -> None:
-        """Write an .onnx file to `path`, which plays as an agent without torch or the code of the network.
+        """Export the policy to ONNX. The file plays as an agent without torch or the network's code.
 
-        The graph is first compared with the network, on one row and on several. A network that torch
-        cannot export, or exports wrongly, is a `UserError`.
+        The exported graph is first compared with the network, on one observation and on several. A different
+        file that is already at `path` is moved aside.
+
+        Args:
+            path: The file to write, which must end in `.onnx`.
+
+        Raises:
+            UserError: If torch cannot export the network, or the graph gives other outputs than the network.
         """
         header = self._header()
         require("Exporting to ONNX", "onnx", "onnxscript")
@@ -227,6 +290,7 @@ class Policy(Model):
 
     @property
     def device(self) -> torch.device:
+        """The torch device that holds the network's weights."""
         network, weight = self._first_weight
         if network is not self.network:  # finding the weight takes longer than a small layer does
             weight = next(self.network.parameters(), torch.zeros(0))
@@ -234,17 +298,34 @@ class Policy(Model):
         return weight.device
 
     def first_not_finite(self) -> str | None:
+        """Internal: return the name of a weight that is NaN or infinite, if there is one."""
         return first_not_finite(self.network)
 
     def digest(self) -> str:
+        """Return a SHA-256 digest, in hexadecimal, of the network's settings and current weights."""
         return digest_of(self._tensors(), self.architecture.section)
 
     def tensor(self, array: Any) -> Tensor:
-        """The `array` as a tensor on the policy's device."""
+        """Convert data to a tensor on the policy's device.
+
+        Args:
+            array: A NumPy array, a tensor, or anything else that `torch.as_tensor` accepts.
+        """
         return torch.as_tensor(array, device=self.device)
 
     def __call__(self, observation: Any) -> tuple[Tensor, Tensor]:
-        """Logits (N, A), not masked, and values (N, 4), with gradients, for an array or tensor (N, ...)."""
+        """Run the network on observations, with gradients.
+
+        Args:
+            observation: An array or a tensor of observations, `(N, ...)`, on any device.
+
+        Returns:
+            The unmasked logits, `(N, A)`, and the values, `(N, 4)`, starting with the mover's.
+
+        Raises:
+            UserError: If the observations do not fit the game, or if the network has memory. Use `outputs`
+                for such a network.
+        """
         if self.memory_size:
             raise UserError("a policy with memory is called as policy.outputs(observation, memory=...)")
         if isinstance(observation, Tensor):
@@ -255,7 +336,19 @@ class Policy(Model):
     def outputs(
         self, observation: Tensor, features: Tensor | None = None, memory: Tensor | None = None
     ) -> Outputs:
-        """As a call, on tensors that are on the policy's device. Pass `features` if you have kept them."""
+        """Run the network on tensors that are already on its device, without checking them.
+
+        Args:
+            observation: The observations, `(N, ...)` int8.
+            features: The game's fixed features of those observations, if you have kept them. Otherwise they
+                are computed on the CPU, for a network that takes them.
+            memory: For a network with memory, the mover's memory, `(N, memory_size)` float32. Pass zeros at a
+                seat's first decision.
+
+        Returns:
+            A named tuple of float32 tensors, with gradients: the unmasked `logits`, `(N, A)`; the `values`,
+            `(N, 4)`, starting with the mover's; and the new `memory`, or `None`.
+        """
         if self.feature_set and features is None:
             features = features_for(self.feature_set, observation)
         arguments, named = network_inputs(self.network, observation, features, memory)
@@ -270,9 +363,21 @@ class Policy(Model):
     def unroll(
         self, observation: Tensor, features: Tensor | None, memory: Tensor, first: Tensor, widths: list[int]
     ) -> Outputs:
-        """Run packed sequences: step 0 of the first `widths[0]` of them, then step 1, and so on.
+        """Run a network with memory over packed sequences of decisions.
 
-        `memory` is each sequence's at its start, and is wiped wherever `first` is set.
+        The sequences are sorted longest first. The B rows hold step 0 of every sequence, then step 1 of those
+        that have one, and so on.
+
+        Args:
+            observation: The packed observations, `(B, ...)` int8.
+            features: Their fixed features, or `None` if the network takes none.
+            memory: Each sequence's memory before its first step, `(widths[0], memory_size)`.
+            first: Whether each row is a seat's first decision of an episode, `(B,)` bool. The memory is reset
+                to zeros there.
+            widths: The number of sequences that are present at each step. The numbers add up to B.
+
+        Returns:
+            A named tuple with the unmasked `logits`, `(B, A)`, and the `values`, `(B, 4)`.
         """
         # Ours have a quicker way, which would skip the `forward` of a subclass.
         if isinstance(self.network, Network) and "unroll" in vars(type(self.network)):
@@ -293,7 +398,15 @@ class Policy(Model):
         return Outputs(torch.cat(logits), torch.cat(values))
 
     def own_return(self, values: Tensor, players: Tensor) -> Tensor:
-        """The mover's expected reward, (N,), whichever kind the values are."""
+        """Convert the network's values to the mover's expected return, whichever `value.kind` they have.
+
+        Args:
+            values: The values that the network returned, `(N, 4)`.
+            players: The number of players in each row, `(N,)`.
+
+        Returns:
+            The mover's expected return, `(N,)`.
+        """
         if self.value.kind == "return":
             return values[:, 0]
         own_share = share_logits(values, players).softmax(dim=1)[:, 0]
@@ -301,21 +414,30 @@ class Policy(Model):
 
     @contextlib.contextmanager
     def evaluating(self) -> Iterator[None]:
-        """Inside, the network is in eval mode and keeps no gradients."""
+        """Return a context in which the network is in eval mode and computes no gradients."""
         with in_eval_mode(self.network), torch.no_grad():
             yield
 
     @contextlib.contextmanager
     def playing(self) -> Iterator[None]:
+        """Internal: like `evaluating`, but on one thread and outside any autocast, so that logits repeat."""
         # The last bits of a logit depend on the number of threads, and on a caller's autocast.
         with self.evaluating(), torch_threads(1), torch.autocast(self.device.type, enabled=False):
             yield
 
     def predict(self, observations: np.ndarray, memory: np.ndarray | None = None) -> Prediction:
-        """Arrays without gradients for int8 `observations` (N, ...): logits (N, A) and values (N, 4).
+        """Run the network on NumPy arrays, in eval mode and without gradients.
 
-        It runs in eval mode. A policy with memory takes its `memory` (N, memory_size), and returns the new
-        memory as a third array. A NaN is a `UserError`.
+        Args:
+            observations: The observations, `(N, ...)` int8.
+            memory: For a network with memory, the mover's memory, `(N, memory_size)` float32.
+
+        Returns:
+            A named tuple of float32 arrays: the unmasked `logits`, `(N, A)`; the `values`, `(N, 4)`, starting
+            with the mover's; and the new `memory`, or `None`.
+
+        Raises:
+            UserError: If a logit or a value is NaN or plus infinity.
         """
         rows = len(observations)
         if memory is None and rows % ROW_MULTIPLE:

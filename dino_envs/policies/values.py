@@ -15,14 +15,21 @@ Reading = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 class ValueMeaning(Schema):
-    """What a network's values were trained to be.
+    """What a network's values were trained to predict, which decides how a search reads them.
 
-    With the kind `return`, the first is the mover's expected reward. With `shares`, they are logits of each
-    seat's share of the win.
+    A search uses the values as they are only if they are undiscounted shares of the win in self-play. It
+    first calibrates any other values.
+
+    Attributes:
+        kind: With `return`, the first value is the mover's expected return. With `shares`, the values are
+            logits of each seat's share of the win.
+        against: The names of the training opponents. It is empty if they are unknown.
+        reward: The reward in training: `outcome`, `shaped` or `points`. It is `None` if unknown.
+        gamma: The discount factor in training. It is `None` if unknown.
     """
 
     kind: Annotated[Literal["return", "shares"], AnyCase] = "return"
-    against: tuple[str, ...] = ()  # the opponents in training, where they are known
+    against: tuple[str, ...] = ()
     reward: Literal["outcome", "shaped", "points"] | None = None
     gamma: Fraction | None = None
 

@@ -15,40 +15,72 @@ if TYPE_CHECKING:
 
 @dataclass
 class RunView:
-    """What a callback is given."""
+    """A run in progress, as a `Callback` sees it.
 
-    path: Path  # the run folder
-    config: dict[str, Any]  # with every default written out
+    Attributes:
+        path: The run folder. While an earlier stage trains, it is that stage's folder.
+        config: The config as a dict, with every default written out.
+        algorithm: The `Algorithm` that is training.
+        is_stopped: Whether `stop` has been called.
+    """
+
+    path: Path
+    config: dict[str, Any]
     algorithm: "Algorithm"
     is_stopped: bool = False
 
     @property
     def policy(self) -> "Policy":
+        """The `Policy` that is being trained."""
         return self.algorithm.policy
 
     @property
     def steps(self) -> int:
+        """The number of decisions that the learner has made so far."""
         return self.algorithm.steps
 
     def stop(self) -> None:
-        """End the run early. It is saved and ranked as if its steps were spent."""
+        """End training early. The run is saved and ranked as if it had trained all its steps.
+
+        In a run with several stages, only the current stage ends.
+        """
         self.is_stopped = True
 
 
 class Callback:
-    """Override any of these. Each run of a sweep calls them, in the process that trains it."""
+    """The base class for your own code that `train` calls during a run. Override any of the methods.
+
+    Every stage of a run, and every run of a sweep, calls the methods in the process that trains it.
+    """
 
     def on_start(self, run: RunView) -> None:
-        """Before the first step, and again when a run resumes."""
+        """Called before the first step, and again whenever the run is resumed.
+
+        Args:
+            run: The run in progress.
+        """
 
     def on_log(self, run: RunView, metrics: dict[str, float]) -> None:
-        """With each row of metrics.csv."""
+        """Called for each row of `metrics.csv`, except for the evaluation at step 0.
+
+        Args:
+            run: The run in progress.
+            metrics: The row's values by name, such as `steps` and `train/loss`.
+        """
 
     def on_save(self, run: RunView) -> None:
-        """After each checkpoint."""
+        """Called after each checkpoint is written.
+
+        Args:
+            run: The run in progress.
+        """
 
     def on_end(self, run: RunView) -> None:
-        """Once training has ended, for whatever reason."""
+        """Called once training has ended, even if it was interrupted or failed.
+
+        Args:
+            run: The run that has ended.
+        """
 
 
 @dataclass

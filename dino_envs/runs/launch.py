@@ -35,14 +35,31 @@ def train(
     callbacks: Any = (),
     quiet: bool = False,
 ) -> Path:
-    """What `dino-envs train` does. Returns the run folder, which is also an agent's name.
+    """Train a policy from a config and rank it against the evaluation's opponents, as `dino-envs train` does.
 
-    `config` is a YAML file, a run folder, a shipped config's name or a dict. `out` is the run folder, by
-    default a new one in runs/. `steps`, `seed` and the dotted keys of `overrides` replace the config's; in
-    those and in a dict, a class may stand for a network's kind or the algorithm. `resume` continues from the
-    last checkpoint. `jobs` and `ray` share out a sweep. Code that is named as module:Name is imported only
-    with `allow_imports`. `callbacks` are `Callback`s, or functions of (run, metrics). `quiet` prints nothing.
-    Bad input raises `UserError` before any work. Ctrl-C and SIGTERM save, then raise KeyboardInterrupt.
+    Args:
+        config: A YAML file, a run folder, the name of a shipped config, or a dict. In a dict, and in
+            `overrides`, a class may stand for `algorithm` or `network.kind`.
+        out: The run folder. By default it is a new folder in `runs/`.
+        steps: The number of steps to train for, in place of the config's `steps`.
+        seed: The training seed, in place of the config's `seed`. If the config lists `seeds`, only this seed
+            is trained.
+        overrides: Config values to replace, by dotted key, such as `{"ppo.epochs": 4}`.
+        resume: Whether to continue from the run's last checkpoint.
+        jobs: The number of processes among which the runs of a sweep are shared.
+        ray: The Ray cluster on which to train the runs of a sweep: `local`, `auto` or an address.
+        allow_imports: Whether code that a config or a policy names as `module:Name` may be imported.
+        callbacks: One callback or a list of them. Each is a `Callback`, or a function of `(run, metrics)`
+            that stands for `on_log`.
+        quiet: Whether to leave out the progress bar and the printed results.
+
+    Returns:
+        The run folder, which also works as an agent's name.
+
+    Raises:
+        UserError: If an argument or the config is invalid, which is found before any work starts, or if
+            training fails, as when the loss becomes NaN.
+        KeyboardInterrupt: After Ctrl-C or SIGTERM, once a checkpoint has been saved.
     """
     resume = flag("resume", resume)
     quiet = flag("quiet", quiet)

@@ -155,14 +155,26 @@ def report(
     progress: bool = False,
     allow_imports: bool = False,
 ) -> Result:
-    """What `dino-envs report` does: write curves, a table, ratings and cross-play to the folder `out`.
+    """Write learning curves, a results table, ratings and cross-play for runs, as `dino-envs report` does.
 
-    `runs` are run folders, sweeps' folders or `Method`s of runs, in a list or a dict by label. They play
-    each other and the `opponents`, by default those of their evaluations, for `episodes` a table, dealt by
-    `seed`. `anchor` is the opponent that is rated 1,000: by default `greedy`, or else the first. `options`
-    change the game, and `jobs`, `progress` and `allow_imports` are as in `tournament`, whose `Result` it
-    returns. Its `warnings` name what is amiss with seeds or metrics. A different report that is already in
-    `out` is moved aside. Runs of unlike games, or a folder that holds none, are a `UserError`.
+    Args:
+        runs: Run folders, sweep folders or `Method`s of runs, in a list or in a dict by label. Their final
+            policies play each other and the opponents.
+        out: The folder to write to. A different report that is already there is moved aside.
+        opponents: The names of the opponents. By default they are those of the runs' evaluations.
+        anchor: The opponent that is rated 1,000. By default it is `greedy`, or else the first opponent.
+        episodes: The number of episodes for each table of agents.
+        seed: The seed of the deals, dice and agents.
+        options: Game options that replace those of the runs' evaluations.
+        jobs: The number of processes that play the episodes.
+        progress: Whether to show progress bars.
+        allow_imports: Whether code that a config or a policy names as `module:Name` may be imported.
+
+    Returns:
+        The `Result` of the tournament. Its `warnings` list any problems with the runs' seeds or metrics.
+
+    Raises:
+        UserError: If a folder holds no run, or the runs were evaluated on different games or options.
     """
     require("A report", "torch", "safetensors", "matplotlib")
     methods, folder = _methods(runs), as_path(out)
