@@ -115,6 +115,26 @@ class AlphaZero(MinibatchAlgorithm):
     not_saved = ("boards",)
 
     class Settings(Schema):
+        """The `alphazero` section: the settings of Gumbel AlphaZero.
+
+        Attributes:
+            simulations: The number of simulations of the search for each move, as a schedule.
+            candidates: The number of actions that are sampled at the root of the search.
+            rollout_steps: The number of moves in each game between updates.
+            guidance: The weight that the search gives to the hints and playouts of `mcts` at the start of the
+                run. 0 turns them off.
+            guidance_until: The fraction of the run by which `guidance` has faded to 0.
+            td_lambda: The lambda of the TD(lambda) value targets. 1 learns from the episodes' outcomes, and 0
+                from the search's values.
+            buffer_size: The number of positions that the replay buffer holds.
+            batch_size: The number of positions in a minibatch.
+            reuse: How many times each position is trained on, on average.
+            value_weight: The weight of the value loss.
+            weight_decay: The weight decay of the optimisers.
+            optimizer: `muon` uses Muon for the hidden layers and AdamW for the rest. `adam` uses AdamW for
+                all weights.
+        """
+
         simulations: Annotated[
             list[Annotated[Whole, Field(ge=2, le=2000)]], Field(min_length=1), BeforeValidator(listed)
         ] = [16]

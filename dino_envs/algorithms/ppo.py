@@ -77,6 +77,34 @@ class PPO(MinibatchAlgorithm):
     )
 
     class Settings(Schema):
+        """The `ppo` section: the settings of Proximal Policy Optimization.
+
+        Attributes:
+            opponents: The training opponents: one name, a list of names, or names with weights. Each episode
+                draws one of them. A name is any agent, `self` for the current policy in every seat, or
+                `snapshots` for past versions of the policy.
+            mixed_tables: Whether each of the other seats draws its own opponent. Otherwise one opponent holds
+                them all.
+            rollout_steps: The number of moves in each game between updates, including the opponents' moves.
+            batch_size: The number of decisions in a minibatch. The last minibatch takes what is left over.
+            epochs: The number of passes over each rollout.
+            gamma: The discount factor. It is applied once for each of a seat's own actions.
+            gae_lambda: The lambda of generalised advantage estimation. In a game with dice, low values learn
+                faster, unless the observation leaves out what was seen earlier.
+            clip_range: How far the probability ratio may move from 1 before the objective is clipped.
+            entropy: The weight of the entropy bonus, as a schedule. Gigantosaurus does better if it starts at
+                0.1 or more.
+            value_weight: The weight of the value loss.
+            max_grad_norm: The norm to which the gradient is clipped.
+            shaping: The extra reward for each point of lead that a seat gains over the mean of the other
+                seats, as a schedule. Evaluation never includes it.
+            snapshot_every: The number of steps between snapshots of the policy, for the opponent `snapshots`.
+            max_snapshots: The number of snapshots to keep. The newest are kept, and one of them is drawn for
+                each rollout.
+            optimizer: `adam` uses Adam for all weights. `muon` uses Muon for the hidden layers, which learns
+                Dominance in far fewer steps.
+        """
+
         opponents: Opponents = {"greedy": 1.0}
         mixed_tables: Flag = False
         rollout_steps: Annotated[Whole, Field(ge=16, le=100_000)] = 64

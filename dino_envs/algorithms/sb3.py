@@ -24,6 +24,15 @@ _OURS = {"opponents", "policy_kwargs", "ent_coef"}  # the settings that do not g
 
 
 class _Layers(Schema):
+    """The `sb3.policy_kwargs.net_arch` section: the hidden layers of the policy and of the value function.
+
+    Attributes:
+        pi: The width of each hidden layer of the policy. If `net_arch` gives only `vf`, the policy has no
+            hidden layers.
+        vf: The width of each hidden layer of the value function. If `net_arch` gives only `pi`, the value
+            function has no hidden layers.
+    """
+
     pi: Widths = []
     vf: Widths = []
 
@@ -33,6 +42,15 @@ def _for_both(value: Any) -> Any:
 
 
 class _PolicySettings(Schema):
+    """The `sb3.policy_kwargs` section: the settings of Stable-Baselines3's `MlpPolicy`.
+
+    Attributes:
+        net_arch: The widths of the hidden layers, as `{pi, vf}`. A single list is used for both.
+        activation_fn: The activation function, by name: `tanh`, `relu`, `leakyrelu`, `elu`, `gelu`, `silu`,
+            `sigmoid` or `mish`.
+        ortho_init: Whether the weights are initialised orthogonally.
+    """
+
     net_arch: Annotated[_Layers, BeforeValidator(_for_both)] = _Layers(pi=[64, 64], vf=[64, 64])
     activation_fn: Activation = "tanh"
     ortho_init: Flag = True
@@ -52,13 +70,35 @@ def _global_generators(seed: int) -> Iterator[None]:
 
 
 class SB3(Algorithm):
-    """Stock MaskablePPO from sb3-contrib, with its own names and defaults for the settings."""
+    """sb3-contrib's stock MaskablePPO, with Stable-Baselines3's names and defaults for its settings."""
 
     section = "sb3"
     needs = ("stable_baselines3", "sb3_contrib")
     not_saved = ("envs", "model")
 
     class Settings(Schema):
+        """The `sb3` section: the settings of sb3-contrib's `MaskablePPO`, with its own names and defaults.
+
+        Attributes:
+            opponents: The names of the training opponents. Each episode draws one of them for each of the
+                other seats. Self-play is not available.
+            n_steps: The number of the learner's decisions in each game between updates.
+            batch_size: The number of decisions in a minibatch.
+            n_epochs: The number of passes over each rollout.
+            gamma: The discount factor.
+            gae_lambda: The lambda of generalised advantage estimation.
+            clip_range: How far the probability ratio may move from 1 before the objective is clipped.
+            clip_range_vf: How far a value may move from its old estimate before it is clipped. If it is left
+                out, values are not clipped.
+            normalize_advantage: Whether advantages are normalised within each minibatch.
+            ent_coef: The weight of the entropy bonus. Unlike in `MaskablePPO`, it may be a schedule.
+            vf_coef: The weight of the value loss.
+            max_grad_norm: The norm to which the gradient is clipped.
+            target_kl: The target for the KL divergence: an update stops early once it exceeds 1.5 times this.
+                If it is left out, there is no limit.
+            policy_kwargs: The network's settings. They take the place of the config's `network` section.
+        """
+
         opponents: Annotated[list[str], Field(min_length=1), BeforeValidator(listed)] = ["greedy"]
         n_steps: Annotated[Whole, Field(ge=1, le=100_000)] = 2048
         batch_size: Annotated[Count, Field(ge=2)] = 64

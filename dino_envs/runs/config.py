@@ -1,4 +1,4 @@
-"""The schema of a training config, and the one function that parses it. docs/training.md explains each key.
+"""The schema of a training config, and the one function that parses it. The docstrings explain each key.
 
 Each algorithm and each network owns the schema of its own section.
 """
@@ -68,17 +68,51 @@ def _grid_values(values: Any) -> Any:
 
 
 class VariantConfig(Schema):
+    """One entry of `variants`: a set of game options that gets a share of the training games.
+
+    Attributes:
+        options: The game options of this variant. They are applied on top of the config's `options`.
+        weight: This variant's share of the `num_envs` games, relative to the other variants' weights.
+        opponents: The training opponents of this variant, in the same form as `ppo.opponents`. If it is left
+            out, the algorithm's opponents are used. `alphazero` and `sb3` do not accept it.
+    """
+
     options: Keys = {}
     weight: Positive = 1.0
     opponents: Opponents | None = None
 
 
 class EvaluatedVariant(Schema):
+    """One entry of `evaluation.variants`: a further set of game options with a learning curve of its own.
+
+    An entry without a name may be written as its options alone.
+
+    Attributes:
+        name: The label of the variant in the metrics and the curves. If it is left out, the options serve as
+            the label.
+        options: The game options of this variant. They are applied on top of `options` and
+            `evaluation.options`.
+    """
+
     name: Annotated[str, Field(min_length=1)] | None = None
     options: Keys = {}
 
 
 class EvaluationConfig(Schema):
+    """The `evaluation` section: how the policy is scored during training and in the closing tournament.
+
+    Attributes:
+        opponents: The names of the agents to play against. If it is left out, they are `random`, and `greedy`
+            and `expert` if the game has them.
+        options: Game options to change for the evaluations and the closing tournament.
+        variants: Further sets of game options to evaluate on, each with its own curve. Each entry is a set of
+            options, or `{name, options}`. If it is left out, the run's own `variants` are used.
+        every: The number of steps between evaluations. If it is left out, it is a tenth of `steps`.
+        episodes: The number of episodes against each opponent in each evaluation.
+        final_episodes: The number of episodes for each table of the closing tournament. 0 skips the
+            tournament.
+    """
+
     opponents: Annotated[list[str], BeforeValidator(listed)] | None = None
     options: Keys = {}
     variants: list[Annotated[EvaluatedVariant, BeforeValidator(_with_options_key)]] | None = None
@@ -88,6 +122,53 @@ class EvaluationConfig(Schema):
 
 
 class Config(Schema):
+    """The top-level keys of a training config. The chosen algorithm adds a section of its own.
+
+    A schedule is one number, or a list of numbers that are spread evenly over the run and interpolated
+    linearly.
+
+    Attributes:
+        format: The version of the config's schema. A config of format 1 is read as it is.
+        env: The id of the game, such as `dominance-v0`.
+        options: The game's options. A value may be drawn at random, as in `size: {any: 6..8}`. With
+            `reward: points`, PPO learns from the points alone.
+        variants: A list of `{options, weight, opponents}` that share the training games, so that one network
+            learns several versions of the game. Several sizes of board need a network that fits any board,
+            such as `lines`.
+        algorithm: The training method: `ppo`, `alphazero`, `sb3`, or your own as a registered name or
+            `module:Name`.
+        steps: The number of the learner's decisions to train for. It is rounded up to whole rollouts.
+        seed: The seed of the initial weights, the training games and the algorithm's random draws.
+        num_envs: The number of games that are played at once.
+        learning_rate: The learning rate, as a schedule.
+        start_from: The policy whose weights training starts from: any policy that works as an agent's name,
+            including a MaskablePPO `.zip`. Leave out `network` to use that policy's network. It may also name
+            a config, or list several, to train first as earlier stages. If it is left out, the weights start
+            at random.
+        first_stage: Keys to change in the stage before this one, when `start_from` names or lists configs.
+        symmetries: Whether to train under random symmetries of the game. PPO draws a symmetry for each
+            episode, and AlphaZero for each sampled position.
+        network: The network: its `kind`, and that network's own keys. The kind is `mlp`, `conv`, `lines`,
+            `ring`, `sb3-mlp`, or your own as a registered name or `module:Name`. If it is left out, the
+            network is that of `start_from`, or else `mlp`.
+        evaluation: How the policy is scored during training and in the closing tournament.
+        keep_every: The number of steps between the policies that are kept in `kept/`, starting at step 0.
+            Policies are saved between rollouts, so `RUN@50000` is the first one saved at or after step
+            50,000. If it is left out, only the latest policy is kept.
+        device: Where the network runs: `cpu`, `cuda`, `cuda:N` or `mps`. `auto` chooses CUDA if it is
+            available, and otherwise the CPU. Only the CPU is tested.
+        games_device: Where the games are stepped: `cpu`, or `cuda` to step them on the GPU too. `alphazero`
+            and `sb3` always step their games on the CPU.
+        precision: The precision in which the network trains: `float32` or `bfloat16`. `auto` chooses
+            `bfloat16` where the hardware supports it, and otherwise `float32`.
+        threads: The number of CPU threads. If it is left out, a run uses every core that is available to it,
+            and each run of a sweep uses 1.
+        checkpoint_seconds: The number of seconds between checkpoints.
+        seeds: A list of seeds, which makes the config a sweep with one run for each seed.
+        grid: Dotted keys to vary, each with a list of values or with values by name. This makes the config a
+            sweep with one run for each combination of values and each seed.
+    """
+
     format: Annotated[Whole, Field(ge=1, le=CONFIG_FORMAT)] = CONFIG_FORMAT
     env: Annotated[str, AfterValidator(canonical_id)]
     options: Keys = {}

@@ -51,9 +51,18 @@ def _summarised(layer: nn.Module, board: Tensor, summary: Tensor) -> Tensor:
 
 
 class Conv(Network):
-    """A residual network over the board. Where actions are cells, each cell gives its own logit."""
+    """A residual convolutional network for games on a board.
+
+    If the actions are the board's cells, each cell gives its own logit.
+    """
 
     class Settings(NetworkSettings):
+        """The network `conv`: a residual convolutional network for games on a board.
+
+        Attributes:
+            width: The number of channels.
+        """
+
         width: Annotated[Width, or_default(32)] = 32
 
         @model_validator(mode="before")

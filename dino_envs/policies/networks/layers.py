@@ -27,6 +27,14 @@ def _as_version(value: Any) -> Any:
 
 
 class NetworkSettings(Schema):
+    """The keys that the networks `mlp`, `conv` and `lines` share.
+
+    Attributes:
+        depth: The number of hidden layers in `mlp`, or of residual blocks in `conv` and `lines`.
+        features: The version of the game's fixed features that the network is given, or `false` for the raw
+            observation alone. `true` always means `v0`.
+    """
+
     depth: Depth = 2
     features: Annotated[str | Flag, BeforeValidator(_as_version)] = FIRST
 

@@ -71,11 +71,25 @@ def _summarised(layer: nn.Module, cells: Tensor, summary: Tensor) -> Tensor:
 
 
 class Lines(Network):
-    """Small layers on each cell's features, mixed along lines. It is the same under every symmetry."""
+    """Small layers on each cell, mixed along the lines through it. Its weights fit any size of board.
+
+    Its outputs follow every rotation and reflection of the board.
+    """
 
     reads_any_board = True
 
     class Settings(NetworkSettings):
+        """The network `lines`, for Dominance: small layers on each cell, mixed along the lines through it.
+
+        It treats every rotation and reflection of the board alike, and its weights fit any size of board.
+
+        Attributes:
+            width: The number of channels for each cell.
+            patterns: The number of learned filters that read the raw board along the row, the column and both
+                diagonals through each cell, up to four cells to either side. With `features: false`, they
+                take the place of the hand-made counts of lines. 0 leaves them out.
+        """
+
         width: Annotated[Width, or_default(32)] = 32
         patterns: Annotated[Whole, Field(ge=0, le=1024)] = 0
 

@@ -27,9 +27,17 @@ def _is_plain(layer: nn.Module) -> TypeGuard[nn.Linear]:
 
 
 class Mlp(Network):
-    """Dense layers that the policy and the values share, and with `memory` a GRU beside the last one."""
+    """Dense layers that the policy and the values share. `memory` adds a GRU."""
 
     class Settings(NetworkSettings):
+        """The network `mlp`: dense layers that the policy and the values share, with an optional GRU.
+
+        Attributes:
+            width: The number of units in each hidden layer.
+            memory: The number of units in a GRU that carries memory through each seat's decisions, or 0 for
+                no GRU. Only PPO trains a network with memory.
+        """
+
         width: Annotated[Width, or_default(256)] = 256
         memory: Annotated[Whole, Field(ge=0, le=4096)] = 0
 

@@ -80,9 +80,24 @@ class SlotMemory(nn.Module):
 
 
 class Ring(Network):
-    """For Gigantosaurus with any options: one layer judges each place, and dense layers compare them."""
+    """For Gigantosaurus: one layer scores each place that the mover could go to, and others compare them."""
 
     class Settings(Schema):
+        """The network `ring`, for Gigantosaurus with any options.
+
+        One layer scores each place that the mover could go to, and dense layers compare the places.
+
+        Attributes:
+            width: The number of units in each dense layer. The layer that scores a place has a quarter as
+                many.
+            depth: The number of dense layers.
+            memory: The number of units in a small gated memory for each slot of the ring, or 0 for no memory.
+                A slot's memory stays with the slot as the observer moves, and before any training it keeps
+                what was last seen there. Only PPO trains a network with memory.
+            features: The version of the game's fixed features. `ring` takes only `v1`, which covers four
+                seats and any die.
+        """
+
         width: Annotated[Width, Field(ge=4)] = 128
         depth: Depth = 2
         memory: Annotated[Whole, Field(ge=0, le=128)] = 0

@@ -33,6 +33,15 @@ class Sb3Mlp(nn.Module):
     """Stable-Baselines3's MlpPolicy: separate layers for the policy and for the value."""
 
     class Settings(Schema):
+        """The network `sb3-mlp`: Stable-Baselines3's `MlpPolicy`, as which a MaskablePPO `.zip` is read.
+
+        Attributes:
+            pi: The width of each hidden layer of the policy.
+            vf: The width of each hidden layer of the value function.
+            activation: The activation function, by name: `tanh`, `relu`, `leakyrelu`, `elu`, `gelu`, `silu`,
+                `sigmoid` or `mish`.
+        """
+
         pi: Widths = [64, 64]
         vf: Widths = [64, 64]
         activation: Activation = "tanh"
