@@ -25,42 +25,76 @@ def count_option(help: str, metavar: str = "N") -> Any:
     return typer.Option(parser=count, metavar=metavar, help=help)
 
 
-Env = Annotated[str, typer.Argument(metavar="ENV", help="An environment, such as dominance-v0.")]
+Env = Annotated[str, typer.Argument(metavar="ENV", help="The id of the game, such as dominance-v0.")]
 Options = Annotated[
-    list[str] | None, typer.Option("--option", metavar="KEY=VALUE", help="An option of the game.")
+    list[str] | None,
+    typer.Option(
+        "--option", metavar="KEY=VALUE", help="Set an option of the game, such as players=3. Can be repeated."
+    ),
 ]
 Settings = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A config key, such as ppo.epochs=4.")
+    list[str] | None,
+    typer.Option(
+        "--set", metavar="KEY=VALUE", help="Override a config key, such as ppo.epochs=4. Can be repeated."
+    ),
 ]
-Seed = Annotated[int, count_option("The seed of the deals, dice and agents.", "S")]
+Seed = Annotated[int, count_option("The random seed of the deals, the dice and the agents.", "S")]
 Methods = Annotated[
     list[str] | None,
-    typer.Option("--method", metavar="NAME=AGENT,AGENT", help="Training seeds to report as one entry."),
+    typer.Option(
+        "--method",
+        metavar="NAME=AGENT,AGENT",
+        help="Treat these agents as training seeds of one method, and report them as one entry called NAME. "
+        "Can be repeated.",
+    ),
 ]
-Anchor = Annotated[str | None, typer.Option(metavar="NAME", help="Who is rated 1,000. By default greedy.")]
-Jobs = Annotated[int, count_option("Processes to use.", "J")]
+Anchor = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="The agent whose rating is fixed at 1,000. The default is greedy."),
+]
+Jobs = Annotated[int, count_option("The number of processes to run in parallel.", "J")]
 Ray = Annotated[
-    str | None, typer.Option(metavar="[ADDRESS]", help="Run on a Ray cluster, by default a local one.")
+    str | None,
+    typer.Option(
+        metavar="[ADDRESS]",
+        help="Run on the Ray cluster at ADDRESS. Without an address, start a local cluster.",
+    ),
 ]
 Timeout = Annotated[
-    float, typer.Option(metavar="SECONDS", help="An agent that takes longer for one batch forfeits.")
+    float,
+    typer.Option(
+        metavar="SECONDS",
+        help="The time that an agent may take for one batch of moves. A slower agent forfeits.",
+    ),
 ]
 Resume = Annotated[bool, typer.Option("--resume", help="Continue from the run's last checkpoint.")]
 RunOut = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="The run folder. By default a new one in runs/.")
+    Path | None,
+    typer.Option(metavar="DIR", help="The run folder to write. The default is a new folder in runs/."),
 ]
 Imports = Annotated[
     list[str] | None,
     typer.Option(
-        "--import", metavar="MODULE", help="A module or .py file that registers agents or other parts."
+        "--import",
+        metavar="MODULE",
+        help="First import a module or a .py file that registers your own games, agents, networks, "
+        "algorithms or tracks. Can be repeated.",
     ),
 ]
 AllowImports = Annotated[
     bool,
-    typer.Option("--allow-imports", help="Let configs and policies import what they name as module:Name."),
+    typer.Option(
+        "--allow-imports",
+        help="Allow configs and policy files to import the code that they name as module:Name. "
+        "Use this only for files that you trust.",
+    ),
 ]
 InWindow = Annotated[
-    bool | None, typer.Option("--window/--terminal", help="By default a window, if there is a display.")
+    bool | None,
+    typer.Option(
+        "--window/--terminal",
+        help="Show the game in a window or in the terminal. The default is a window, if one can be opened.",
+    ),
 ]
 
 

@@ -23,12 +23,20 @@ from dino_envs.common.errors import require
 from dino_envs.common.terminal import printable, say
 from dino_envs.common.trust import may_import
 
-Steps = Annotated[int | None, count_option("Steps to train for.")]
-TrainingSeed = Annotated[int | None, count_option("The training seed.", "S")]
+Steps = Annotated[int | None, count_option("The number of steps to train for, in place of the config's.")]
+TrainingSeed = Annotated[
+    int | None, count_option("The training seed, in place of the config's seed or seeds.", "S")
+]
 
 
 def train(
-    config: Annotated[str, typer.Argument(metavar="CONFIG", help="A YAML file, or a shipped config's name.")],
+    config: Annotated[
+        str,
+        typer.Argument(
+            metavar="CONFIG",
+            help="A YAML file, a run folder, or the name of a shipped config (see dino-envs list).",
+        ),
+    ],
     out: RunOut = None,
     steps: Steps = None,
     seed: TrainingSeed = None,
@@ -58,22 +66,34 @@ def train(
 def exploit(
     agent: Annotated[str, typer.Argument(metavar="AGENT", help="The agent to find a best response to.")],
     env: Annotated[
-        str | None, typer.Option(metavar="ID", help="By default, the one that a policy was trained on.")
+        str | None,
+        typer.Option(
+            metavar="ID",
+            help="The id of the game. The default is the game that a saved policy was trained on.",
+        ),
     ] = None,
     method: Annotated[
-        str | None, typer.Option(metavar="search|ppo", help="By default, every method that applies.")
+        str | None,
+        typer.Option(
+            metavar="search|ppo",
+            help="How to find the response. The default is to run every method that applies.",
+        ),
     ] = None,
     option: Options = None,
     out: RunOut = None,
-    simulations: Annotated[int | None, count_option("The search's budget a move: 64 by default.")] = None,
+    simulations: Annotated[
+        int | None, count_option("The search's simulations for each move. The default is 64.")
+    ] = None,
     steps: Steps = None,
-    seed: Annotated[int | None, count_option("Seeds PPO's training and the search's episodes.", "S")] = None,
+    seed: Annotated[
+        int | None, count_option("The seed of PPO's training and of the search's episodes.", "S")
+    ] = None,
     settings: Settings = None,
     episodes: Annotated[
         int | None,
         count_option(
-            "Episodes to score a response on: by default 4,000 for PPO and 100 for the search. "
-            "When both run, the search plays at most 200."
+            "The number of episodes on which to score each response. The default is 4,000 for PPO and 100 "
+            "for the search. When both methods run, the search plays at most 200."
         ),
     ] = None,
     resume: Resume = False,
@@ -116,13 +136,19 @@ def exploit(
 
 def export_policy(
     policy: Annotated[
-        str, typer.Argument(metavar="POLICY", help="A run folder, RUN@STEP or a saved policy.")
+        str,
+        typer.Argument(
+            metavar="POLICY",
+            help="The policy to export: a run folder, RUN@STEP, a saved policy or a MaskablePPO .zip.",
+        ),
     ],
-    out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="Where to write it.")],
-    env: Annotated[str | None, typer.Option(metavar="ID", help="The game of a MaskablePPO .zip.")] = None,
+    out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="The ONNX file to write.")],
+    env: Annotated[
+        str | None, typer.Option(metavar="ID", help="The id of the game. Only a MaskablePPO .zip needs it.")
+    ] = None,
     option: Options = None,
 ) -> None:
-    """Write a policy as ONNX, which plays without torch or the code of its network."""
+    """Export a policy to an ONNX file, which plays without torch or the network's code."""
     require("Exporting a policy", "torch", "safetensors")
     from dino_envs.policies.policy import Policy
 
@@ -131,21 +157,27 @@ def export_policy(
 
 
 def report(
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the figures and tables go.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write the figures and tables to.")],
     runs: Annotated[
-        list[str] | None, typer.Argument(metavar="RUN_OR_SWEEP...", help="Run folders and sweeps' folders.")
+        list[str] | None,
+        typer.Argument(metavar="RUN_OR_SWEEP...", help="The folders of the runs and sweeps to report on."),
     ] = None,
     method: Methods = None,
     opponent: Annotated[
-        list[str] | None, typer.Option(metavar="AGENT", help="By default, those of the runs' evaluations.")
+        list[str] | None,
+        typer.Option(
+            metavar="AGENT",
+            help="An opponent to rank the runs against. Can be repeated. "
+            "The default is the opponents of the runs' evaluations.",
+        ),
     ] = None,
     anchor: Anchor = None,
-    episodes: Annotated[int, count_option("Episodes for each table of agents.")] = 1000,
+    episodes: Annotated[int, count_option("The number of episodes for each table of agents.")] = 1000,
     seed: Seed = 0,
     option: Options = None,
     jobs: Jobs = 1,
 ) -> None:
-    """Turn runs and sweeps into a paper's learning curves, final table, and ratings over time."""
+    """Make learning curves, a results table and ratings over time from runs and sweeps."""
     from dino_envs.arena.entrants import parse_method
     from dino_envs.arena.report import print_standings
     from dino_envs.runs.report import report as write
@@ -164,4 +196,4 @@ def report(
         allow_imports=may_import(),
     )
     print_standings(result)
-    say(printable(f"In {out}: table.tex, .md and .csv; curves and ratings as .pdf, .png and .csv."))
+    say(printable(f"Wrote the table (.tex, .md, .csv) and the figures (.pdf, .png, .csv) to {out}."))

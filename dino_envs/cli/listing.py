@@ -8,8 +8,8 @@ from dino_envs.common.registry import AGENTS, ALGORITHMS, GAMES, NETWORKS, TRACK
 from dino_envs.common.terminal import print_table
 
 _OTHER_AGENTS = [
-    ("PATH", "A run folder, RUN@STEP, a saved policy, or a MaskablePPO .zip. With :N it searches."),
-    ("package.module:factory", "Your own."),
+    ("PATH", "A run folder, RUN@STEP, a saved policy or a MaskablePPO .zip. PATH:N adds N simulations."),
+    ("package.module:factory", "Your own agent, made by that function or class."),
 ]
 
 
