@@ -153,9 +153,13 @@ class AlphaZero(MinibatchAlgorithm):
     @classmethod
     def check(cls, settings: Any, setup: Setup) -> None:
         if setup.outline_attribute("memory_size"):
-            raise UserError("'network.memory' needs algorithm: ppo")
+            raise UserError(
+                "alphazero cannot train a network with memory: 'network.memory' needs algorithm: ppo"
+            )
         if any(variant.opponents for variant in setup.variants):
-            raise UserError("a variant's 'opponents' need algorithm: ppo")
+            raise UserError(
+                "alphazero plays only against itself: a variant's 'opponents' need algorithm: ppo"
+            )
         if any(variant.game.pay_points for variant in setup.variants):
             raise UserError("'options.reward' must be outcome with alphazero, which learns shares of the win")
         if settings.batch_size == 1 and (layer := batch_norm_in(setup.outline())):

@@ -82,15 +82,13 @@ class AttributeKeeper:
                 if node["kind"] != "constant":
                     saved[name] = flatten_state(node | {"is_remade": self._is_remade(name)})
             except TooManyPartsError:
-                capturer.left_out.append(
-                    f"{name} (it has too many parts: a ReplayBuffer keeps rows together)"
-                )
+                capturer.left_out.append(f"{name} (it has too many parts: store many rows in a ReplayBuffer)")
             except UnsavableError as error:
                 capturer.left_out.append(f"{name} (its {error})")
         if capturer.left_out:
             self._warn(
                 f"A checkpoint cannot keep {_listed(capturer.left_out)}, so a resumed run may differ. "
-                "Give it state_dict and load_state_dict, or list the attribute in not_saved."
+                "Give the object state_dict and load_state_dict methods, or list the attribute in not_saved."
             )
         if self._awaited and self._algorithm.steps != self._restored_at:
             self._warn_of_loss(self._awaited)

@@ -218,7 +218,10 @@ class Algorithm:
         """
         boards = self.setup.by_board() if board is None else [board]
         if len(boards) > 1:
-            raise UserError(f"{type(self).__name__} plays on one size of board: give its variants the same")
+            raise UserError(
+                f"{type(self).__name__} plays on one size of board, but 'variants' has several. Give every "
+                "variant the same size, or call make_games once for each board of setup.by_board()."
+            )
         tables = [Table(each.game, each.num_envs, each.opponents or opponents) for each in boards[0].variants]
         for table in tables:  # their names may well have come from a config
             check_opponents_may_import(table.opponents, table.game, arguments.get("named_agents") or {})
@@ -303,7 +306,10 @@ class Algorithm:
             UserError: If `loss` is not a scalar tensor that requires a gradient.
         """
         if not isinstance(loss, Tensor) or loss.numel() != 1 or not loss.requires_grad:
-            raise UserError(f"loss should return one number with a gradient, then metrics, not {brief(loss)}")
+            raise UserError(
+                f"loss should return one number with a gradient (a scalar tensor), then metrics, "
+                f"not {brief(loss)}"
+            )
         groups = [group for optimizer in self.optimizers for group in optimizer.param_groups]
         weights = [weight for group in groups for weight in group["params"]]
         for weight in weights:

@@ -26,7 +26,7 @@ def averaged(rows: list[Metrics]) -> Metrics:
         UserError: If `rows` is not a list of dicts, or a metric is not a single number.
     """
     if not isinstance(rows, list | tuple) or not all(isinstance(row, Mapping) for row in rows):
-        raise UserError(f"metrics are a list of dicts of numbers, not {brief(rows)}")
+        raise UserError(f"metrics should be a list of dicts of numbers, not {brief(rows)}")
     values_by_name: dict[str, list[Any]] = {}
     for row in rows:
         for name, value in row.items():

@@ -153,7 +153,7 @@ class PPO(MinibatchAlgorithm):
         self.entropy_weight = self.shaping = 0.0  # their schedules' values, in this iteration
         self._has_compared_modes = False
         if setup.games_device != "cpu" and self._has_own_reward:
-            say_on_the_host(f"The reward of {type(self).__name__} is in NumPy. It")
+            say_on_the_host(f"The reward of {type(self).__name__}, which is computed in NumPy,")
 
     def _actor(self, board: Setup) -> Actor:
         mixtures = [_with_own_names_lowered(mixture) for mixture in self.opponents(self.settings, board)]

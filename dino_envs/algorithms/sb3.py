@@ -140,7 +140,7 @@ class SB3(Algorithm):
         if leaves_one_over or not 2 <= decisions <= MAX_ROLLOUT:
             raise UserError(
                 f"'num_envs' times 'n_steps' should be 2 to {MAX_ROLLOUT:,}, "
-                "and leave no minibatch of one decision"
+                "and leave no minibatch of one decision. Change 'num_envs', 'n_steps' or 'batch_size'."
             )
         check_memory("a rollout", 8 * decisions * setup.decision_bytes(), "Lower num_envs or sb3.n_steps.")
         setup.check_batch_fits(min(settings.batch_size, decisions), "sb3.batch_size")

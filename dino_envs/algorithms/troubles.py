@@ -29,7 +29,7 @@ def gpu_memory_for(what: str, keys: str) -> Iterator[None]:
 
 
 def say_on_the_host(what: str) -> None:
-    say(f"{what} cannot run on the GPU, and so goes by way of the host.", stderr=True)
+    say(f"{what} cannot run on the GPU, so it runs on the host (the CPU).", stderr=True)
 
 
 def batch_norm_in(network: nn.Module) -> str | None:

@@ -275,7 +275,7 @@ class TrainingGames:
             UserError: If the games were made without `transitions=True`.
         """
         if self._recorder is None:
-            raise UserError("these games record nothing: make them with transitions=True")
+            raise UserError("these games do not record transitions: make them with transitions=True")
         self.current()
         self.check()
         self._recorder.pair_noted_steps(self.final_observation)
@@ -431,7 +431,10 @@ class TrainingGames:
     def _load(self, state: Mapping[str, Any]) -> None:
         for key, own in self._identity().items():
             if not _is_same(state["identity"][key], own):
-                raise UserError(f"the saved games had other {key}: {brief(state['identity'][key], 300)}")
+                raise UserError(
+                    f"the saved games had other {key}: {brief(state['identity'][key], 300)}. "
+                    "Make these games with the same arguments as the saved ones."
+                )
         check_shapes(state, self._kept_tensors())
         members = self._roster.members_in(state["opponents"])
         if state["is_running"]:

@@ -70,12 +70,14 @@ def read_mixture(opponents: Any, named_agents: Mapping[str, Any]) -> list[Choice
             name = SELF if name.lower() == SELF else name
             choices.append(Choice(name, named_agents.get(name), weight))
         elif opponent is None:
-            raise UserError('an opponent is "self", a name, an agent or a policy, not None')
+            raise UserError('an opponent should be "self", a name, an agent or a policy, not None')
         else:
             choices.append(Choice(f"agent-{unnamed}", opponent, weight))
             unnamed += 1
     if not any(choice.weight for choice in choices):
-        raise UserError(f"opponents should give someone a weight above 0, not {brief(opponents)}")
+        raise UserError(
+            f"opponents should give at least one opponent a weight above 0, not {brief(opponents)}"
+        )
     return [choice for choice in choices if choice.weight]
 
 

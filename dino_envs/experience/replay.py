@@ -143,7 +143,7 @@ class ReplayBuffer:
         try:
             columns, is_dict = dict(state["columns"]), state["is_dict"]
         except (KeyError, TypeError, ValueError):
-            raise UserError(f"load_state_dict takes what state_dict gave, not {brief(state)}") from None
+            raise UserError(f"load_state_dict takes what state_dict returned, not {brief(state)}") from None
         loaded = ReplayBuffer(self.capacity)
         loaded.device = self.device or next((each.device for each in self._columns.values()), None)
         if loaded.device is None and state.get("is_on_gpu"):  # a file gives its tensors on the CPU
@@ -164,7 +164,7 @@ def _columns_of(rows: Any) -> dict[str, Tensor]:
     except (AttributeError, TypeError, ValueError, RuntimeError):
         lengths = {}
     if not lengths or not all(isinstance(name, str) for name in lengths):
-        raise UserError(f"rows are a named tuple or a dict of tensors, not {brief(rows)}")
+        raise UserError(f"rows should be a named tuple or a dict of tensors, not {brief(rows)}")
     if len(set(lengths.values())) > 1:
         raise UserError(f"the columns should have the same number of rows, not {lengths}")
     return columns

@@ -98,7 +98,7 @@ class Roster:
         if name not in self._announced:
             self._announced.add(name)
             say(
-                f"The opponent {name} does not run on the GPU, so its moves go by way of the host.",
+                f"The opponent {name} does not run on the GPU, so it moves on the host (the CPU).",
                 stderr=True,
             )
 
@@ -199,7 +199,8 @@ class Roster:
         stand_in = max(weights, key=weights.__getitem__)
         warnings.warn(
             f"The saved games had the live opponent {name}, which these games have not been given. "
-            f"Their opponent {stand_in.name} takes its place.",
+            f"Their opponent {stand_in.name} takes its place. To avoid this, give the games the same live "
+            "opponents before load_state_dict.",
             stacklevel=2,
         )
         return stand_in

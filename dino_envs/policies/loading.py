@@ -60,7 +60,9 @@ def read_policy(file: Path, env_id: str | None, options: dict[str, Any]) -> Save
 
 def _read_sb3(file: Path, env_id: str | None, options: dict[str, Any]) -> SavedPolicy:
     if env_id is None:
-        raise UserError(f"{file} does not say which game it plays: give the environment's id")
+        raise UserError(
+            f"{file} does not say which game it plays: give the environment's id with --env or env_id"
+        )
     game = Game(env_id, **options)
     section, tensors = read_sb3_zip(file, game)
     architecture = Architecture.of(section, str(file))

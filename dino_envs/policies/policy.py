@@ -253,12 +253,14 @@ class Policy(Model):
         header = self._header()
         require("Exporting to ONNX", "onnx", "onnxscript")
         if as_path(path).suffix.lower() != ".onnx":
-            raise UserError(f"an exported policy is known by its suffix: name it .onnx, not {path}")
+            raise UserError(f"an exported policy is recognised by its suffix: name it .onnx, not {path}")
         check_writable(path)
         try:
             traced, compared = playing_copy(self.network), playing_copy(self.network)
         except Exception as error:
-            raise UserError(f"exporting needs a copy of the network: {described(error)}") from error
+            raise UserError(
+                f"exporting needs a copy of the network, but copying it failed: {described(error)}"
+            ) from error
         content = as_onnx(traced, self.game, header)
         check_export(content, Policy(self.game, self.architecture, compared, self.value))
         if holds_something(as_path(path)) and as_path(path).read_bytes() != content:

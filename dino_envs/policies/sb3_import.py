@@ -83,7 +83,7 @@ def _input_problem(data: dict[str, Any], game: Game) -> str | None:
     if not is_raw:
         return "was trained on observations that VecNormalize or a wrapper had normalised or changed"
     if str(data["action_space"].get("start", 0)) != "0":
-        return "numbers its actions from another start"
+        return "numbers its actions from another start than 0"
     return None
 
 
@@ -119,7 +119,7 @@ def read_sb3_zip(path: Path, game: Game) -> tuple[dict[str, Any], Tensors]:
         if problem:
             raise UserError(
                 f"{path} {problem}, so we would not play it as SB3 does. "
-                "Load it yourself in a factory, and name that as package.module:factory."
+                "Write a function that loads it as an agent, and name that as package.module:factory."
             )
 
     data, weights = _read(path)

@@ -76,7 +76,7 @@ def read_checkpoint(folder: RunFolder) -> tuple[Tensors, Header]:
     header = parse(Header, content, f"{path} is damaged")
     is_altered = header.sha256 is not None and header.sha256 != digest_of(tensors, header.steps)
     if is_altered or any("steps" not in row for row in header.history):
-        raise UserError(f"{path} is damaged: it is not as it was written")
+        raise UserError(f"{path} is damaged: its content has changed since it was written")
     return tensors, header
 
 

@@ -241,7 +241,8 @@ def _schema_for(algorithm: type[Algorithm]) -> type[Config]:
     """`Config` with the algorithm's section."""
     if algorithm.section in Config.model_fields:
         raise UserError(
-            f"{algorithm.__name__} needs another `section` than {algorithm.section!r}, which is taken"
+            f"{algorithm.__name__} needs another `section` than {algorithm.section!r}, "
+            "which is already a key of every config"
         )
     section: Any = Annotated[algorithm.Settings, Section], Field(None, validate_default=True)
     return create_model("Config", __base__=Config, **{algorithm.section: section})

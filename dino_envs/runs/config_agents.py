@@ -36,5 +36,8 @@ def starting_policy(name: str, game: Game) -> "Policy":
     if not isinstance(policy, Policy):
         raise UserError(f"{name} is not a config, a run folder, a saved policy or a champion")
     if getattr(agent, "simulations", 0) or getattr(agent, "temperature", 0):
-        warnings.warn(f"start_from takes only the weights of {name}, not its settings.", stacklevel=1)
+        warnings.warn(
+            f"start_from takes only the weights of {name}, not its settings for search or temperature.",
+            stacklevel=1,
+        )
     return policy

@@ -102,7 +102,8 @@ def located(name: str, folders: Sequence[Path], env: Any) -> str:
             return name
         if from_here is not None:
             warnings.warn(
-                f"{path} in a config is taken to be {there}, not the one in the working directory.",
+                f"{path} in a config is taken to be {there}, not the one in the working directory, "
+                "because paths are relative to the config's file.",
                 stacklevel=1,
             )
         return name.replace(path, there, 1)

@@ -151,7 +151,9 @@ class RunFolder:
             self.path.mkdir(parents=True, exist_ok=True)
             lock.acquire()
         except filelock.Timeout:
-            raise UserError(f"another process is training in {self.path}") from None
+            raise UserError(
+                f"another process is training in {self.path}. Wait for it, or choose another --out."
+            ) from None
         except OSError as error:
             raise UserError(f"cannot write {self.path}: {error.strerror}") from None
         try:

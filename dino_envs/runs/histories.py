@@ -97,7 +97,8 @@ def history_of(run: Path) -> History:
         _prepend_stage(history, history_of(folder.first_stage.path), run)
     elif config.start_from and not offset:
         history.warnings.append(
-            f"{run} does not say how many steps it started from, so it counts only its own."
+            f"{run} does not say how many steps its starting policy had trained for, "
+            "so its curve counts only its own."
         )
     return history
 
@@ -110,7 +111,7 @@ def _changes_of_game(folder: RunFolder, offset: int) -> list[str]:
         if keys and step.isdecimal():
             warnings.append(
                 f"The curve of {folder.path} is of another game up to step {offset + int(step):,}, "
-                f"where it was resumed with a new {keys[0]}."
+                f"because the run was resumed there with a new {keys[0]}."
             )
     return warnings
 

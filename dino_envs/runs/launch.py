@@ -79,7 +79,10 @@ def train(
         run_sweep(sweep, workers, callbacks, quiet)
         return job.folder.path
     if workers != Workers():
-        raise UserError("--jobs and --ray share out the runs of a config that lists seeds or a grid")
+        raise UserError(
+            "--jobs and --ray apply only to a sweep, which is a config that lists seeds or a grid. "
+            "Leave them out for a single run."
+        )
     plan = resolve(job.data, job.source, job.folder, job.overrides)
     if not job.folder.config.exists():
         check_not_shadowed_by_variants(given, plan.config, job.source)

@@ -143,7 +143,10 @@ def _resolve_stage(
     config, source = parsed.config, parsed.source
     require(f"algorithm: {config.algorithm}", *parsed.algorithm.needs)
     if previous and previous.setup.game.id != config.env:
-        raise UserError(f"{source}: 'start_from': a config cannot be a first stage, as its env differs")
+        raise UserError(
+            f"{source}: 'start_from': a config cannot be a first stage, as its env differs. "
+            "Every stage must train on the same game."
+        )
     game = Game(config.env, **table_options(config.env, config.options)[0])
 
     start = None

@@ -68,11 +68,14 @@ def _shared_game(configs: dict[Path, StoredConfig], changes: dict[str, Any]) -> 
     for run, config in configs.items():
         other = config.game(changes)
         if other.id != game.id:
-            raise UserError(f"{run} is of {other.id}, and {first_run} of {game.id}: report them apart")
+            raise UserError(
+                f"{run} was trained on {other.id}, and {first_run} on {game.id}: "
+                "report them apart, with one report for each game"
+            )
         if differing := [key for key, value in game.options.items() if other.options[key] != value]:
             raise UserError(
                 f"{run} and {first_run} were evaluated with different options: "
-                f"choose the table's with --option {differing[0]}=VALUE"
+                f"choose the options of the report's tournament with --option {differing[0]}=VALUE"
             )
     return game
 
@@ -103,7 +106,7 @@ def _anchor(given: str | None, opponents: list[str]) -> str:
 def _check_folder(folder: Path) -> None:
     """Files with a report's names may be replaced only if a report's standings lie beside them."""
     if RunFolder(folder).facts.exists():
-        raise UserError(f"{folder} is a run's or a sweep's own folder: give the report another")
+        raise UserError(f"{folder} is a run's or a sweep's own folder: choose another --out for the report")
     check_result_path(folder / STANDINGS)
     holds_a_report = holds_something(folder / STANDINGS)
     for name in [*TABLES, *FIGURES]:
@@ -185,7 +188,7 @@ def report(
         opponents = _their_opponents(configs, game)
     opponents = list(dict.fromkeys(text("an opponent's name", name) for name in listed(opponents)))
     if not opponents or set(opponents) & methods.keys():
-        raise UserError("a report needs opponents, whose names differ from those of its methods")
+        raise UserError("a report needs at least one opponent, and no opponent may have the name of a method")
     anchor = _anchor(anchor, opponents)
     _check_folder(folder)
     histories = {name: [history_of(run) for run in seeds] for name, seeds in methods.items()}

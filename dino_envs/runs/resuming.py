@@ -64,12 +64,12 @@ def _why_of_another_run(
     header: Header, tensors: Tensors, changes: list[Difference], game: Game, section: str
 ) -> str | None:
     if header.env != game.id or Game(header.env, **header.options).options != game.options:
-        return f"it is of {header.env} with {header.options}"
+        return f"it was trained on {header.env} with {header.options}"
     if header.config is None and header.steps:  # in format 1, only the tensors tell
         has_a_buffer = any(name.startswith("buffer/") for name in tensors)
         made_by = "alphazero" if has_a_buffer else "ppo"
         if made_by != section:
-            return f"it is of algorithm: {made_by}"
+            return f"it was trained with algorithm: {made_by}"
     for change in changes:
         if not change.may_change:
             stage = "it" if change.stage is None else f"its stage {change.stage}"

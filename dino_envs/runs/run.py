@@ -28,7 +28,7 @@ def _as_metrics(reported: Any) -> Row:
     try:
         return {name if "/" in name else f"train/{name}": float(value) for name, value in reported.items()}
     except (AttributeError, TypeError, ValueError):
-        raise UserError(f"iterate should return numbers by name, not {brief(reported)}") from None
+        raise UserError(f"iterate should return a dict of numbers by name, not {brief(reported)}") from None
 
 
 class Run:
@@ -96,7 +96,7 @@ class Run:
             algorithm.reseed()
             metrics = _as_metrics(algorithm.iterate())
         if algorithm.steps <= steps_before:
-            raise UserError("iterate should add the decisions that it learned from to self.steps")
+            raise UserError("iterate should add the number of decisions that it learned from to self.steps")
         if algorithm.policy.first_not_finite() or not math.isfinite(metrics.get("train/loss", 0.0)):
             raise DivergedError
         self.progress.seconds += spent.seconds

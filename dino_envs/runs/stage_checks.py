@@ -33,7 +33,7 @@ def check_hardware(config: Config, source: str) -> None:
         raise UserError(f"{source}: 'games_device': there is no CUDA device here. Use cpu.")
     if config.precision == "bfloat16" and not has_native_bfloat16(device):
         warnings.warn(
-            f"{device} only emulates bfloat16, which is slow. precision: auto avoids that.", stacklevel=1
+            f"{device} only emulates bfloat16, which is slow. Use precision: auto instead.", stacklevel=1
         )
 
 
@@ -59,7 +59,7 @@ def _check_boards(policy: Policy, setup: Setup, source: str) -> None:
         except UserError:
             raise UserError(
                 f"{source}: the network's weights depend on the board, so 'variants' must all have "
-                "observations of one shape. lines fits any board."
+                "observations of one shape. Or use a network that fits any board, such as lines."
             ) from None
 
 

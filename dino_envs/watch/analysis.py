@@ -127,7 +127,7 @@ def print_review(found: Review, count: int) -> None:
         mover = f"player_{verdict.seat} ({players[verdict.seat]})"
         played, better = found.names(verdict)
         rows.append([verdict.step, mover, played, better, f"{verdict.chances:.2f}", f"{verdict.cost:.2f}"])
-    title = f"The moves that cost most, by {found.agent}. Chances are the mover's share of the win."
+    title = f"The moves that cost most, according to {found.agent}. Chances are the mover's share of the win."
     header = ["step", "mover", "played", "better", "chances with it", "cost"]
     print_table(printable(title), header, rows, names=4)
     game = found.replay.game()

@@ -8,7 +8,7 @@ from dino_envs.engine.contract import State
 from dino_envs.engine.game import Game
 from dino_envs.watch.screen import BACK, ONWARD, Quit
 
-COMMANDS = "Type a listed move, the start of one, or its number. help shows this again, and q leaves."
+COMMANDS = "Type a listed move, the start of one, or its number. Type help to see this again, or q to quit."
 
 
 def _actions_meant_by(entry: str, moves: Mapping[int, str]) -> list[int]:

@@ -69,12 +69,12 @@ class Conv(Network):
         @classmethod
         def _has_no_memory(cls, given: dict[str, Any]) -> dict[str, Any]:
             if given.get("memory"):
-                raise ValueError("'network.memory' needs kind: mlp")
+                raise ValueError("conv has no memory: 'network.memory' needs kind: mlp or ring")
             return {key: value for key, value in given.items() if key != "memory"}
 
     def __init__(self, game: Game, width: int = 32, depth: int = 2, features: str | bool = True) -> None:
         if len(game.observation_shape) != 3:
-            raise UserError(f"conv needs a board, which {game.id} has not. Use mlp.")
+            raise UserError(f"conv needs a board, and {game.id} has none. Use mlp.")
         super().__init__(game, features)
         rows, columns, planes = game.observation_shape
         summary = 4 * width

@@ -98,7 +98,7 @@ class Lines(Network):
     ) -> None:
         if len(game.observation_shape) != 3 or game.num_actions != math.prod(game.observation_shape[:2]):
             raise UserError(
-                f"lines needs a board whose cells are the actions, which {game.id} has not. Use mlp."
+                f"lines needs a board whose cells are the actions, and {game.id} has none. Use mlp."
             )
         super().__init__(game, features)
         rows, columns, planes = game.observation_shape
