@@ -23,10 +23,20 @@ if TYPE_CHECKING:
 def make(
     env_id: str, *, render_mode: str | None = None, on_illegal: str = "forfeit", **options: Any
 ) -> DinoEnv:
-    """A PettingZoo AEC environment of the game `env_id`, with its `options`.
+    """Create a game as a PettingZoo AEC environment.
 
-    `render_mode` is "ansi", "rgb_array" or "human". With `on_illegal="raise"` a masked-out action raises
-    a `UserError`, as an unknown id or option does; by default it forfeits the episode.
+    Args:
+        env_id: The game's id, such as `"dominance-v0"`.
+        render_mode: `"ansi"`, `"rgb_array"`, `"human"` or `None`.
+        on_illegal: What a masked-out action does. `"forfeit"` terminates the episode with a warning, and pays
+            -1 to the offender and `1/(n-1)` to each other seat. `"raise"` raises a `UserError`.
+        **options: The game's options, such as `players=3`.
+
+    Returns:
+        A `DinoEnv`. Call its `reset` first.
+
+    Raises:
+        UserError: If the id or an option is unknown or invalid.
     """
     return DinoEnv(env_id, render_mode, on_illegal, **options)
 
@@ -51,12 +61,26 @@ def make_batch(
     device: Any = None,
     **options: Any,
 ) -> Any:
-    """`num_envs` games of `env_id` that step together, with the game's `options`.
+    """Create many games that are stepped together in one compiled call.
 
-    With `autoreset` an ended game restarts within the step. `on_illegal` is "raise" or "forfeit".
-    `threads` is an upper limit, by default the number of cores. With `variants`, a list of dicts of options,
-    each episode draws one. A step gives NumPy arrays, or with `device` "cpu" or "cuda", torch tensors there.
-    An unknown id or option, or too large a batch, is a `UserError`.
+    Args:
+        env_id: The game's id, such as `"dominance-v0"`.
+        num_envs: The number of games, at most 4,194,304.
+        autoreset: Whether a game that ends restarts within the same step. If false, an ended game keeps an
+            all-zero action mask and ignores its actions until it is reset.
+        on_illegal: What a masked-out action does. `"raise"` raises a `UserError`, and `"forfeit"` ends the
+            episode as a loss for the offender.
+        threads: The most threads to use. The default is the number of available cores.
+        device: `"cpu"`, `"cuda"` or `"cuda:N"` to get torch tensors on that device. The default gives NumPy
+            arrays.
+        **options: The game's options. With `variants`, a list of dicts of options, each episode draws one of
+            the dicts.
+
+    Returns:
+        A `Batch`, or a `TensorBatch` if `device` is given.
+
+    Raises:
+        UserError: If the id or an option is unknown or invalid, or if the batch is too large.
     """
     rules = Game(env_id, **options)
     batch = Batch(rules, num_envs, autoreset=autoreset, on_illegal=on_illegal, threads=threads)
@@ -69,7 +93,18 @@ def make_batch(
 
 
 def game(env_id: str, **options: Any) -> Game:
-    """The rules of `env_id` with its `options`, for a search of your own. A bad option is a `UserError`."""
+    """Return a game's rules without an environment, for writing your own search.
+
+    Args:
+        env_id: The game's id, such as `"dominance-v0"`.
+        **options: The game's options, such as `players=3`.
+
+    Returns:
+        A `Game`, whose methods work on arrays of states.
+
+    Raises:
+        UserError: If the id or an option is unknown or invalid.
+    """
     return Game(env_id, **options)
 
 
@@ -83,13 +118,24 @@ def make_agent(
     allow_imports: bool = False,
     **options: Any,
 ) -> "Agent":
-    """An agent for the game `env_id` with its `options`, whose `act` takes observations and masks.
+    """Create an agent that chooses actions for a batch of observations.
 
-    `name` is a registered name, a policy's path, module:factory or a `Policy`. A dict of weights by agent
-    gives a mixture, which draws one of them for each episode. `seed` decides the agent's draws when it is
-    given no context. `settings` are the agent's own, such as temperature, and `epsilon`, the share of its
-    moves that are to be random. `allow_imports` lets a policy's file import its network. An agent that is
-    unknown, damaged or for another game is a `UserError`.
+    Args:
+        name: A registered name such as `"greedy"` or `"mcts:100"`, the path of a policy or a run folder,
+            `"module:factory"`, or a `Policy`. A dict that maps agents to weights gives a mixture, which draws
+            one of the agents for each episode.
+        env_id: The id of the game that the agent will play.
+        seed: Seeds the agent's random choices when `act` is called without a context.
+        settings: The agent's own settings, such as `temperature`. Every agent also takes `epsilon`, the
+            probability of playing a random move.
+        allow_imports: Whether a policy file may import the module that defines its network.
+        **options: The game's options, such as `players=3`.
+
+    Returns:
+        An agent with the method `act(observation, action_mask)`.
+
+    Raises:
+        UserError: If the agent is unknown, its file is damaged, or it was made for another game.
     """
     from dino_envs.agents.names import build_agent
 
@@ -97,9 +143,19 @@ def make_agent(
 
 
 def make_vec_env(env_id: str, num_envs: int = 256, **arguments: Any) -> "SoloVecEnv":
-    """One seat in `num_envs` games of `env_id`, as a Stable-Baselines3 `VecEnv`.
+    """Create a Stable-Baselines3 `VecEnv` in which the learner holds one seat and agents hold the others.
 
-    It takes `seed`, `opponent`, `seat` and the game's options, as `gymnasium.make_vec` does.
+    This needs the `train` extra. The legal actions come from the environment's `action_masks()`.
+
+    Args:
+        env_id: The game's id, such as `"dominance-v0"`.
+        num_envs: The number of games.
+        **arguments: The game's options, and any of `seed`, `opponent`, `opponent_settings`, `seat`,
+            `max_episode_steps`, `on_illegal`, `threads`, `render_mode` and `allow_imports`. By default the
+            opponent is `"random"`, and each episode draws the learner's seat.
+
+    Returns:
+        A `VecEnv` whose games restart within the step that ends them.
     """
     require("The Stable-Baselines3 view", "stable_baselines3")
     from dino_envs.solo.sb3 import SoloVecEnv
@@ -108,9 +164,17 @@ def make_vec_env(env_id: str, num_envs: int = 256, **arguments: Any) -> "SoloVec
 
 
 def make_openspiel(env_id: str, **options: Any) -> "OpenSpielGame":
-    """Return the game `env_id`, with its `options`, as a `pyspiel.Game`. It needs the `openspiel` extra.
+    """Create a game as a `pyspiel.Game`, for OpenSpiel's algorithms.
 
-    After the first call, `pyspiel.load_game` also finds every game by its id, with the options as parameters.
+    This needs the `openspiel` extra. After the first call, `pyspiel.load_game` also finds every game by its
+    id, and takes the options as parameters.
+
+    Args:
+        env_id: The game's id, such as `"dominance-v0"`.
+        **options: The game's options. Variants are not supported.
+
+    Returns:
+        An `OpenSpielGame`.
     """
     rules = Game(env_id, **options)
     from dino_envs.bridges.openspiel.game import OpenSpielGame
@@ -119,9 +183,17 @@ def make_openspiel(env_id: str, **options: Any) -> "OpenSpielGame":
 
 
 def make_jax(env_id: str, **options: Any) -> "JaxEnv":
-    """Return the game `env_id`, with its `options`, shaped as a Pgx environment. It needs the `jax` extra.
+    """Create a game as a JAX environment with the interface of Pgx.
 
-    Its `init`, `step` and `observe` work under `jit`, `vmap` and `scan`. The rules run on the host's CPU.
+    This needs the `jax` extra. The environment's `init`, `step` and `observe` work under `jit`, `vmap` and
+    `scan`. The rules themselves run on the host's CPU.
+
+    Args:
+        env_id: The game's id, such as `"dominance-v0"`.
+        **options: The game's options, such as `players=3`.
+
+    Returns:
+        A `JaxEnv`.
     """
     rules = Game(env_id, **options)
     require("The JAX bridge", "jax")
@@ -142,12 +214,22 @@ def make_text(
     allow_imports: bool = False,
     **options: Any,
 ) -> "TextEnv | TextBatch":
-    """Return one seat of the game `env_id`, with its `options`, as prompts and replies for a language model.
+    """Create an environment in which a language model holds one seat, reading prompts and writing replies.
 
-    With `num_envs`, that many games take lists of replies. `opponent` holds the other seats, and gets the
-    `opponent_settings` if it is given by name. Each episode draws the model's seat, unless `seat` fixes it.
-    The model forfeits after `attempts` unreadable replies to one prompt. `max_episode_steps` truncates an
-    episode after that many of its moves. `allow_imports` lets an opponent's policy file import its network.
+    Args:
+        env_id: The game's id, such as `"dominance-v0"`.
+        num_envs: The number of games to play together, at most 4,096. The default is a single game.
+        opponent: The agent in the other seats, as a name or an agent object. With a list, each episode draws
+            an opponent for each seat.
+        seat: The model's seat. By default each episode draws it.
+        attempts: The number of unreadable replies to one prompt after which the model forfeits the episode.
+        opponent_settings: The settings of opponents that are given by name.
+        max_episode_steps: Truncates an episode after this many of the model's moves.
+        allow_imports: Whether an opponent's policy file may import the module that defines its network.
+        **options: The game's options, such as `players=3`.
+
+    Returns:
+        A `TextEnv`, or a `TextBatch` if `num_envs` is given.
     """
     from dino_envs.bridges.text import TextBatch, TextEnv
     from dino_envs.solo.batch import SoloBatch

@@ -82,5 +82,5 @@ GAMES.for_each(_enter_in_libraries)
 
 
 def game_ids() -> list[str]:
-    """The ids of all games: ours, those of installed packages, and those registered so far."""
+    """Return the ids of all games: built in, offered by installed packages, or registered so far."""
     return list(GAMES)

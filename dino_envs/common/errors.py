@@ -14,7 +14,10 @@ import numpy as np
 
 
 class UserError(ValueError):
-    """Bad input. The command line prints the message and exits with status 2."""
+    """The `ValueError` that is raised for bad input, with a message that names the cause.
+
+    The command line prints the message and exits with status 2.
+    """
 
 
 class MissingExtraError(UserError, ImportError):

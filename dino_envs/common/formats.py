@@ -52,7 +52,7 @@ class Format:
                 content = upgrade(content)
             except (KeyError, TypeError, AttributeError) as error:
                 raise UserError(
-                    f"{source} is damaged: it does not hold to format {found} ({error})"
+                    f"{source} is damaged: its content does not match format {found} ({error})"
                 ) from None
         return content | {"format": self.number}
 

@@ -106,7 +106,9 @@ def import_parts(name: str) -> None:
         raise UserError(f"cannot import {name}: give a module's name, or the path of a .py file")
     import_module(name)
     if hidden := _hidden_file(name):
-        raise UserError(f"{name} is the name of another module than your {hidden}: use --import {hidden}")
+        raise UserError(
+            f"the name {name} belongs to another module, which hides your {hidden}: use --import {hidden}"
+        )
 
 
 def imported(reference: str) -> Any:

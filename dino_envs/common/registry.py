@@ -73,7 +73,7 @@ class Registry(Mapping[str, Any]):
     def free_name(self, name: Any) -> str:
         """`name` with its version, if a user's part may take it."""
         if not isinstance(name, str) or not _NAME.fullmatch(name):
-            raise UserError(f"{self.kind} names are in lower case, like 'my-idea-v0', not {brief(name)}")
+            raise UserError(f"{self.kind} names must be in lower case, like 'my-idea-v0', not {brief(name)}")
         if self.is_built_in(versioned(name)):
             raise UserError(f"{versioned(name)} is built in. Choose another name.")
         return versioned(name)
@@ -89,7 +89,10 @@ class Registry(Mapping[str, Any]):
         full = versioned(str(name))
         if full not in self:
             offer = suggestion(name, map(self._shown, self))
-            raise UserError(f"unknown {self.kind} {brief(name)}. {offer} One of your own may need --import.")
+            raise UserError(
+                f"unknown {self.kind} {brief(name)}. {offer} "
+                "If it is registered in a module of your own, load that module with --import."
+            )
         return full
 
     def name_of(self, part: Any) -> str:

@@ -40,7 +40,7 @@ def _move(path: Path, target: Path) -> None:
 
 def _warn(place: Path, what: str, target: Path) -> None:
     say(
-        printable(f"Warning: {place} held {what}. To replace it without loss, it was moved to {target}."),
+        printable(f"Warning: {place} held {what}. So that nothing is lost, it was moved to {target}."),
         True,
     )
 

@@ -51,7 +51,12 @@ def _draw(generator: np.ndarray, n: int) -> int:
 
 @compiled_as(_draw)
 def below(generator: np.ndarray, n: int) -> int:
-    """Draw a number from 0 to `n - 1`, and move the `generator`, int64 (1,), on."""
+    """Draw a random integer from 0 to `n - 1`, in a game's compiled rules or in plain Python.
+
+    Args:
+        generator: The generator that the rule was given, int64 `(1,)`. The call advances it in place.
+        n: The number of equally likely values.
+    """
     if not isinstance(generator, np.ndarray):  # the OpenSpiel bridge passes an object that chooses the draws
         return generator.below(n)
     return _draw(generator, n)

@@ -73,13 +73,23 @@ def feature_versions(game: Game) -> list[str]:
 
 
 def features_of(game: Game, version: str = FIRST) -> Features:
-    """The features of `game` in a `version` such as "v1". An unknown one is a `UserError`.
+    """Return a game's fixed features: extra network inputs that are computed from observations alone.
 
-    Called on observations (N, ...), they give int8 (N, *shape). A network that sets them as its `feature_set`
-    is given them.
+    A network that stores the result as its `feature_set` attribute is passed the features in `forward`.
+
+    Args:
+        game: The game, as `dino_envs.game` returns it.
+        version: The version of the features, such as `"v0"` or `"v1"`.
+
+    Returns:
+        A callable that turns observations, `(N, ...)`, into features, int8 `(N, *shape)`. Its attribute
+        `shape` is the shape of one row's features, and `unit` is the integer that stands for 1.0.
+
+    Raises:
+        UserError: If the game has no features of that version.
     """
     if not isinstance(game, Game):
-        raise UserError(f"features_of takes a game, as dino_envs.game gives it, not {brief(game)}")
+        raise UserError(f"features_of takes a game that dino_envs.game() returned, not {brief(game)}")
     if not isinstance(version, str) or version not in feature_versions(game):
         offered = ", ".join(feature_versions(game)) or "none"
         raise UserError(f"{game.id} has no features {brief(version)}. It has: {offered}.")

@@ -69,10 +69,21 @@ def win_shares(states: np.ndarray, players: int) -> np.ndarray:
 
 
 class Game:
-    """The rules of a game under given options. No method changes the states that it is given.
+    """The rules of a game under given options, as `dino_envs.game` returns them.
 
-    States are NumPy record arrays of shape (N,). Those of other options, or edited out of range, are a
-    `UserError`, as are arrays of the wrong shape.
+    States are NumPy record arrays of shape `(N,)`, which can be copied, indexed and repeated. No method
+    changes the states that it is given. Every method checks its input, and raises a `UserError` for an array
+    of the wrong shape, or for a state that has other options or a field out of range.
+
+    Attributes:
+        id: The game's versioned id.
+        players: The number of seats. With variants, this is the largest number that an episode can have.
+        num_actions: The number of actions, A.
+        observation_shape: The shape of one observation.
+        template: A state before the deal, of shape `(1,)`. It holds what the options fix, and zeros
+            elsewhere.
+        layout: The game's `Layout` under these options.
+        spec: The `GameSpec` that defines the game.
     """
 
     def __init__(self, env_id: str, /, **options: Any) -> None:
@@ -115,7 +126,7 @@ class Game:
 
     @property
     def options(self) -> dict[str, Any]:
-        """Every option with its value, ready for JSON."""
+        """A dict of every option with its value, which can be written as JSON."""
         if self._drawn is not None:
             return copy.deepcopy(self._drawn)
         return self.parsed_options.model_dump(mode="json")
@@ -131,7 +142,7 @@ class Game:
 
     @property
     def variants(self) -> list[dict[str, Any]]:
-        """Each combination of options that an episode can draw. Without variants there is one."""
+        """The combinations of options that an episode can draw. Without variants the list has one item."""
         if len(self.draws.options) <= _FEW_VARIANTS:
             return [options.model_dump(mode="json") for options in self.draws.options]
         return CopyingList(self._shared_variants)
@@ -146,30 +157,59 @@ class Game:
         return Game(self.id, **(self.options | dict(changes)))
 
     def with_fixed_players(self, what: str) -> "Game":
-        """This game, if all its variants have as many players. `what` names the thing that needs that."""
+        """Internal: return this game, or raise if its variants differ in their number of players.
+
+        `what` names, for the error, the thing that needs a fixed number.
+        """
         if self.fewest_players < self.players:
-            raise UserError(f"{what} has a fixed number of players: leave players out of the variants")
+            raise UserError(
+                f"{what} has a fixed number of players: give players one value, "
+                "not several in variants or any"
+            )
         return self
 
     @property
     def compiled(self) -> Kernels:
+        """The rules as Numba functions, which can be called from Python or from your own compiled code.
+
+        The functions are `deal`, `sample`, `legal_actions`, `step`, `resolve`, `roll`, `observe`, `reveal`,
+        `key` and `public_key`. They work in place on contiguous arrays and check nothing, so an illegal
+        action or a wrong shape corrupts memory.
+        """
         return kernels(self.spec)
 
     @property
     def symmetries(self) -> Symmetries:
+        """The game's `Symmetries`. A game that declares none has only the identity."""
         if self.layout.symmetries is not None:
             return self.layout.symmetries
         entries, actions = np.arange(self.layout.observation_high.size), np.arange(self.num_actions)
         return Symmetries(entries[None], actions[None])  # only the one that changes nothing
 
     def generators(self, count: int, seed: int | None = None) -> np.ndarray:
-        """One random generator for each of `count` rows, as the compiled functions take them."""
+        """Create random generators in the form that the `compiled` functions take.
+
+        Args:
+            count: The number of generators, one for each row.
+            seed: The seed. By default a fresh one is drawn.
+
+        Returns:
+            The generators, int64 `(count,)`.
+        """
         key = seed_key(seed)
         rows = np.arange(whole_number("count", count, 0, MAX_GAMES))
         return mix_arrays(key, rows)
 
     def initial(self, count: int = 1, seed: int | None = None) -> np.ndarray:
-        """`count` fresh deals, drawn by `seed`, each ready for its first action."""
+        """Deal new episodes.
+
+        Args:
+            count: The number of episodes.
+            seed: Seeds the deals and any first rolls. By default a fresh seed is drawn.
+
+        Returns:
+            States of shape `(count,)`, each ready for its first action.
+        """
         count = whole_number("count", count, 1, MAX_GAMES, WHY_MAX_GAMES)
         states = np.zeros(count, self.spec.dtype)
         generators = self.generators(count, seed)
@@ -179,9 +219,18 @@ class Game:
         return states
 
     def sample(self, observations: Any, seed: int | None = None, seat: Any = 0) -> np.ndarray:
-        """For each of `observations` (N, ...) a state that could lie behind it, with the observer in `seat`.
+        """Sample a state that is consistent with each observation, guessing whatever is hidden.
 
-        `seed` draws what is hidden. An observation that could not occur is a `UserError`.
+        Args:
+            observations: The observations, `(N, ...)`.
+            seed: Seeds the guesses. By default a fresh seed is drawn.
+            seat: The seat in which to put the observer, as one integer or as one for each row.
+
+        Returns:
+            States of shape `(N,)`.
+
+        Raises:
+            UserError: If an observation could not occur in this game.
         """
         observations = self.checked_observations(observations)
         states = np.zeros(len(observations), self.spec.dtype)
@@ -192,16 +241,34 @@ class Game:
         return states
 
     def legal_actions(self, states: np.ndarray) -> np.ndarray:
-        """Masks (N, A) for `states`, which are all zero where the episode is over or waits for chance."""
+        """Return the action mask of the seat to move in each state.
+
+        Args:
+            states: The states, `(N,)`.
+
+        Returns:
+            Masks, int8 `(N, A)`. A row is all zero if its episode is over or waits for chance.
+        """
         states = self.checked_states(states)
         masks = np.empty((len(states), self.num_actions), np.int8)
         self.compiled.legal_actions(states, masks)
         return masks
 
     def step(self, states: np.ndarray, actions: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The `states` after `actions` (N,), which may wait for chance, and rewards (N, players).
+        """Play one action in each state.
 
-        Ended states stay as they are. An illegal action, or a state that waits for chance, is a `UserError`.
+        A new state may wait for chance, such as a roll of the die. Call `roll` or `resolve` before stepping
+        it again. States whose episode is over stay as they are.
+
+        Args:
+            states: The states, `(N,)`.
+            actions: The actions, integers `(N,)`.
+
+        Returns:
+            The new states, `(N,)`, and each seat's reward, float32 `(N, players)`.
+
+        Raises:
+            UserError: If an action is illegal, or if a state waits for chance.
         """
         after = self.checked_states(states).copy()
         actions = integers("actions", actions, len(after))
@@ -220,13 +287,29 @@ class Game:
         return after, rewards
 
     def chance_outcomes(self, states: np.ndarray) -> np.ndarray:
-        """The probability of each outcome, (N, outcomes). `states` that wait for none have all zeros."""
+        """Return the probability of each chance outcome that the states wait for.
+
+        Args:
+            states: The states, `(N,)`.
+
+        Returns:
+            Probabilities of shape `(N, outcomes)`, where `outcomes` is the largest number that any of the
+            states has. A state that does not wait for chance has a row of zeros.
+        """
         counts = np.where(self.done(states), 0, states["chance"])[:, None]
         is_possible = np.arange(counts.max(initial=0)) < counts
         return is_possible / np.maximum(counts, 1)
 
     def resolve(self, states: np.ndarray, outcomes: Any) -> tuple[np.ndarray, np.ndarray]:
-        """As `step`, for the chosen `outcomes` (N,) in each of `states` that waits for chance."""
+        """Apply a chosen outcome to each state that waits for chance. The other states stay as they are.
+
+        Args:
+            states: The states, `(N,)`.
+            outcomes: Integers `(N,)`, each a column of `chance_outcomes`.
+
+        Returns:
+            The new states, `(N,)`, and each seat's reward, float32 `(N, players)`.
+        """
         after = self.checked_states(states).copy()
         outcomes = integers("outcomes", outcomes, len(after))
         waits = after["chance"] > 0
@@ -234,20 +317,38 @@ class Game:
         wrong_rows = np.flatnonzero(waits & ~in_range)
         if len(wrong_rows):
             row = wrong_rows[0]
-            raise UserError(f"row {row} has outcomes 0 to {after['chance'][row] - 1}, not {outcomes[row]}")
+            raise UserError(
+                f"the state in row {row} has outcomes 0 to {after['chance'][row] - 1}, not {outcomes[row]}"
+            )
         rewards = self._no_rewards(after)
         self.compiled.resolve(after, outcomes, self.pay_points, rewards)
         return after, rewards
 
     def roll(self, states: np.ndarray, seed: int | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """As `resolve` on `states`, with outcomes drawn by `seed`."""
+        """Apply random outcomes to each state until it no longer waits for chance.
+
+        Args:
+            states: The states, `(N,)`. Those that do not wait for chance stay as they are.
+            seed: Seeds the outcomes. By default a fresh seed is drawn.
+
+        Returns:
+            The new states, `(N,)`, and each seat's reward, float32 `(N, players)`.
+        """
         after = self.checked_states(states).copy()
         rewards = self._no_rewards(after)
         self.compiled.roll(after, self.generators(len(after), seed), self.pay_points, rewards)
         return after, rewards
 
     def observe(self, states: np.ndarray, seat: Any = None) -> np.ndarray:
-        """What `seat` sees of `states`, int8 (N, ...): one seat, one a row, or by default the mover."""
+        """Return what a seat can see of each state.
+
+        Args:
+            states: The states, `(N,)`.
+            seat: The observer, as one integer or as one for each row. The default is the seat to move.
+
+        Returns:
+            Observations, int8 `(N, ...)`.
+        """
         states = self.checked_states(states)
         seats = states["player"].astype(np.int64) if seat is None else self.checked_seats(seat, len(states))
         wrong_rows = np.flatnonzero(seats >= states["players"])
@@ -259,64 +360,135 @@ class Game:
         return observations
 
     def reveal(self, states: np.ndarray) -> np.ndarray:
-        """The full truth of `states`, int8 (N, ...), as the environments' `state()` gives it."""
+        """Return each whole state as an array, hidden parts included, as an environment's `state()` does.
+
+        Args:
+            states: The states, `(N,)`.
+
+        Returns:
+            An int8 array of shape `(N, ...)`.
+        """
         states = self.checked_states(states)
         out = np.empty((len(states), *self.state_high.shape), np.int8)
         self.compiled.reveal(states, out)
         return out
 
     def key(self, states: np.ndarray) -> np.ndarray:
-        """A hash of each of `states`, int64 (N,), for transposition tables."""
+        """Hash each position, for transposition tables.
+
+        Args:
+            states: The states, `(N,)`.
+
+        Returns:
+            Hashes, int64 `(N,)`.
+        """
         states = self.checked_states(states)
         keys = np.empty(len(states), np.int64)
         self.compiled.key(states, keys)
         return keys
 
     def public_key(self, states: np.ndarray) -> np.ndarray:
-        """A hash of each of `states`, int64 (N,), that leaves out what the seat to move cannot see."""
+        """Hash each position, leaving out whatever the seat to move cannot see.
+
+        Args:
+            states: The states, `(N,)`.
+
+        Returns:
+            Hashes, int64 `(N,)`.
+        """
         states = self.checked_states(states)
         keys = np.empty(len(states), np.int64)
         self.compiled.public_key(states, np.empty(self.observation_shape, np.int8), keys)
         return keys
 
     def player(self, states: np.ndarray) -> np.ndarray:
-        """The seat to move in each of `states`, (N,)."""
+        """Return the seat to move in each state.
+
+        Args:
+            states: The states, `(N,)`.
+
+        Returns:
+            Seats, int64 `(N,)`.
+        """
         return self.checked_states(states)["player"].astype(np.int64)
 
     def done(self, states: np.ndarray) -> np.ndarray:
-        """Whether each of `states` is over, terminated or truncated, (N,)."""
+        """Return whether each state's episode has terminated or been truncated.
+
+        Args:
+            states: The states, `(N,)`.
+
+        Returns:
+            A bool array of shape `(N,)`.
+        """
         return self.checked_states(states)["status"] != RUNNING
 
     def shares(self, states: np.ndarray) -> np.ndarray:
-        """Each seat's share of the win in `states`, (N, players). It is even where nobody has won."""
+        """Return each seat's share of the win.
+
+        The winners split a total of 1 equally. Where nobody has won, all the seats split it.
+
+        Args:
+            states: The states, `(N,)`.
+
+        Returns:
+            Shares, float64 `(N, players)`.
+        """
         return win_shares(self.checked_states(states), self.players)
 
     def describe(self, state: Any) -> str:
-        """One `state`, such as states[0], as text for a player."""
+        """Return one state as text for a player to read.
+
+        Args:
+            state: A single state, such as `states[0]`.
+        """
         state = self.checked_state(state)
         if self.spec.describe:
             return self.spec.describe(state)
         return f"player_{state.player} sees:\n{self.observe(np.array([state], self.spec.dtype))[0]}"
 
     def action_name(self, state: Any, action: int) -> str:
-        """What the `action` is called in one `state`."""
+        """Return the name that an action has in one state.
+
+        Args:
+            state: A single state, such as `states[0]`.
+            action: The action's number.
+        """
         state = self.checked_state(state)
         action = whole_number("action", action, 0, self.num_actions - 1)
         return self.spec.action_name(state, action) if self.spec.action_name else f"action {action}"
 
     def position(self, state: Any) -> str:
-        """One `state`, such as states[0], as a line of text. It holds what is hidden, but no dice to come."""
+        """Return one state as a line of text, which `from_position` reads back.
+
+        The line includes hidden information, but not the rolls that are still to come.
+
+        Args:
+            state: A single state, such as `states[0]`.
+        """
         return (self.spec.notation or AS_BYTES).write(self.checked_state(state))
 
     def positions(self, states: np.ndarray) -> list[str]:
-        """Each of `states` as a line of text, as `position` writes it."""
+        """Return a list with a line of text for each state, as `position` writes it.
+
+        Args:
+            states: The states, `(N,)`.
+        """
         notation = self.spec.notation or AS_BYTES
         return [notation.write(state) for state in self.checked_states(states)]
 
     def from_position(self, position: str) -> np.ndarray:
-        """The states, (1,), that the line `position` stands for.
+        """Read a state from a line of text.
 
-        One that could not occur under these options is a `UserError` that gives the reason.
+        Args:
+            position: A line in the game's notation, as the method `position` writes it.
+
+        Returns:
+            States of shape `(1,)`.
+
+        Raises:
+            UserError: If the position could not occur under these options, or if the game has variants. The
+                message gives the reason.
         """
         if self.has_variants:
             raise UserError("a position needs fixed options: give them without variants")
@@ -364,11 +536,14 @@ class Game:
         with np.errstate(invalid="ignore"):
             whole = array.astype(np.int8, order="C")
         if array.dtype == bool and self.layout.observation_high.max() > 1:
-            raise UserError("observations hold counts, which Booleans have lost: pass them as they came")
+            raise UserError(
+                "observations hold counts, which Booleans have lost: "
+                "pass them as they came from the environment"
+            )
         if (whole != array).any():
             raise UserError(
                 f"observations hold small whole numbers, not {array[whole != array][0]:g}: "
-                "pass them as they came, not scaled or normalised"
+                "pass them as they came from the environment, not scaled or normalised"
             )
         return whole
 
@@ -380,11 +555,11 @@ class Game:
         return states
 
     def could_occur(self, observations: np.ndarray) -> bool:
-        """Whether checked observations describe valid states, under any options that they can show."""
+        """Internal: whether checked observations describe valid states, under any options that they show."""
         return self.compiled.first_invalid(self._restored(observations)) < 0
 
     def as_seen(self, observations: np.ndarray) -> np.ndarray:
-        """A state behind each checked observation, with the observer in seat 0 and the options it shows."""
+        """Internal: a state for each checked observation, with its options and the observer in seat 0."""
         states = self._restored(observations)
         self.check_possible(self.compiled.first_invalid(states) < 0)
         return states
@@ -394,7 +569,10 @@ class Game:
 
     def check_possible(self, possible: Any) -> None:
         if not possible:
-            raise UserError(f"an observation could not occur in {self.id}: pass them as they came")
+            raise UserError(
+                f"an observation could not occur in {self.id}. Do not edit observations: "
+                "pass them as they came from the environment."
+            )
 
     def checked_masks(self, masks: Any, rows: int) -> np.ndarray:
         array = as_array("action masks", masks)

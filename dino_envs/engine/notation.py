@@ -50,7 +50,7 @@ class Fields:
                     f"its parts and no spaces in it, and then {'=, '.join(required)}=."
                 )
             if key not in known:
-                raise UserError(f"{brief(key)} is no field. {suggestion(key, known)}")
+                raise UserError(f"{brief(key)} is not a field of the notation. {suggestion(key, known)}")
             require(key not in self._values, f"it gives {key} twice")
             self._values[key] = value
         for key in required:

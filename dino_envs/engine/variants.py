@@ -188,7 +188,10 @@ def written_out(
     except UserError as error:
         raise UserError(f"{source}: {error}") from None
     if math.prod(map(len, drawn.values())) > MAX_VARIANTS:
-        raise UserError(f"{source}: they make more than the limit of {MAX_VARIANTS:,} variants")
+        raise UserError(
+            f"{source}: the combinations exceed the limit of {MAX_VARIANTS:,} variants. "
+            "Draw from fewer values."
+        )
     # Each drawn value is checked beside the first value of every other drawn option.
     first = options | {key: values[0] for key, values in drawn.items()}
     written = checked(first)
@@ -272,7 +275,7 @@ def _draws_of(spec: GameSpec, written: str) -> Draws:
     if len(forms) > 1:
         raise UserError(
             "variants that are played together must share their reward and the shape of their observations. "
-            "Make a batch for each, as training does by itself."
+            "Make a separate batch for each reward and shape. Training does that automatically."
         )
     cumulative_odds = np.cumsum([odds for _, odds in combinations])
     thresholds = (cumulative_odds * CERTAIN).astype(np.int64)

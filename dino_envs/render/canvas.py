@@ -52,7 +52,18 @@ def oval(x: float, y: float, across: float, down: float) -> list[Point]:
 
 
 class Canvas:
-    """A picture of `width` by `height` pixels. Places are (x, y) from the top left, and colours "#rrggbb"."""
+    """A picture on which a game draws smooth shapes and text. It needs the `render` extra, but no display.
+
+    A point is `(x, y)` in pixels from the top left corner. A box is `(left, top, right, bottom)`. A colour is
+    a string such as `"#rrggbb"`.
+
+    Args:
+        width: The picture's width in pixels.
+        height: The picture's height in pixels.
+
+    Attributes:
+        targets: A dict from an action to the box in which a click plays that action. The game fills it in.
+    """
 
     def __init__(self, width: int, height: int) -> None:
         self._image = Image.new("RGB", (width * _OVERSAMPLING, height * _OVERSAMPLING), PAPER)
@@ -66,6 +77,15 @@ class Canvas:
     def box(
         self, box: Box, fill: str | None, outline: str | None = None, width: float = 2, radius: float = 8
     ) -> None:
+        """Draw a rectangle with rounded corners.
+
+        Args:
+            box: The rectangle, as `(left, top, right, bottom)`.
+            fill: The colour of the inside, or `None` to leave it unfilled.
+            outline: The colour of the border, if any.
+            width: The border's width in pixels.
+            radius: The corners' radius in pixels.
+        """
         self._pen.rounded_rectangle(
             self._oversampled(*box), radius * _OVERSAMPLING, fill, outline, round(width * _OVERSAMPLING)
         )
@@ -73,6 +93,15 @@ class Canvas:
     def disc(
         self, centre: Point, radius: float, fill: str | None, outline: str | None = None, width: float = 2
     ) -> None:
+        """Draw a circle.
+
+        Args:
+            centre: The circle's centre.
+            radius: The circle's radius in pixels.
+            fill: The colour of the inside, or `None` to leave it unfilled.
+            outline: The colour of the border, if any.
+            width: The border's width in pixels.
+        """
         x, y = centre
         self._pen.ellipse(
             self._oversampled(x - radius, y - radius, x + radius, y + radius),
@@ -82,12 +111,27 @@ class Canvas:
         )
 
     def line(self, start: Point, end: Point, colour: str, width: float) -> None:
+        """Draw a straight line with rounded ends.
+
+        Args:
+            start: The point where the line starts.
+            end: The point where the line ends.
+            colour: The line's colour.
+            width: The line's width in pixels.
+        """
         self._pen.line(self._oversampled(*start, *end), colour, round(width * _OVERSAMPLING))
         for point in (start, end):
             self.disc(point, width / 2, colour)
 
     def figure(self, parts: Sequence[tuple[Sequence[Point], str]], centre: Point, size: float) -> None:
-        """Draw `parts`, each an outline with its colour. Their coordinates, from -1 to 1, grow by `size`."""
+        """Draw a figure that is made of filled polygons.
+
+        Args:
+            parts: Pairs of an outline and its colour. An outline is a list of points, with coordinates from
+                -1 to 1.
+            centre: The point of the picture at which the outlines' `(0, 0)` is placed.
+            size: The number of pixels that a coordinate of 1 stands for.
+        """
         for outline, colour in parts:
             coordinates = []
             for x, y in outline:
@@ -95,16 +139,29 @@ class Canvas:
             self._pen.polygon(self._oversampled(*coordinates), colour)
 
     def text(self, at: Point, words: str, size: float = 16, colour: str = INK, anchor: str = "lm") -> None:
-        """`anchor` is Pillow's: "lm" puts the left middle of the text `at` that place."""
+        """Write text.
+
+        Args:
+            at: The point at which the text is anchored.
+            words: The text.
+            size: The font size in pixels.
+            colour: The text's colour.
+            anchor: A Pillow text anchor. The default, `"lm"`, puts the middle of the text's left edge at
+                `at`.
+        """
         x, y = self._oversampled(*at)
         self._pen.text((x, y), words, colour, _font(size), anchor)
 
     def paste(self, pixels: np.ndarray) -> None:
-        """Copy a finished picture to the top left corner."""
+        """Copy a finished picture into the top left corner.
+
+        Args:
+            pixels: The picture to copy, uint8 `(height, width, 3)`.
+        """
         picture = Image.fromarray(pixels)
         size = picture.width * _OVERSAMPLING, picture.height * _OVERSAMPLING
         self._image.paste(picture.resize(size, Image.Resampling.NEAREST))
 
     def pixels(self) -> np.ndarray:
-        """The picture, uint8 (height, width, 3)."""
+        """Return the picture as a uint8 array of shape `(height, width, 3)`."""
         return np.array(self._image.reduce(_OVERSAMPLING))

@@ -167,7 +167,7 @@ class _Dispatch:
         if self.losses[index] > MAX_LOSSES:
             raise UserError(
                 f"a task was lost {self.losses[index]} times on Ray ({type(error).__name__}): "
-                "its worker crashes, or runs out of memory"
+                "its worker keeps crashing, or runs out of memory"
             ) from None
         if not stopping.requested.is_set():
             self.send(index)

@@ -28,7 +28,9 @@ def _loader(name: str, part: Any) -> Callable[[], Any]:
     try:
         return functools.partial(_loaded, cloudpickle.dumps(part))
     except Exception as error:
-        return functools.partial(refuse, f"{name} cannot be sent to other processes ({error}). Use one job.")
+        return functools.partial(
+            refuse, f"{name} cannot be sent to other processes ({error}). Use one job (--jobs 1)."
+        )
 
 
 def pickled(value: Any) -> bytes:

@@ -25,21 +25,34 @@ _labels: dict[Any, str] = {}
 
 def _plain_function(function: F) -> F:
     if not isinstance(function, types.FunctionType):
-        raise UserError(f"a rule is a plain function, not {brief(function)}")
+        raise UserError(f"a rule must be a plain function, not {brief(function)}")
     return function
 
 
 def rule(function: F) -> F:
-    """Let compiled code call `function`, which must not allocate arrays. It stays plain Python.
+    """Decorate a helper of a game's rules that allocates no arrays, so that compiled code calls it faster.
 
-    Without allocation there is no reference counting, which would cost as much as a move does.
+    Numba then leaves out reference counting, which would cost as much as a move does.
+
+    Args:
+        function: A plain Python function that Numba can compile. It must not allocate arrays.
+
+    Returns:
+        The same function, which can still be called as ordinary Python.
     """
     _known_to_numba.add(_plain_function(function))
     return register_jitable(_nrt=False, no_cfunc_wrapper=True, error_model="numpy")(function)
 
 
 def inline_rule(function: F) -> F:
-    """As `rule`, but `function` is always inlined, so that its constant arguments fold away."""
+    """Decorate a helper as `rule` does, and also inline it, so that its constant arguments are folded away.
+
+    Args:
+        function: A plain Python function that Numba can compile. It must not allocate arrays.
+
+    Returns:
+        The same function, which can still be called as ordinary Python.
+    """
     _known_to_numba.add(_plain_function(function))
     options = {"_nrt": False, "no_cfunc_wrapper": True, "error_model": "numpy", "forceinline": True}
     return register_jitable(**options)(function)

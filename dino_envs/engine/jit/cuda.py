@@ -63,5 +63,5 @@ def explained(error: Exception, kernel: RowKernel) -> UserError | None:
     place = f"{culprit.__code__.co_filename}, line {culprit.__code__.co_firstlineno}"
     return UserError(
         f"{kernel.label} cannot run on a GPU, because {culprit.__name__} ({place}) does not compile for "
-        "CUDA. There, a rule may not make arrays or call most of NumPy. Mend it, or use the CPU."
+        "CUDA. On a GPU, a rule may not make arrays or call most of NumPy. Change it, or use the CPU."
     )

@@ -118,8 +118,8 @@ def _check_tiles(state: State, board: Board, has_won: bool) -> None:
         fewest, most = max(placed[faction] - removed, 0), placed[faction]
         require(
             fewest <= on_board[faction] <= most,
-            f"in round {rounds + 1} at that turn there are {fewest} to {most} {FACTION_NAMES[faction]}, "
-            f"not {on_board[faction]}",
+            f"in round {rounds + 1} at that turn the board must have {fewest} to {most} "
+            f"{FACTION_NAMES[faction]}, not {on_board[faction]}",
         )
     if on_board[TYRANNOSAURS] == placed[TYRANNOSAURS]:  # only smothering empties a cell
         _check_pterodactyls(board)
@@ -159,7 +159,9 @@ def _read_points(state: State, points: list[int], game: int, winners: list[int])
             state.points[: state.players] = points
             state.winning_factions[: len(factions)] = factions
             return
-    raise UserError(f"no {game + len(winners)} finished games pay the points {points}")
+    raise UserError(
+        f"the points are impossible: no {game + len(winners)} finished games pay the points {points}"
+    )
 
 
 def read(state: State, line: str) -> None:

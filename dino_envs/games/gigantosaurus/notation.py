@@ -75,7 +75,7 @@ def _ring_letters(state: State, text: str) -> str:
     for number, space in enumerate(spaces):
         require(len(space) == SLOTS, f"{shape}, and its space {number} is {brief(space)}")
     for bare in (HOME, state.lair):
-        require(spaces[bare] == NONE * SLOTS, f"home and the lair, {state.lair}, hold no tokens")
+        require(spaces[bare] == NONE * SLOTS, f"home and the lair (space {state.lair}) must hold no tokens")
     return "".join(spaces)
 
 
@@ -97,13 +97,18 @@ def _read_ring(state: State, text: str) -> None:
     state.bullies = sum(bullies)
 
     spares, all_spares = tokens_by_letter[SPARE], (BOOKS - players) * book_size
-    require(len(spares) == all_spares, f"all {all_spares} spare items stay, and it has {len(spares)}")
+    require(
+        len(spares) == all_spares,
+        f"all {all_spares} spare items stay on the ring, but the position has {len(spares)}",
+    )
     for index, book in enumerate(range(players, BOOKS)):  # the books that were not dealt
         state.items[book] = sum(spares[index * book_size : (index + 1) * book_size])
 
     for seat in range(players):
         items = tokens_by_letter[SEAT_LETTERS[seat]]
-        require(len(items) <= book_size, f"player_{seat} has {len(items)} items, of a book of {book_size}")
+        require(
+            len(items) <= book_size, f"player_{seat} has {len(items)} items, but a book has only {book_size}"
+        )
         state.books[seat] = seat
         state.items[seat] = sum(items)
         state.points[seat] = book_size - len(items)
@@ -114,11 +119,13 @@ def _read_known(state: State, entries: list[str]) -> None:
     for entry in entries:
         parts = re.fullmatch(rf"(1[0-5]|[0-9])\.([01]):([0-{state.players - 1}]+)", entry)
         if parts is None:
-            raise UserError(f"known lists SPACE.SLOT:SEATS, as in 5.0:01, not {entry[:20]!r}")
+            raise UserError(f"each entry of known must be SPACE.SLOT:SEATS, as in 5.0:01, not {entry[:20]!r}")
         space, slot = int(parts[1]), int(parts[2])
         seats = {int(digit) for digit in parts[3]}
         token = 1 << (SLOTS * space + slot)
-        require(token & state.face_down & ~state.bullies, f"known names {entry}, which is no face-down item")
+        require(
+            token & state.face_down & ~state.bullies, f"known names {entry}, which is not a face-down item"
+        )
         if state.recall:
             require(len(seats) == state.players, "with recall=true every seat knows a hidden item")
         for seat in seats:
@@ -130,23 +137,32 @@ def _check_turn(state: State) -> None:
     space, phase = state.spaces[state.player], state.phase
     rides = state.rider == state.player
     if state.rider != NOBODY:
-        require(state.spaces[state.rider] == state.giant, "the rider is not on his space")
+        require(
+            state.spaces[state.rider] == state.giant,
+            "the rider must be with Gigantosaurus, and is not on his space",
+        )
     if phase == rules.RIDER_CHOOSES and not state.chance:
         require(rides, "only the rider chooses whether to roll")
     if phase == rules.HE_MOVED:
         bullies_by_him = state.face_up & state.bullies & tokens_at(state.giant)
-        require(not bullies_by_him, "he would have chased that bully off")
+        require(not bullies_by_him, "Gigantosaurus would have chased off the face-up bully on his space")
     if phase in (rules.LANDED, rules.WALKED_UP):
         met = state.face_up & tokens_at(space) & (state.bullies | rules.items_of(state, state.player))
         require(not met, "on landing, the mover would have met the bully or taken its item")
     if phase == rules.WALKED_UP:
-        require(space == state.giant, "the mover has not walked up to him")
+        require(
+            space == state.giant,
+            "the mover has not walked up to Gigantosaurus's space, as that phase requires",
+        )
     if phase in (rules.LANDED, rules.WALKED_UP, rules.HIDING):
         require(not rides, f"the rider cannot be in the phase {PHASES[phase]}")
         has_a_choice = rules.legal_actions(state) != 1 << rules.END_TURN
         require(has_a_choice, "with no choice left, the turn would have ended")
     if phase == rules.HIDING:
-        require(state.face_down & ~state.bullies & tokens_at(space), "nothing has been hidden")
+        require(
+            state.face_down & ~state.bullies & tokens_at(space),
+            "nothing has been hidden: that phase needs a face-down item on the mover's space",
+        )
 
 
 def read(state: State, line: str) -> None:
@@ -170,7 +186,7 @@ def read(state: State, line: str) -> None:
     require(("roll" in fields) == needs_roll, "roll= goes with phase=footprints, and only with it")
     if "roll" in fields:
         state.roll = fields.number("roll", 1, 3)
-        require(state.roll in state.die, f"the die has no {state.roll}")
+        require(state.roll in state.die, f"the die has no {state.roll} among its faces")
 
     finished = [seat for seat in range(state.players) if state.points[seat] == state.book_size]
     if finished:
