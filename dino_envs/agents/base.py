@@ -24,18 +24,39 @@ __all__ = [
 
 
 class Analysis(NamedTuple):
-    """What an agent makes of N positions. Values are the mover's expected share of the win, from 0 to 1."""
+    """An agent's policy and values for N positions, as its `analyse` returns them.
 
-    policy: np.ndarray  # (N, A), the probability of each action; 0 where it is masked
-    value: np.ndarray  # (N,)
-    visits: np.ndarray | None = None  # (N, A), from a search
-    action_values: np.ndarray | None = None  # (N, A), from a search; NaN for an action that it did not try
+    A value is the mover's expected share of the win, from 0 to 1.
+
+    Attributes:
+        policy: The probability of each action, `(N, A)`. It is 0 for masked-out actions.
+        value: The value of each position, `(N,)`.
+        visits: How often the search tried each action, `(N, A)`. It is `None` for an agent without search.
+        action_values: The search's value of each action, `(N, A)`, with NaN for an action that it did not
+            try. It is `None` for an agent without search.
+    """
+
+    policy: np.ndarray
+    value: np.ndarray
+    visits: np.ndarray | None = None
+    action_values: np.ndarray | None = None
 
 
 class Agent(Protocol):
-    """From `observation` (N, ...) and `action_mask` (N, A) to N actions. `act` need not take a context."""
+    """The protocol of an agent: any object with an `act` method. You do not need to subclass it."""
 
-    def act(self, observation: Any, action_mask: Any, context: Context | None = None, /) -> Any: ...
+    def act(self, observation: Any, action_mask: Any, context: Context | None = None, /) -> Any:
+        """Choose one action for each row.
+
+        Args:
+            observation: What the seat to move sees in each game, int8 `(N, ...)`.
+            action_mask: 1 for each legal action, int8 `(N, A)`.
+            context: The rows' `Context`. An agent that does not need it may leave this parameter out.
+
+        Returns:
+            The actions, integers `(N,)`.
+        """
+        ...
 
 
 Act = Callable[[np.ndarray, np.ndarray, Context], Any]
@@ -58,7 +79,12 @@ def act_function(agent: Any) -> Act:
 
 
 class BuiltInAgent:
-    """Checks what `act` is given, supplies random keys where there is no context, and describes itself."""
+    """The base class of the package's own agents, which `make_agent` returns.
+
+    Attributes:
+        name: The agent's label in results.
+        game: The `Game` that the agent was made for.
+    """
 
     name: str
     made_as: str | None = None  # its full name with its settings, if it was made from one
@@ -76,10 +102,19 @@ class BuiltInAgent:
         self._decisions = 0
 
     def act(self, observation: Any, action_mask: Any, context: Context | None = None) -> np.ndarray:
-        """One action for each row of `observation` (N, ...) and `action_mask` (N, A): int64 (N,).
+        """Choose one action for each row.
 
-        With a `context` it remembers, and its draws do not depend on the other rows. Arrays of another shape,
-        or observations that were scaled, are a `UserError`.
+        Args:
+            observation: What the seat to move sees in each game, `(N, ...)`, not scaled or normalised.
+            action_mask: 1 for each legal action, `(N, A)`.
+            context: The rows' `Context`. With a context, the agent can remember a seat's earlier decisions,
+                and its random choice in one row does not depend on the other rows.
+
+        Returns:
+            The actions, int64 `(N,)`.
+
+        Raises:
+            UserError: If an array has the wrong shape, or if the observations were scaled.
         """
         observations, masks, keys, context = self._checked(observation, action_mask, context)
         if context is None:
@@ -87,16 +122,25 @@ class BuiltInAgent:
         return self.choose(observations, masks, keys, context)
 
     def analyse(self, observation: Any, action_mask: Any, context: Context | None = None) -> Analysis:
-        """The `Analysis` of each row of `observation` (N, ...) and `action_mask` (N, A).
+        """Return the agent's policy and values for each row, without changing the agent or its memory.
 
-        It changes nothing, not even the memory that it reads by `context`. A script, or a row without a
-        legal action, is a `UserError`.
+        Args:
+            observation: What the seat to move sees in each game, `(N, ...)`.
+            action_mask: 1 for each legal action, `(N, A)`.
+            context: The rows' `Context`, by which an agent with memory reads that memory.
+
+        Returns:
+            An `Analysis` of the N positions.
+
+        Raises:
+            UserError: If a row has no legal action, or if the agent has no policy or values. Policies,
+                champions and `mcts` have them, and scripted agents do not.
         """
         observations, masks, keys, context = self._checked(observation, action_mask, context)
         stuck_rows = np.flatnonzero(~masks.any(axis=1))
         if len(stuck_rows):
             raise UserError(
-                f"row {stuck_rows[0]} has no legal action: analyse a position as its mover sees it"
+                f"row {stuck_rows[0]} has no legal action: pass the observation and mask of the seat to move"
             )
         return self.appraise(observations, masks, keys, context)
 
@@ -118,27 +162,27 @@ class BuiltInAgent:
     def appraise(
         self, observations: np.ndarray, masks: np.ndarray, keys: np.ndarray, context: Context | None
     ) -> Analysis:
-        """What `analyse` does once its arguments are checked."""
+        """Internal: the work of `analyse`, once its arguments are checked."""
         raise UserError(f"{self.name} has no policy or values to show. Use a policy, a champion or mcts:N.")
 
     def choose(
         self, observations: np.ndarray, masks: np.ndarray, keys: np.ndarray, context: Context | None
     ) -> np.ndarray:
-        """What `act` does once its arguments are checked."""
+        """Internal: the work of `act`, once its arguments are checked."""
         raise NotImplementedError
 
     def self_description(self, game: Game) -> Description:
-        """Who it is when it plays `game`."""
+        """Internal: the label, identity and digest that a result records when this agent plays `game`."""
         if self.made_as and self.plays_as_named(game):
             return Description(label_of(self), self.made_as, digest_of_files(self.played_files()))
         return _as_a_stranger(self)
 
     def played_files(self) -> list[PathLike]:
-        """The files from which the weights that play were read."""
+        """Internal: the files from which the agent's weights were read."""
         return listed_files(self)
 
     def plays_as_named(self, game: Game) -> bool:
-        """Whether it plays `game` exactly as a new agent of the name `made_as` would."""
+        """Internal: whether the agent plays `game` exactly as a new agent of the name `made_as` would."""
         is_patched = "act" in vars(self) or "choose" in vars(self)
         # A script reads all other options from its observation.
         return is_ours(self) and not is_patched and self.game.layout.memory == game.layout.memory
@@ -147,7 +191,7 @@ class BuiltInAgent:
         return NO_COST if self.is_untrained and is_ours(self) else Cost()
 
     def for_game(self, game: Game) -> "BuiltInAgent | None":
-        """The same agent for observations of another shape, if it can make that without its name."""
+        """Internal: the same agent for observations of another shape, or None if it must be made by name."""
         return None
 
     def __repr__(self) -> str:

@@ -67,7 +67,7 @@ class Champion:
     ) -> PolicyAgent:
         weights = self.file(game.id)
         if not weights.exists():
-            raise UserError(f"{game.id} has no champion")
+            raise UserError(f"{game.id} has no champion: no trained network ships for this game")
         # On the CPU its exported twin plays, which needs no torch.
         playing = weights.with_suffix(".onnx") if device == "cpu" else weights
         kind = NoteTaker if self.takes_notes and game.layout.memory else PolicyAgent

@@ -12,19 +12,35 @@ from dino_envs.engine.game import MAX_GAMES, as_array, integers
 
 
 class Context(NamedTuple):
-    """One entry for each row of a call to `act`."""
+    """The optional third argument of an agent's `act`, which says whose decision each row is.
 
-    id: np.ndarray  # opaque, and different for each seat of each episode
-    first: np.ndarray  # whether this is that seat's first action of the episode
-    key: np.ndarray  # a random key for this decision
+    Tournaments and the single-seat environments always pass it. In your own loop, `Contexts` makes it.
+
+    Attributes:
+        id: An opaque number that differs for each seat of each episode, int64 `(N,)`.
+        first: Whether this is the seat's first action of the episode, bool `(N,)`.
+        key: A random number for this decision, int64 `(N,)`. An agent that seeds its choices from the key
+            plays the same move whatever else is in the batch.
+    """
+
+    id: np.ndarray
+    first: np.ndarray
+    key: np.ndarray
 
 
 class Contexts:
-    """Gives the contexts for the rows of a batch. Ask once for each decision.
+    """Makes the `Context` for each step of a batch, for agents that you call in your own loop.
 
-    Random keys depend only on the `seed`, the episode's number, the seat and its decisions so far. Ids also
-    depend on the row, so rows that play one deal keep separate memories. If no two rows ever get the same
-    number, `unique_episodes=True` makes an episode's ids the same in whichever row it is played.
+    A random key depends only on the seed, the episode's number, the seat, and how many decisions that seat
+    has made. An id also depends on the row, so rows that play the same deal keep separate memories. To replay
+    an episode in the same row, make a new `Contexts`.
+
+    Args:
+        rows: The number of games in the batch.
+        players: The number of seats.
+        seed: Seeds the ids and the random keys.
+        unique_episodes: Whether an episode has the same ids in whichever row it is played. Set this only if
+            no two rows ever play the same episode number.
     """
 
     _unique_episodes = True  # for one that was pickled without it, beside memories under its old ids
@@ -41,7 +57,16 @@ class Contexts:
         self._decisions = np.zeros((rows, self._players), np.int64)
 
     def next(self, player: Any, episode: Any, rows: Any = None) -> Context:
-        """For the seats `player` to move in the episodes numbered `episode`, in all rows or in `rows`."""
+        """Return the context of the next decision in each row. Call this once for each decision.
+
+        Args:
+            player: The seat to move in each row, integers `(N,)`.
+            episode: The number of each row's episode, integers `(N,)`.
+            rows: The numbers of the N rows that are to move. The default is all rows.
+
+        Returns:
+            A `Context` of N rows.
+        """
         row_count = len(self._ids)
         rows = np.arange(row_count) if rows is None else _indices("rows", rows, None, row_count)
         player = _indices("player", player, len(rows), self._players)
@@ -64,13 +89,13 @@ class Contexts:
         return int(self._key[0])
 
     def current(self) -> Context:
-        """The id that each seat of each row last had, row after row."""
+        """Internal: the latest id of every seat of every row, row after row."""
         seat_keys = self._ids.flatten()
         ids = self._ids_of(seat_keys, np.arange(len(seat_keys)) // self._players)
         return Context(ids, np.zeros(len(ids), bool), seat_keys)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """Its state, not copied, so that a kernel can keep it up to date."""
+        """Internal: the arrays of this object's state, not copied, so that a kernel can update them."""
         return {"ids": self._ids, "decisions": self._decisions}
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
@@ -92,7 +117,7 @@ def _indices(what: str, values: Any, count: int | None, limit: int) -> np.ndarra
 def checked_context(context: Any, rows: int | None = None) -> Context:
     ids, first, keys = (as_array("a context", getattr(context, name, None)) for name in Context._fields)
     if ids.ndim != 1 or first.dtype.kind not in "biu" or first.shape != ids.shape:
-        raise UserError(f"a context is what dino_envs.Contexts gives, not {brief(context)}")
+        raise UserError(f"a context must come from dino_envs.Contexts, not {brief(context)}")
     rows = len(ids) if rows is None else rows
     ids = integers("the context's ids", ids, rows)
     keys = integers("the context's keys", keys, rows)

@@ -47,7 +47,10 @@ class MctsAgent(BuiltInAgent):
         mcts.search(self.game, observations, masks, keys, self.simulations, self.threads, roots)
         means, visits = roots[:, mcts.MEAN], roots[:, mcts.VISITS]
         if not visits.any(axis=1).all():
-            raise UserError("a mask allows no action that the observer may play: analyse the mover's view")
+            raise UserError(
+                "a mask allows no action that the observer may play: "
+                "pass the observation and mask of the seat to move"
+            )
         policy = visits / visits.sum(axis=1, keepdims=True)
         values = np.where(visits > 0, means.clip(0, 1), np.nan)
         return Analysis(policy, np.nansum(policy * values, axis=1), visits.astype(np.int64), values)

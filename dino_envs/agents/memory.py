@@ -14,7 +14,15 @@ IDS_FOR_EACH_ROW = 32
 
 
 class Memory:
-    """An array for each context id, which starts as zeros. Ids that are long out of use are dropped."""
+    """Keeps an array for each seat of each episode, so that an agent can remember between its moves.
+
+    The arrays are looked up by `Context.id`, and start as zeros. Those that have long been out of use are
+    dropped.
+
+    Args:
+        shape: The shape of one seat's array.
+        dtype: The arrays' NumPy dtype.
+    """
 
     def __init__(self, shape: int | tuple[int, ...], dtype: Any = np.float32) -> None:
         try:
@@ -28,7 +36,14 @@ class Memory:
         self._capacity = LEAST_CAPACITY
 
     def read(self, context: Context) -> np.ndarray:
-        """A copy of each row's array, (N, *shape). It is zeros at a seat's first action."""
+        """Return a copy of each row's array.
+
+        Args:
+            context: The context that `act` was given, with N rows.
+
+        Returns:
+            An array of shape `(N, *shape)`. A row is zero at its seat's first action.
+        """
         context = checked_context(context)
         arrays = np.zeros((len(context.id), *self._blank.shape), self._blank.dtype)
         for row, (seat_id, is_first) in enumerate(zip(context.id.tolist(), context.first.tolist())):
@@ -41,7 +56,12 @@ class Memory:
         return arrays
 
     def write(self, context: Context, values: Any) -> None:
-        """Keep `values`, (N, *shape), until each row's next action."""
+        """Store each row's array until that seat's next action.
+
+        Args:
+            context: The context that `act` was given, with N rows.
+            values: The arrays to store, `(N, *shape)`.
+        """
         context = checked_context(context)
         values = as_array("values", values)
         shape = (len(context.id), *self._blank.shape)

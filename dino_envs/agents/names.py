@@ -32,7 +32,17 @@ MAX_MEMBERS = 1000  # of a mixture
 
 
 def register_agent(name: str, factory: Callable[..., Any]) -> None:
-    """Make `name` work wherever an agent is named. `factory` is called as for module:factory."""
+    """Register an agent of your own, so that its name works wherever an agent is named.
+
+    Args:
+        name: A lower-case name, such as `"my-agent-v0"`. A name without a version means `-v0`.
+        factory: A class or function that returns the agent. It is called with the agent's settings, and with
+            whichever of `env_id`, `game`, `seed`, `options` and the game's single options its signature
+            names.
+
+    Raises:
+        UserError: If the name is malformed or built in, or if `factory` is not callable.
+    """
     if not callable(factory):
         raise UserError(
             f"register_agent takes a class or function that makes the agent, not {brief(factory)}"
@@ -78,7 +88,7 @@ def parse_name(name: Any, game: Game) -> AgentName:
         return replace(found, simulations=simulations, settings=settings)
     if _has_bad_count(stem, game):
         raise UserError(
-            f"in {brief(text)}, a colon is followed by a whole number of simulations, as in mcts:1000, "
+            f"in {brief(text)}, a colon must be followed by a whole number of simulations, as in mcts:1000, "
             "or by KEY=VALUE"
         )
     raise UserError(

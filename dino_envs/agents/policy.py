@@ -33,7 +33,10 @@ MAX_EDGES = 2**23  # at once: rows are searched in parts to stay within about 20
 def saved_policy(path: Path, game: Game, device: str) -> Model:
     if path.suffix.lower() == ".onnx":
         if device != "cpu":
-            raise UserError(f"{path} plays on the CPU: leave out device, or name the policy's own file")
+            raise UserError(
+                f"{path} plays on the CPU only: leave out device, "
+                "or name the policy file that it was exported from"
+            )
         return OnnxPolicy(path, game)
     require("A trained policy", "torch", "safetensors")
     from dino_envs.policies.policy import Policy
@@ -42,11 +45,21 @@ def saved_policy(path: Path, game: Game, device: str) -> Model:
 
 
 class PolicyAgent(BuiltInAgent):
-    """`policy` as an agent: bare, or with `simulations` of search for each move.
+    """An agent that plays a `Policy`, either directly or with a tree search.
 
-    At `temperature` 0 it plays its likeliest action. A network with memory needs a context. Unless the
-    policy's values are shares of the win in self-play, a search first calibrates them, once.
-    `search` is the search's version: "v0" always weighs 16 actions, and "v1" fewer if the budget is small.
+    If the policy's network has memory, `act` needs a context, and the agent cannot search.
+
+    Args:
+        policy: The policy to play. It is not copied, so the agent plays with its current weights.
+        seed: Seeds the agent's random choices when `act` is called without a context.
+        simulations: The number of search simulations for each move. With 0 the agent does not search.
+        temperature: The softmax temperature at which actions are sampled. At 0 the agent plays its likeliest
+            action.
+        calibrate: Whether to convert the policy's values to shares of the win before searching, by a fit to
+            games of self-play. The fit is made once, and only if the values are not already shares of the win
+            in self-play.
+        search: The version of the search. `"v0"` always considers up to 16 candidate actions, and `"v1"`
+            considers fewer when there are few simulations.
     """
 
     name = "policy"
@@ -178,7 +191,9 @@ class PolicyAgent(BuiltInAgent):
         if not self.policy.memory_size or self._memory is None:
             return self.policy.predict(observations)
         if context is None:
-            raise UserError("a policy with memory needs act's third argument: see dino_envs.Contexts")
+            raise UserError(
+                "a policy with memory needs a context as act's third argument: see dino_envs.Contexts"
+            )
         return self.policy.predict(observations, self._memory.read(context))
 
     def _evaluate(self, observations: np.ndarray, players: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -34,9 +34,17 @@ _IN_WORDS = re.compile(
 
 
 def read_move(reply: str, moves: Mapping[int, str]) -> int | None:
-    """The action that a language model's `reply` declares, or None if there is any doubt.
+    """Find the move that a language model's reply declares.
 
-    `moves` gives the name of each legal action, as `info["moves"]` of `make_text` does.
+    The reply must end by declaring one legal move, as in `Move: c3`, and must declare no other. Reasoning
+    inside tags such as `<think>` is ignored.
+
+    Args:
+        reply: The model's reply.
+        moves: A dict from each legal action to its name, such as `info["moves"]` of a `TextEnv`.
+
+    Returns:
+        The action, or `None` if there is any doubt about which move was meant.
     """
     if not isinstance(reply, str):
         raise UserError(f"a reply should be text, not {brief(reply)}")

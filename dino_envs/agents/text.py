@@ -18,12 +18,22 @@ Timed = Callable[[Callable[[], Any], int], Any]
 
 
 class TextAgent(BuiltInAgent):
-    """Plays `game` by asking `reply(prompt: str) -> str`, or with `batched` `reply(prompts) -> replies`.
+    """An agent that plays by sending prompts to a function, such as a call to a language model.
 
-    A prompt has the rules, the position, what happened since the seat's last move, and the legal moves, all
-    from observations alone. After `attempts` replies without a readable move it plays at random, and counts
-    that in `random_moves`. `name` labels it in results, and `seed` decides its random moves when it has no
-    context. A reply of None counts as an empty one, and any other that is not text is a `UserError`.
+    A prompt holds the rules, the position, what has happened since the seat's last move, and the legal moves.
+    All of it is derived from observations alone.
+
+    Args:
+        reply: A function from a prompt to the reply. A reply of `None` counts as empty, and any other reply
+            that is not a string raises a `UserError`.
+        game: The game to play, as a `Game` or an id.
+        batched: Whether `reply` takes a list of prompts and returns a list of replies.
+        attempts: The number of replies without a readable move after which the agent plays a random move.
+        name: The agent's label in results.
+        seed: Seeds the random moves when `act` is called without a context.
+
+    Attributes:
+        random_moves: How many random moves the agent has played for want of a readable reply.
     """
 
     calls_user_code = True
@@ -52,7 +62,7 @@ class TextAgent(BuiltInAgent):
 
     @contextlib.contextmanager
     def limited(self, timed: Timed) -> Iterator[None]:
-        """Inside, `timed(call, moves)` makes each call that decides some moves."""
+        """Internal: within this block, every call that decides moves is made through `timed(call, moves)`."""
         self._timed = timed
         try:
             yield
@@ -60,9 +70,16 @@ class TextAgent(BuiltInAgent):
             self._timed = None
 
     def prompts(self, observation: Any, action_mask: Any, context: Context | None = None) -> list[str]:
-        """What `act` would ask for each row of `observation` (N, ...) and `action_mask` (N, A).
+        """Return the prompts that `act` would send, without calling `reply`.
 
-        With a `context`, a prompt also tells what has happened since the seat's last one, as it does in play.
+        Args:
+            observation: What the seat to move sees in each game, `(N, ...)`.
+            action_mask: 1 for each legal action, `(N, A)`.
+            context: The rows' `Context`. With a context, a prompt also tells what has happened since the
+                seat's previous prompt, as it does in play.
+
+        Returns:
+            A list of N prompts.
         """
         observations, masks, _, context = self._checked(observation, action_mask, context)
         return [question.prompt for question in self._questions(observations, masks, context)]
@@ -143,5 +160,8 @@ class TextAgent(BuiltInAgent):
     def _replies(self, prompts: list[str]) -> list[str]:
         replies = self.reply(prompts) if self.batched else [self.reply(prompt) for prompt in prompts]
         if not isinstance(replies, list | tuple) or len(replies) != len(prompts):
-            raise UserError(f"a batched reply should be a list of {len(prompts)} texts, not {brief(replies)}")
+            raise UserError(
+                f"with batched=True, the reply function should return a list of {len(prompts)} texts, "
+                f"not {brief(replies)}"
+            )
         return [reply_text(reply) for reply in replies]

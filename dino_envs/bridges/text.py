@@ -35,7 +35,13 @@ class AnyText(gymnasium.Space[str]):
 
 
 class TextEnv(gymnasium.Env[str, str]):
-    """One game in which a language model holds one seat. See `dino_envs.make_text`."""
+    """A Gymnasium environment in which a language model holds one seat, as `dino_envs.make_text` returns it.
+
+    Observations are prompts, and actions are the model's replies. Every info is a dict with the same keys.
+    `moves` maps each legal action to its name. `observation` and `action_mask` are the position as arrays,
+    and `seat` is the model's seat. `action` is the action that was read from the reply, or `None`.
+    `unreadable` says whether the reply declared no legal move, and `forfeit` whether that ended the episode.
+    """
 
     def __init__(self, solo: SoloBatch, attempts: int) -> None:
         self.solo, self.game = solo, solo.game
@@ -44,10 +50,15 @@ class TextEnv(gymnasium.Env[str, str]):
         self._question: Question | None = None  # None unless an episode is running
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[str, Info]:
-        """Start an episode, and return its first prompt with an info.
+        """Start an episode.
 
-        One `seed` always gives the same deal, seat, dice and opponent's draws. Without a seed, the next
-        episode starts. `options` may hold a "setup".
+        Args:
+            seed: Fixes the deal, the model's seat, the dice and the opponents' random choices. Without a
+                seed, the next episode starts.
+            options: A dict whose key `"setup"` fixes how the episode starts.
+
+        Returns:
+            The first prompt, and an info.
         """
         seed = replayable_seed(self, seed)
         self.solo.reset(seed, options)
@@ -55,10 +66,17 @@ class TextEnv(gymnasium.Env[str, str]):
         return self._ask(last_seen=None), self._info()
 
     def step(self, reply: str | None) -> tuple[str, float, bool, bool, Info]:
-        """Play the move that `reply` declares, and then the opponents' moves.
+        """Play the move that a reply declares, and then the opponents' moves.
 
-        It returns the next prompt, the reward, whether the episode terminated, whether it was truncated, and
-        an info. After `attempts` unreadable replies to one prompt, the episode ends with a reward of -1.
+        If no legal move can be read from the reply, the prompt is asked again. After `attempts` such replies
+        to one prompt, the episode terminates with a reward of -1.
+
+        Args:
+            reply: The model's reply. `None` counts as an empty reply.
+
+        Returns:
+            The next prompt, the reward, whether the episode terminated, whether it was truncated, and an
+            info.
         """
         question = self._question
         if question is None:
@@ -77,7 +95,7 @@ class TextEnv(gymnasium.Env[str, str]):
 
     @property
     def is_running(self) -> bool:
-        """Whether an episode waits for a reply."""
+        """Whether an episode is in progress and waits for a reply."""
         return self._question is not None
 
     def _ask(self, last_seen: np.ndarray | None) -> str:
@@ -113,7 +131,14 @@ class _InRow:
 
 
 class TextBatch:
-    """Several `TextEnv`s that take their replies together. An ended game waits for the next `reset`."""
+    """Several `TextEnv` games that are stepped together, as `make_text(..., num_envs=N)` returns them.
+
+    A game that has ended does not restart until the next `reset`.
+
+    Attributes:
+        num_envs: The number of games, N.
+        envs: The `TextEnv` of each game.
+    """
 
     def __init__(self, env_id: str, num_envs: int, attempts: int, **arguments: Any) -> None:
         self.num_envs = whole_number("num_envs", num_envs, 1, MAX_TEXT_GAMES)
@@ -130,10 +155,16 @@ class TextBatch:
     def reset(
         self, *, seed: int | Sequence[int] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[list[str], list[Info]]:
-        """Start an episode in every game, and return a list of prompts and a list of infos.
+        """Start an episode in every game.
 
-        `seed` is a list with one seed for each game, and games with equal seeds form a comparable group. One
-        number stands for `seed`, `seed + 1` and so on. `options` may hold a "setup".
+        Args:
+            seed: A list with one seed for each game. Games with equal seeds get the same deal, seat and dice,
+                so their results can be compared as a group. A single number stands for `seed`, `seed + 1` and
+                so on.
+            options: A dict whose key `"setup"` fixes how the episodes start.
+
+        Returns:
+            A list of N prompts, and a list of N infos.
         """
         started = [env.reset(seed=own, options=options) for env, own in zip(self.envs, self._seeds(seed))]
         self._latest = [(prompt, 0.0, False, False, info) for prompt, info in started]
@@ -151,9 +182,16 @@ class TextBatch:
     def step(
         self, replies: Sequence[str | None]
     ) -> tuple[list[str], np.ndarray, np.ndarray, np.ndarray, list[Info]]:
-        """As `TextEnv.step`, for a list of `replies`, with lists or arrays as the five results.
+        """Play one reply in every game, as `TextEnv.step` does in one.
 
         A game that is already over ignores its reply, pays 0, and stays terminated or truncated.
+
+        Args:
+            replies: A list of N replies. `None` counts as an empty reply.
+
+        Returns:
+            A list of prompts, the rewards as float32 `(N,)`, `terminated` and `truncated` as bool `(N,)`, and
+            a list of infos.
         """
         if not self._latest:
             raise ResetNeededError("call reset() first: no episode is running")

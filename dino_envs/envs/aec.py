@@ -21,7 +21,15 @@ _SET_BY_RESET = {"agents", "agent_selection", "rewards", "terminations", "trunca
 
 
 class DinoEnv(AECEnv):
-    """See `dino_envs.make`. It makes the checks of PettingZoo's usual wrappers itself, which is quicker."""
+    """A game as a PettingZoo AEC environment, as `dino_envs.make` returns it.
+
+    One step is one decision, and a seat often takes several in a row. An episode ends for all seats at once.
+    The agents are named `"player_0"`, `"player_1"` and so on. The environment needs none of PettingZoo's
+    usual wrappers, because it makes their checks itself, which is faster.
+
+    Attributes:
+        game: The environment's rules, as a `Game`.
+    """
 
     def __init__(
         self, env_id: str, render_mode: str | None = None, on_illegal: str = "forfeit", **options: Any
@@ -51,15 +59,31 @@ class DinoEnv(AECEnv):
         self._step_one = env_kernels(self.game.spec).step_one
 
     def observation_space(self, agent: str) -> spaces.Dict:
+        """Return an agent's observation space, a `Dict` with the keys `observation` and `action_mask`.
+
+        Args:
+            agent: The agent's name, such as `"player_0"`.
+        """
         return self.observation_spaces[agent]
 
     def action_space(self, agent: str) -> spaces.Discrete:
+        """Return an agent's action space, which is `Discrete`.
+
+        Args:
+            agent: The agent's name, such as `"player_0"`.
+        """
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
-        """Start episode 0 of `seed`, or without one the next episode of the last seed.
+        """Start a new episode.
 
-        `options` may hold a "setup", such as {"position": line}. One that could not occur is a `UserError`.
+        Args:
+            seed: Starts episode 0 of this seed. Without a seed, the next episode of the previous seed starts.
+            options: A dict whose key `"setup"` fixes how the episode starts, as in
+                `{"setup": {"position": line}}`. Other keys are ignored with a warning.
+
+        Raises:
+            UserError: If the setup could not occur in this game.
         """
         if seed is None and self._started:
             key, episode = self.live.seed, self.live.rng_state[:, EPISODE] + 1
@@ -83,6 +107,11 @@ class DinoEnv(AECEnv):
         self._observation, self._mask = shown.observation[0], shown.action_mask[0]
 
     def agent_iter(self, max_iter: int = 2**63) -> Iterator[str]:
+        """Iterate over the agent to act, until every agent has stepped past the end of the episode.
+
+        Args:
+            max_iter: The most steps to iterate over.
+        """
         self._require_reset()
         return self._turns(max_iter)
 
@@ -92,7 +121,18 @@ class DinoEnv(AECEnv):
             yield self.agent_selection
 
     def observe(self, agent: str) -> dict[str, np.ndarray]:
-        """The int8 `observation` and `action_mask` (A,) of `agent`. An unknown one is a `UserError`."""
+        """Return what an agent can see.
+
+        Args:
+            agent: The agent's name, such as `"player_0"`.
+
+        Returns:
+            A dict with the int8 arrays `observation` and `action_mask`. The mask has shape `(A,)`, and is all
+            zero unless the agent is to move.
+
+        Raises:
+            UserError: If the agent is unknown.
+        """
         if self._started and isinstance(agent, str) and agent == self._mover:
             return {"observation": self._observation.copy(), "action_mask": self._mask.copy()}
         self._require_reset()
@@ -104,19 +144,31 @@ class DinoEnv(AECEnv):
         return {"observation": observation[0], "action_mask": np.zeros(self.game.num_actions, np.int8)}
 
     def state(self) -> np.ndarray:
-        """The full truth, int8 of `state_space`'s shape, for central critics."""
+        """Return the whole state, hidden parts included, for centralised critics.
+
+        Returns:
+            An int8 array in the shape of `state_space`.
+        """
         self._require_reset()
         return self.game.reveal(self.live.states)[0]
 
     def position(self) -> str:
-        """The game as one line, which `reset(options={"setup": {"position": line}})` sets up again."""
+        """Return the current position as one line of text.
+
+        `reset(options={"setup": {"position": line}})` starts an episode from that position.
+        """
         self._require_reset()
         return self.game.position(self.live.states[0])
 
     def step(self, action: Any) -> None:
-        """Play `action` for `agent_selection`, or None once the episode is over.
+        """Play an action for the agent in `agent_selection`.
 
-        An action outside the space is a `UserError`, and a masked-out one follows `on_illegal`.
+        Args:
+            action: An integer of the action space, or `None` once the episode is over.
+
+        Raises:
+            UserError: If the action is outside the action space, or if it is masked out and `on_illegal` is
+                `"raise"`. The game is then unchanged.
         """
         if not self._running:
             self._step_after_the_end(action)
@@ -165,9 +217,14 @@ class DinoEnv(AECEnv):
             raise UserError("call reset() first")
 
     def render(self) -> Any:
-        """Text for the mode "ansi", uint8 (height, width, 3) for "rgb_array", and else None."""
+        """Show the current position in the environment's `render_mode`.
+
+        Returns:
+            Text for `"ansi"`, a uint8 array `(height, width, 3)` for `"rgb_array"`, and otherwise `None`.
+        """
         self._require_reset()
         return self._renderer.render(self.live.states[0])
 
     def close(self) -> None:
+        """Close the window, if one is open."""
         self._renderer.close()

@@ -39,7 +39,23 @@ def refusal(action: int, row: int, num_actions: int) -> str:
 
 @dataclass(eq=False)
 class Timestep:
-    """The positions to move in, and the results of the step that led to them."""
+    """What a `Batch` returns: the positions to move in, and the results of the step that led to them.
+
+    With `autoreset`, a row whose episode has just ended already shows its next episode in `observation`,
+    `action_mask`, `player` and `episode`. The batch never writes to these arrays again.
+
+    Attributes:
+        observation: What the seat to move sees, int8 `(N, ...)`.
+        action_mask: 1 for each legal action of that seat, int8 `(N, A)`.
+        player: The seat to move, int64 `(N,)`.
+        episode: The number of the episode in each row, int64 `(N,)`. By default row `i` plays episodes `i`,
+            `i + N` and so on.
+        rewards: What the step paid each seat, float32 `(N, players)`. The columns are absolute seats.
+        terminated: Whether the step ended the episode by the game's rules or by a forfeit, bool `(N,)`.
+        truncated: Whether the step cut the episode short, bool `(N,)`.
+        final_states: The last state of each episode that ended in this step, in the order of the rows.
+        game: The batch's rules, as a `Game`.
+    """
 
     observation: np.ndarray
     action_mask: np.ndarray
@@ -48,11 +64,12 @@ class Timestep:
     rewards: np.ndarray
     terminated: np.ndarray
     truncated: np.ndarray
-    final_states: np.ndarray = field(repr=False)  # of the rows that ended, in order
+    final_states: np.ndarray = field(repr=False)
     game: Game = field(repr=False)
 
     @property
     def done(self) -> np.ndarray:
+        """Whether the step ended each row's episode, as `terminated | truncated`, bool `(N,)`."""
         return self.terminated | self.truncated
 
     def arrays(self) -> Shown:
@@ -67,12 +84,12 @@ class Timestep:
         )
 
     def of_rows(self, chosen: np.ndarray) -> "Timestep":
-        """The rows that a Boolean mask marks."""
+        """Internal: return the rows that a Boolean mask marks."""
         shown = Shown(*(array[chosen] for array in self.arrays()))
         return Timestep(*shown, self.final_states[chosen[self.done]], self.game)
 
     def update(self, rows: np.ndarray, later: "Timestep") -> None:
-        """Show a later step of some rows in place, and add its rewards and endings to theirs."""
+        """Internal: overwrite `rows` with a later step of those rows, adding its rewards to theirs."""
         self.observation[rows], self.action_mask[rows] = later.observation, later.action_mask
         self.player[rows], self.episode[rows] = later.player, later.episode
         self.rewards[rows] += later.rewards
@@ -80,7 +97,7 @@ class Timestep:
 
     @functools.cached_property
     def final_observation(self) -> np.ndarray:
-        """Every seat's last observation, (N, players, ...). Rows that did not end are zero."""
+        """Every seat's last observation where `done`, and zeros elsewhere, int8 `(N, players, ...)`."""
         game, done = self.game, self.done
         final = np.zeros((len(done), game.players, *game.observation_shape), np.int8)
         for seat in range(game.players):
@@ -96,7 +113,21 @@ class _DrawnVariants(NamedTuple):
 
 
 class Batch:
-    """See `dino_envs.make_batch`."""
+    """Many games that are stepped together in NumPy arrays, as `dino_envs.make_batch` returns them.
+
+    Each game is one row of the arrays, and a step plays one decision in every row. Episode `i` of a seed has
+    the same deal and dice in any batch. Use a batch from one thread at a time.
+
+    Attributes:
+        game: The rules, as a `Game`.
+        num_envs: The number of games, N.
+        players: The number of seats. With variants, this is the largest number that an episode can have.
+        single_observation_space: The Gymnasium space of one game's observation.
+        single_action_space: The Gymnasium space of one game's action.
+        autoreset: Whether a game that ends restarts within the same step.
+        on_illegal: What a masked-out action does, `"raise"` or `"forfeit"`.
+        threads: The most threads that a step uses.
+    """
 
     _drawn: _DrawnVariants | None = None
 
@@ -140,10 +171,18 @@ class Batch:
     def reset(
         self, seed: int | None = None, options: Any = None, *, rows: Any = None, episodes: Any = None
     ) -> Timestep:
-        """Start episodes 0 to N - 1 of `seed`, or those numbered in `episodes`.
+        """Start new episodes, in all rows or in some.
 
-        Without a seed, a batch that has been reset before goes on to each row's next episode.
-        With `rows` (numbers or a Boolean mask), only those rows do. `options` may hold a "setup".
+        Args:
+            seed: Starts episodes 0 to N - 1 of this seed. Without a seed, a batch that has been reset before
+                moves each row on to its next episode.
+            options: A dict whose key `"setup"` fixes how every row's first episode starts.
+            rows: Moves only these rows on to their next episodes. Give row numbers or a Boolean mask `(N,)`,
+                and no other argument.
+            episodes: The number of the episode to start in each row, integers `(N,)`.
+
+        Returns:
+            A `Timestep` of all N rows, with zero rewards and no row marked as done.
         """
         if rows is not None:
             if seed is not None or options is not None or episodes is not None:
@@ -162,18 +201,21 @@ class Batch:
         return self.current()
 
     def current(self) -> Timestep:
-        """The positions as they stand, with no rewards or endings."""
+        """Return the current positions as a `Timestep`, with zero rewards and no row marked as done."""
         return self._view(self._all_rows)
 
     def restart_rows(self, rows: np.ndarray) -> Timestep:
-        """`reset(rows=...)` with a result that has only those rows, in ascending order."""
+        """Internal: like `reset(rows=...)`, but the result has only those rows, in ascending order."""
         rows = self._checked_rows(rows)
         self.live.rng_state[rows, EPISODE] += self.num_envs
         self.live.deal(rows)
         return self._view(rows)
 
     def restart_into(self, t: Timestep, rows: np.ndarray) -> None:
-        """`restart_rows` for rows that are known to exist, written over them in `t`, which shows all rows."""
+        """Internal: like `restart_rows`, for rows that are known to exist.
+
+        The new positions overwrite those rows of `t`, which must show all rows.
+        """
         env_kernels(self.game.spec).restart(len(rows), self.live.for_kernels(), rows, t.arrays())
 
     def _view(self, rows: np.ndarray) -> Timestep:
@@ -183,15 +225,31 @@ class Batch:
         return Timestep(*shown, self.game.template[:0], self.game)
 
     def step(self, actions: Any) -> Timestep:
-        """Play `actions`, integers (N,), and return the next `Timestep`. Ended rows ignore theirs.
+        """Play one action in every game.
 
-        An action outside the space is a `UserError`, as by default a masked-out one is. Then no row has
-        moved.
+        Args:
+            actions: The action of the seat to move in each row, integers `(N,)`. Without `autoreset`, a row
+                whose episode has ended ignores its action.
+
+        Returns:
+            The next `Timestep`.
+
+        Raises:
+            UserError: If an action is outside the action space, or if it is masked out and `on_illegal` is
+                `"raise"`. No row has moved then.
         """
         return self.step_rows(self._all_rows, actions)
 
     def step_rows(self, rows: np.ndarray, actions: Any) -> Timestep:
-        """`step` for some rows alone, given as ascending numbers. The result has only those rows."""
+        """Play one action in some of the games, as `step` does in all.
+
+        Args:
+            rows: The numbers of the rows to step, in ascending order.
+            actions: One action for each of `rows`.
+
+        Returns:
+            A `Timestep` of only those rows.
+        """
         live, game = self.live, self.game
         if rows is not self._all_rows:
             rows = integers("rows", rows, as_array("rows", rows).size)
@@ -212,13 +270,13 @@ class Batch:
         return Timestep(*shown, endings.states.take(endings.places.take(ended)), game)
 
     def checked_actions(self, actions: Any) -> np.ndarray:
-        """One for every row, which a kernel may play."""
+        """Internal: check one action for every row, and return them in a form that a kernel may play."""
         actions = integers("actions", actions, self.num_envs)
         self._check_actions(self._all_rows, actions)
         return actions
 
     def unfilled_timestep(self) -> Timestep:
-        """For a kernel to fill in. It has the episodes, and no rewards or endings yet."""
+        """Internal: a timestep for a kernel to fill in. It has episode numbers, and no rewards or endings."""
         shown = empty_outputs(self.game, self.num_envs)
         shown.episode[:] = self.live.rng_state[:, EPISODE]
         for array in (shown.rewards, shown.terminated, shown.truncated):
@@ -231,7 +289,7 @@ class Batch:
 
     @property
     def variant(self) -> np.ndarray:
-        """What the episode in each row has drawn, as an index into `game.variants`."""
+        """The options that each row's episode has drawn, as an index into `game.variants`, `(N,)`."""
         seed, episodes = self.live.seed, self.live.rng_state[:, EPISODE]
         # Kept, since users write `batch.variant[row]` in a loop.
         drawn = self._drawn
@@ -241,7 +299,7 @@ class Batch:
         return drawn.variants.copy()
 
     def running(self) -> np.ndarray:
-        """Which rows have not ended."""
+        """Return whether each row's episode is still in progress, bool `(N,)`."""
         return self.live.states["status"] == RUNNING
 
     def _check_actions(self, rows: np.ndarray, actions: np.ndarray) -> None:
@@ -268,27 +326,46 @@ class Batch:
         return np.unique(numbers)
 
     def observe(self, seat: Any) -> np.ndarray:
-        """The observations (N, ...) of one `seat`, or of one for each row, whether or not it is to move."""
+        """Return what a seat sees in each game, whether or not that seat is to move.
+
+        Args:
+            seat: The observer, as one integer or as one for each row.
+
+        Returns:
+            Observations, int8 `(N, ...)`.
+        """
         return self.game.observe(self.live.states, seat)
 
     def state(self) -> np.ndarray:
-        """The full truth of each game, int8 (N, ...), for central critics."""
+        """Return each game's whole state, hidden parts included, for centralised critics, int8 `(N, ...)`."""
         return self.game.reveal(self.live.states)
 
     def positions(self) -> list[str]:
-        """Each game as one line, as `game.position` writes it."""
+        """Return a list with each game's position as a line of text, as `Game.position` writes it."""
         return self.game.positions(self.live.states)
 
     def get_state(self) -> BatchState:
-        """A copy of every position and of the dice to come."""
+        """Return a copy of every position and its future dice, for `set_state`. The copy can be pickled."""
         return replace(self.live.copy(), game=copy.copy(self.game))
 
     def set_state(self, saved: BatchState) -> Timestep:
-        """Go back to `saved`, from `get_state` of a like batch. Any other is a `UserError`."""
+        """Restore the positions and dice that `get_state` saved.
+
+        Args:
+            saved: What `get_state` returned, from a batch with the same game, options and `num_envs`.
+
+        Returns:
+            A `Timestep` of the restored positions.
+
+        Raises:
+            UserError: If `saved` is damaged, or comes from another kind of batch.
+        """
         if not isinstance(saved, BatchState):
             raise UserError(f"set_state takes what get_state returned, not {brief(saved)}")
         if not isinstance(saved.game, Game) or repr(saved.game) != repr(self.game):
-            raise UserError(f"the state is of {saved.game}, unlike this batch")
+            raise UserError(
+                f"the state was saved from {saved.game}, unlike this batch, which plays {self.game}"
+            )
         saved = replace(saved, game=self.game)
         saved.check()
         if len(saved.states) != self.num_envs:

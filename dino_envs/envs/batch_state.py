@@ -86,7 +86,7 @@ class BatchState:
             self._set_position(setup["position"], {key: setup[key] for key in setup if key != "position"})
             return
         if self.game.spec.arrange is None:
-            raise UserError(f"{self.game.id} takes no setup but a position")
+            raise UserError(f"{self.game.id} takes no setup other than the key 'position'")
         if self.game.has_variants:
             raise UserError("a setup needs fixed options: make the environment without variants")
         for state in self.states:
@@ -103,7 +103,8 @@ class BatchState:
             self._arrange(rest)
             if self.states[:1].tobytes() != states.tobytes():
                 raise UserError(
-                    f"setup: a position cannot go with {brief(list(rest))}, which would change it"
+                    f"setup: a position cannot go with {brief(list(rest))}, which would change it. "
+                    "Give one or the other."
                 )
 
     def show(self, rows: np.ndarray) -> Shown:

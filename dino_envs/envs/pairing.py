@@ -15,14 +15,31 @@ FinalViews = Callable[[Array, Array], Array]
 
 
 class Transitions(NamedTuple):
-    """A row for each decision. "Next" is the same seat's next decision, however many moves later it came."""
+    """A batch of B transitions, each from one decision of a seat to the same seat's next decision.
+
+    Other seats may have moved any number of times in between.
+
+    Attributes:
+        observation: What the seat saw, int8 `(B, ...)`.
+        action_mask: The seat's legal actions, int8 `(B, A)`.
+        action: The action that the seat took, int64 `(B,)`.
+        reward: The sum of all that the seat received between the two decisions, float32 `(B,)`.
+        next_observation: What the seat saw at its next decision, int8 `(B, ...)`. If the episode ended first,
+            this is the seat's view of the last position.
+        next_action_mask: The legal actions at the next decision, int8 `(B, A)`. It is all zero if the episode
+            ended first.
+        terminated: Whether the episode terminated before the seat's next decision, bool `(B,)`.
+        truncated: Whether the episode was truncated before the seat's next decision, bool `(B,)`.
+        row: The row of the games in which the decision was made, int64 `(B,)`.
+        seat: The seat that made the decision, int64 `(B,)`.
+    """
 
     observation: Array
     action_mask: Array
     action: Array
-    reward: Array  # all that the seat received in between
-    next_observation: Array  # where the episode ended, the seat's view of its last position
-    next_action_mask: Array  # all zero where the episode ended
+    reward: Array
+    next_observation: Array
+    next_action_mask: Array
     terminated: Array
     truncated: Array
     row: Array

@@ -114,15 +114,35 @@ def seat_advantages(
     last_values: Any = None,
     final_values: Any = None,
 ) -> Credit:
-    """Generalised advantage estimation along each seat's own actions, discounting once an action.
+    """Compute returns and generalised advantage estimates (GAE) along each seat's own actions.
 
-    `player` (T, N) is who acted, and `values` (T, N) that seat's estimate before it did. `rewards`
-    (T, N, players), `terminated` and `truncated` (T, N) are what the step returned. `last_values`
-    (N, players) estimates the positions after the last step, and `final_values` (T, N, players) those
-    at which episodes were truncated. Without them, a seat's last action before such a cut only lends
-    its value to earlier ones, and is not `valid`. Without `values`, returns are plain sums of rewards,
-    valid only in episodes that ended. `gamma` is the discount and `gae_lambda` GAE's. Returns `advantages`,
-    `returns` and `valid`, each (T, N). Arrays of other shapes are a `UserError`.
+    An action earns every reward that its seat receives until that seat acts again, including an ending on
+    another seat's move. The discount is applied once for each of the seat's actions. The arrays cover T steps
+    of N games.
+
+    Train only where `valid` is true. A seat's last action before the steps stop, or before its episode is
+    truncated, is valid only if `last_values` or `final_values` gives a value to bootstrap from. The seat's
+    earlier actions still bootstrap from that last action's value.
+
+    Args:
+        player: The seat that acted at each step, integers `(T, N)`.
+        rewards: What each step paid each seat, `(T, N, players)`.
+        terminated: Whether each step terminated its episode, `(T, N)`.
+        truncated: Whether each step truncated its episode, `(T, N)`.
+        values: The acting seat's value estimate before each step, `(T, N)`. Without values, the returns are
+            sums of rewards, and are valid only in episodes that ended.
+        gamma: The discount factor, from 0 to 1.
+        gae_lambda: GAE's trade-off between bias and variance, from 0 to 1.
+        last_values: Each seat's value of the position after the last step, `(N, players)`.
+        final_values: Each seat's value of the position in which an episode was truncated, `(T, N, players)`.
+            The entries of other steps are not read.
+
+    Returns:
+        A named tuple of `advantages` (float32), `returns` (float32) and `valid` (bool), each `(T, N)` and for
+        the seat that acted.
+
+    Raises:
+        UserError: If an array has the wrong shape, or holds a number that is not finite.
     """
     player, gamma = as_array("player", player), real_number("gamma", gamma, 0, 1)
     gae_lambda, rewards = real_number("gae_lambda", gae_lambda, 0, 1), finite_numbers("rewards", rewards)

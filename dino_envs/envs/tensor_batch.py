@@ -26,7 +26,7 @@ ROOM_FOR_ROLLS = 4096  # of a set-up. One with more needs a new tensor, and so a
 
 @dataclass(eq=False)
 class TensorTimestep:
-    """As `Timestep`, in tensors."""
+    """A `Timestep` whose arrays are torch tensors on the batch's device."""
 
     observation: Tensor
     action_mask: Tensor
@@ -44,7 +44,7 @@ class TensorTimestep:
 
     @property
     def final_observation(self) -> Tensor:
-        """Every seat's last observation, (N, players, ...). Rows that did not end are zero."""
+        """Every seat's last observation where `done`, and zeros elsewhere, int8 `(N, players, ...)`."""
         rows, endings = len(self.player), self.endings
         final = self.observation.new_empty((rows, self.game.players, *self.game.observation_shape))
         kernel = env_kernels(self.game.spec).observe_endings
@@ -57,7 +57,16 @@ def _on_host(values: Any) -> Any:
 
 
 class TensorBatch:
-    """See `dino_envs.make_batch`. It takes over `host`, a batch that has not been reset."""
+    """Many games that are stepped together in torch tensors, as `make_batch(..., device=...)` returns them.
+
+    It plays the same episodes as a `Batch`, and has the same attributes. Its timesteps have the array fields
+    of `Timestep`, as tensors on the device, except for `final_states`. `step`, `observe`, `state`,
+    `final_observation` and `reset(rows=mask)` have fixed shapes and never wait for the host, so a CUDA graph
+    can capture them. Call each once before you capture it.
+
+    Attributes:
+        device: The `torch.device` that holds the games.
+    """
 
     def __init__(self, host: Batch, device: Any) -> None:
         self.device = tensors.games_device(device)
@@ -88,7 +97,19 @@ class TensorBatch:
     def reset(
         self, seed: int | None = None, options: Any = None, *, rows: Any = None, episodes: Any = None
     ) -> TensorTimestep:
-        """As `Batch.reset`. With only `rows`, as a Boolean tensor, it does not wait for the host."""
+        """Start new episodes, in all rows or in some.
+
+        Args:
+            seed: Starts episodes 0 to N - 1 of this seed. Without a seed, a batch that has been reset before
+                moves each row on to its next episode.
+            options: A dict whose key `"setup"` fixes how every row's first episode starts.
+            rows: Moves only these rows on to their next episodes. Give row numbers or a Boolean mask `(N,)`,
+                and no other argument. With a Boolean tensor, the call does not wait for the host.
+            episodes: The number of the episode to start in each row, integers `(N,)`.
+
+        Returns:
+            A timestep of all N rows, with zero rewards and no row marked as done.
+        """
         is_mask = isinstance(rows, Tensor) and rows.dtype == torch.bool and rows.shape == self.rows.shape
         if is_mask and seed is None and options is None and episodes is None:
             restarting = torch.where(rows.to(self.device), self.rows, -1)
@@ -101,7 +122,7 @@ class TensorBatch:
         return self._upload()
 
     def current(self) -> TensorTimestep:
-        """The positions as they stand, with no rewards or endings."""
+        """Return the current positions as a timestep, with zero rewards and no row marked as done."""
         shown = self._empty_outputs(self.num_envs)
         self._launch(env_kernels(self.game.spec).show, self.num_envs, self._games, self.rows, shown)
         endings = self._empty_endings(self.num_envs)
@@ -109,15 +130,32 @@ class TensorBatch:
         return TensorTimestep(*shown, endings, self.game)
 
     def step(self, actions: Any) -> TensorTimestep:
-        """Play `actions`, integers (N,), and return the next timestep. Ended rows ignore theirs.
+        """Play one action in every game.
 
-        After an action that is refused, no row moves. On the CPU the `UserError` is raised at once. On a GPU
-        it comes from a later step, or from `check`.
+        Args:
+            actions: The action of the seat to move in each row, integers `(N,)`. Without `autoreset`, a row
+                whose episode has ended ignores its action.
+
+        Returns:
+            The next timestep.
+
+        Raises:
+            UserError: If an action is outside the action space, or if it is masked out and `on_illegal` is
+                `"raise"`. On the CPU this step raises the error. On a GPU a later step or `check` raises it,
+                and no row moves until then.
         """
         return self._step(self.rows, actions)
 
     def step_rows(self, rows: Any, actions: Any) -> TensorTimestep:
-        """`step` for some rows alone, given as ascending numbers. The result has only those rows."""
+        """Play one action in some of the games, as `step` does in all.
+
+        Args:
+            rows: The numbers of the rows to step, in ascending order.
+            actions: One action for each of `rows`.
+
+        Returns:
+            A timestep of only those rows.
+        """
         rows = _on_host(rows)
         rows = integers("rows", rows, as_array("rows", rows).size)
         if (np.diff(rows, prepend=-1, append=self.num_envs) <= 0).any():
@@ -134,13 +172,23 @@ class TensorBatch:
         return TensorTimestep(*shown, endings, self.game)
 
     def check(self) -> None:
-        """Wait for the device, and raise if it has refused an action."""
+        """Wait for the device, and report any illegal action that it has found.
+
+        Raises:
+            UserError: If an earlier step was given an action that it refused. The games stand as they did
+                before that step, and play can go on.
+        """
         self._guard.report()
 
     def observe(self, seat: Any) -> Tensor:
-        """The observations (N, ...) of one `seat`, or of one for each row, whether or not it is to move.
+        """Return what a seat sees in each game, whether or not that seat is to move.
 
-        Seats that are on a GPU are not checked: one that a row lacks sees zeros.
+        Args:
+            seat: The observer, as one integer or as one for each row. A tensor on a GPU is not checked, and a
+                seat that a row does not have gets an observation of zeros.
+
+        Returns:
+            Observations, int8 `(N, ...)`.
         """
         if isinstance(seat, int):  # filled in on the device, since a copy from the host would wait
             seat = torch.full_like(self.rows, self.game.checked_seats(seat, 1).item())
@@ -153,30 +201,41 @@ class TensorBatch:
         return observations
 
     def state(self) -> Tensor:
-        """The full truth of each game, int8 (N, ...), for central critics."""
+        """Return each game's whole state, hidden parts included, for centralised critics, int8 `(N, ...)`."""
         truth = self._empty((self.num_envs, *self.game.state_high.shape), torch.int8)
         self._launch(env_kernels(self.game.spec).reveal, self.num_envs, self._games.tensors.states, truth)
         return truth
 
     @property
     def variant(self) -> Tensor:
-        """What the episode in each row has drawn, as an index into `game.variants`."""
+        """The options that each row's episode has drawn, as an index into `game.variants`, `(N,)`."""
         return torch.tensor(self._download().variant, device=self.device)
 
     def running(self) -> Tensor:
-        """Which rows have not ended."""
+        """Return whether each row's episode is still in progress, bool `(N,)`."""
         return self._games.tensors.legal_bits.any(dim=1)
 
     def positions(self) -> list[str]:
-        """Each game as one line, as `game.position` writes it."""
+        """Return a list with each game's position as a line of text, as `Game.position` writes it."""
         return self._download().positions()
 
     def get_state(self) -> BatchState:
-        """A copy of every position and of the dice to come. It fits a like batch on any device."""
+        """Return a copy of every position and its future dice, which `set_state` takes on any device."""
         return self._download().get_state()
 
     def set_state(self, saved: BatchState) -> TensorTimestep:
-        """Go back to `saved`, from `get_state` of a like batch. Any other is a `UserError`."""
+        """Restore the positions and dice that `get_state` saved.
+
+        Args:
+            saved: What `get_state` returned, from a batch with the same game, options and `num_envs`, on any
+                device.
+
+        Returns:
+            A timestep of the restored positions.
+
+        Raises:
+            UserError: If `saved` is damaged, or comes from another kind of batch.
+        """
         if self.is_reset:
             self.check()
         self._host.set_state(saved)

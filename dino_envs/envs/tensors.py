@@ -24,7 +24,7 @@ def games_device(name: Any) -> torch.device:
     except RuntimeError:
         device = None
     if device is None or device.type not in ("cpu", "cuda"):
-        raise UserError(f"games run on the device cpu, cuda or cuda:N, not {brief(name)}")
+        raise UserError(f"the games' device must be cpu, cuda or cuda:N, not {brief(name)}")
     if device.type == "cpu":
         return torch.device("cpu")
     if (device.index or 0) >= torch.cuda.device_count():

@@ -72,7 +72,10 @@ class SoloBatch:
         self.opponent = opponent
         self.seated = SeatedBatch(self.batch, *self._opponents(opponent))
         if self._settings and not any(map(is_made_here, _listed(opponent))):
-            raise UserError("opponent_settings are for opponents that are given by name")
+            raise UserError(
+                "opponent_settings are for opponents that are given by name. "
+                "Configure an agent object when you create it."
+            )
         self.seat = np.zeros(self.batch.num_envs, np.int64)
         self._return, self._length = np.zeros(len(self.seat), np.float32), np.zeros_like(self.seat)
 

@@ -53,7 +53,10 @@ class SoloVectorEnv(SoloView, VectorEnv):
     ) -> tuple[Any, dict[str, Any]]:
         """With `options={"reset_mask": mask}`, only the marked games start their next episodes."""
         if isinstance(seed, list | tuple) or isinstance(options, list | tuple):
-            raise UserError("the games of this vector share one seed and one dict of options: give no list")
+            raise UserError(
+                "the games of this vector share one seed and one dict of options: "
+                "give no list, just one seed or one dict"
+            )
         if isinstance(options, Mapping) and "reset_mask" in options:
             observations, masks = self._reset_some(seed, dict(options))
         else:
@@ -69,7 +72,7 @@ class SoloVectorEnv(SoloView, VectorEnv):
         if chosen.all():
             return self.solo.reset(seed, options)
         if seed is not None or options:
-            raise UserError("with reset_mask the games keep their seed, and take no other option")
+            raise UserError("with reset_mask the games keep their seed: pass no seed and no other option")
         return self.solo.restart(np.flatnonzero(chosen))
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
@@ -79,7 +82,9 @@ class SoloVectorEnv(SoloView, VectorEnv):
         else:
             waiting = np.flatnonzero(~self.solo.batch.running())
             if len(waiting) and self.autoreset_mode == AutoresetMode.DISABLED:
-                raise UserError(f"game {waiting[0]} has ended: restart it with reset's option reset_mask")
+                raise UserError(
+                    f"game {waiting[0]} has ended: restart it with reset(options={{'reset_mask': mask}})"
+                )
             step, finals = self.solo.step(actions, restart=False), {}
             observations, masks = self.solo.restart(waiting)
         info = self._info(masks) | finals

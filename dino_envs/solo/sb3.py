@@ -90,7 +90,9 @@ class SoloVecEnv(SoloView, VecEnv):
     def render(self, mode: str | None = None) -> Any:
         """All games as one picture or one text; in a window, only the first game."""
         if mode not in (None, self.render_mode):
-            raise UserError(f"this VecEnv has render_mode={self.render_mode!r}: make one with {mode!r}")
+            raise UserError(
+                f"this VecEnv has render_mode={self.render_mode!r}: make a new one with render_mode={mode!r}"
+            )
         states = self.solo.batch.live.states
         if self.render_mode == "rgb_array":
             return tile_images(self.get_images())  # type: ignore[arg-type]

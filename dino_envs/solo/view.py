@@ -65,4 +65,6 @@ def replayable_seed(env: Any, seed: int | None) -> int | None:
 
 def check_settable(name: Any) -> None:
     if name != "opponent":
-        raise UserError(f"only 'opponent' can be set on running games, not {brief(name)}: make new ones")
+        raise UserError(
+            f"only 'opponent' can be set on running games. To change {brief(name)}, make a new environment."
+        )

@@ -18,24 +18,51 @@ from dino_envs.engine.game import Game
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class JaxState:
-    """One game, as a value. Under `vmap`, every field gains a leading dimension."""
+    """The state of one game of a `JaxEnv`, as an immutable pytree.
 
-    current_player: jax.Array  # int32
-    observation: jax.Array  # int8, the view of `current_player`
-    legal_action_mask: jax.Array  # bool (A,), all True once the episode is over
-    rewards: jax.Array  # float32 (players,), what the last step paid each seat
+    Under `vmap`, every field gains a leading dimension.
+
+    Attributes:
+        current_player: The seat to move, an int32 scalar.
+        observation: What `current_player` sees, int8 in the game's observation shape.
+        legal_action_mask: The legal actions, bool `(A,)`. It is all true once the episode is over.
+        rewards: What the last step paid each seat, float32 `(players,)`.
+        terminated: Whether the episode has terminated, a bool scalar.
+        truncated: Whether the episode was truncated, a bool scalar.
+        record: The bytes of the game's state, as a uint8 vector. They include hidden tokens, but not the
+            rolls that are still to come.
+    """
+
+    current_player: jax.Array
+    observation: jax.Array
+    legal_action_mask: jax.Array
+    rewards: jax.Array
     terminated: jax.Array
     truncated: jax.Array
-    record: jax.Array  # uint8: the bytes of the state, with the hidden tokens and without any dice to come
+    record: jax.Array
     _step_count: jax.Array  # the name by which Pgx's wrappers read it
 
     def replace(self, **changes: Any) -> "JaxState":
-        """A copy with other values in some fields."""
+        """Return a copy of the state with some fields changed.
+
+        Args:
+            **changes: The new values, by field name.
+        """
         return dataclasses.replace(self, **changes)
 
 
 class JaxEnv:
-    """See `dino_envs.make_jax`. Each method takes one game: use `jax.vmap` for many."""
+    """A game as pure functions of a `JaxState`, in the style of Pgx, as `dino_envs.make_jax` returns it.
+
+    `init`, `step`, `observe` and `resample` each handle one game. Use `jax.vmap` for a batch.
+
+    Attributes:
+        id: The game's versioned id.
+        num_actions: The number of actions, A.
+        num_players: The number of seats.
+        observation_shape: The shape of one observation.
+        game: The rules, as a `Game`.
+    """
 
     def __init__(self, game: Game) -> None:
         self.game, self.id = game, game.id
@@ -59,14 +86,29 @@ class JaxEnv:
         return JaxEnv, (self.game,)
 
     def init(self, key: jax.Array) -> JaxState:
-        """A fresh episode, whose deal and first roll are drawn by `key`."""
+        """Start an episode.
+
+        Args:
+            key: A JAX random key, which draws the deal and any first roll.
+
+        Returns:
+            The first `JaxState`.
+        """
         return _state_of(self._init(_words_of(key)))
 
     def step(self, state: JaxState, action: Any, key: jax.Array | None = None) -> JaxState:
-        """The state after `action`, and after any roll that follows it, which `key` draws.
+        """Play an action, and any roll that follows it.
 
-        A game without dice needs no key. An illegal action forfeits the episode: its player gets -1, and the
-        others share +1. A state whose episode is over stays as it is, with rewards of zero.
+        An illegal action forfeits the episode: the offender gets -1, and the other seats share +1. A state
+        whose episode is over stays as it is, with rewards of zero.
+
+        Args:
+            state: The current state.
+            action: The action of `state.current_player`, an integer scalar.
+            key: A JAX random key, which draws the roll. A game without dice needs no key.
+
+        Returns:
+            The next `JaxState`.
         """
         if key is None and self.game.spec.resolve is not None:
             raise UserError(f"{self.id} has dice: call step(state, action, key)")
@@ -81,19 +123,38 @@ class JaxEnv:
         )
 
     def observe(self, state: JaxState, player_id: Any = None) -> jax.Array:
-        """What the seat `player_id` sees of `state`. By default that is the seat to move."""
+        """Return what a seat sees, as int8 in the game's observation shape.
+
+        Args:
+            state: The current state.
+            player_id: The observer's seat. The default is the seat to move.
+        """
         seat = state.current_player if player_id is None else player_id
         return self._observe(self._record_of(state), _one_integer("player_id", seat))[0]
 
     def resample(self, state: JaxState, key: jax.Array) -> JaxState:
-        """A state that the seat to move cannot tell from `state`. `key` draws all that the seat cannot see.
+        """Draw anew everything that the seat to move cannot see.
 
-        Start a search from this, since one that starts from the true state finds the hidden tokens.
+        Start a search from the result. A search that starts from the true state would find the hidden tokens.
+
+        Args:
+            state: The current state.
+            key: A JAX random key, which draws the hidden information.
+
+        Returns:
+            A `JaxState` that looks the same as `state` to the seat to move.
         """
         return state.replace(record=self._resample(self._record_of(state), _words_of(key))[0])
 
     def from_numpy(self, states: np.ndarray) -> JaxState:
-        """A batch of JAX states from `states` of `dino_envs.game`, (N,), that do not wait for chance."""
+        """Convert the NumPy states of a `Game` to JAX.
+
+        Args:
+            states: The states, `(N,)`. None of them may wait for chance, so call `Game.roll` first.
+
+        Returns:
+            A `JaxState` whose fields have a leading dimension of N.
+        """
         states = self.game.checked_states(states)
         if states["chance"][~self.game.done(states)].any():
             raise UserError("a state waits for chance: call game.roll first")
@@ -101,7 +162,14 @@ class JaxEnv:
         return jax.vmap(lambda record: _state_of(self._show(record)))(records)
 
     def to_numpy(self, state: JaxState) -> np.ndarray:
-        """The games of `state`, one or a batch, as states (N,) for `dino_envs.game`. Not under `jit`."""
+        """Convert a JAX state to the NumPy states of a `Game`. This does not work under `jit`.
+
+        Args:
+            state: One game's state, or a batch of states.
+
+        Returns:
+            States of shape `(N,)`, where N is 1 for a single game.
+        """
         return self.game.checked_states(np.array(state.record).reshape(-1).view(self.game.spec.dtype))
 
     def _record_of(self, state: JaxState) -> jax.Array:

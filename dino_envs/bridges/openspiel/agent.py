@@ -15,11 +15,17 @@ from dino_envs.engine.chance import uniform_numbers
 
 
 class OpenSpielAgent(BuiltInAgent):
-    """Lets a `player` of OpenSpiel's enter tournaments: a bot, a policy, or a learner of `rl_environment`.
+    """An agent that plays the moves of an OpenSpiel bot, policy or learner, so that it can enter tournaments.
 
-    `game` comes from `make_openspiel`. Like every agent, the player sees only an observation, so each state
-    that it gets has no history. A bot or a policy always plays as player 0, and a learner as its `player_id`.
-    `name` labels it in results, and `seed` decides the draws from a policy when there is no context.
+    Like every agent, the player sees only an observation, so the states that it is given have no history. A
+    bot or a policy always plays as player 0, and a learner plays as its own `player_id`.
+
+    Args:
+        player: A `pyspiel.Bot`, a policy with `action_probabilities`, or a learner for `rl_environment`. A
+            `TabularPolicy` and the C++ search bots are not supported.
+        game: The game, as `make_openspiel` returns it.
+        name: The agent's label in results. The default is the name of the player's class.
+        seed: Seeds the draws from a policy when `act` is called without a context.
     """
 
     calls_user_code = True
@@ -44,7 +50,7 @@ class OpenSpielAgent(BuiltInAgent):
         )
         if not is_player:
             raise UserError(
-                f"player must be a bot, a policy or a learner of OpenSpiel's, not {brief(player)}"
+                f"player must be a bot, a policy or a learner from OpenSpiel, not {brief(player)}"
             )
         super().__init__(game.rules, seed)
         self.player, self.openspiel_game = player, game

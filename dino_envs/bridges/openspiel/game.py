@@ -50,7 +50,13 @@ def _game_info(game: Game) -> pyspiel.GameInfo:
 
 
 class OpenSpielGame(pyspiel.Game):
-    """See `dino_envs.make_openspiel`. `rules` is the same game as `dino_envs.game` gives it."""
+    """A game as a `pyspiel.Game`, as `dino_envs.make_openspiel` returns it.
+
+    It has OpenSpiel's usual methods, and adds `state_from_observation`.
+
+    Attributes:
+        rules: The same game as a `Game`, as `dino_envs.game` returns it.
+    """
 
     def __init__(self, rules: Game) -> None:
         if rules.has_variants:
@@ -68,9 +74,15 @@ class OpenSpielGame(pyspiel.Game):
     def state_from_observation(
         self, observation: Any, seed: int | None = None, seat: int = 0
     ) -> OpenSpielState:
-        """A state that could lie behind one `observation` of `seat`. It has no history.
+        """Sample a state that is consistent with an observation, as `Game.sample` does.
 
-        `seed` draws whatever the observation leaves out, as in `game.sample`.
+        Args:
+            observation: One observation, in the game's observation shape.
+            seed: Seeds the guess of whatever the observation leaves out.
+            seat: The seat in which to put the observer.
+
+        Returns:
+            An `OpenSpielState` with no history.
         """
         seen = self.rules.checked_observations([observation])[0]
         seat = whole_number("seat", seat, 0, self.rules.players - 1)
@@ -86,7 +98,10 @@ class OpenSpielGame(pyspiel.Game):
             kind.public_info and kind.private_info == pyspiel.PrivateInfoType.SINGLE_PLAYER
         )
         if not is_one_players_view:
-            raise UserError(f"{self.rules.id} offers only a player's whole view: public and private together")
+            raise UserError(
+                f"{self.rules.id} offers only a player's whole view: "
+                "ask for public_info=True with private_info=SINGLE_PLAYER"
+            )
         return Observer(self.rules, recalls=kind is not None and kind.perfect_recall)
 
 

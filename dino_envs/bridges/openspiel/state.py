@@ -54,7 +54,11 @@ def first_moment(tree: Tree, node: Node, origin: str = "") -> Moment:
 
 
 class OpenSpielState(pyspiel.State):
-    """The methods are OpenSpiel's. An illegal action is a `UserError`, and changes nothing."""
+    """A `pyspiel.State` of an `OpenSpielGame`.
+
+    It has OpenSpiel's usual methods, and adds `observation_of` and `to_numpy`. An illegal action raises a
+    `UserError`, and leaves the state unchanged.
+    """
 
     def __init__(self, game: pyspiel.Game, moment: Moment) -> None:
         super().__init__(game)
@@ -113,26 +117,41 @@ class OpenSpielState(pyspiel.State):
         return tuple(recollections)
 
     def observation_of(self, player: int) -> np.ndarray:
-        """What our own agents take: int8, in the game's shape."""
+        """Return a player's observation as this package's agents take it: int8, in the game's own shape.
+
+        Args:
+            player: The observer's seat.
+        """
         return self._tree.observe(self.moment.node, player)
 
     def to_numpy(self) -> np.ndarray:
-        """This position as states (1,) for `dino_envs.game`. Unseen tokens have arbitrary faces there."""
+        """Return this position as NumPy states of shape `(1,)`, for the methods of a `Game`.
+
+        Tokens that nobody has seen yet have arbitrary faces in the result.
+        """
         return self.moment.node.states.copy()
 
     def knowledge_of(self, player: int) -> str:
-        """The information state. Without secrets, every player knows the whole history."""
+        """Internal: the information state string. In a game without secrets, it is the whole history."""
         if self.moment.recollections:
             return f"player_{player}: {self.moment.recollections[player].hex()}"
         return f"player_{player}: {self.moment.origin}{self.history_str()}"
 
     def resample_from_infostate(self, player: int, sampler: Callable[[], float]) -> "OpenSpielState":
-        """A state that the player cannot tell from this one. One that had to be sampled has no history."""
+        """Return a state that a player cannot tell from this one.
+
+        If the players have no secrets from each other, the result is a clone. Otherwise it is sampled, and
+        has no history.
+
+        Args:
+            player: The player whose knowledge is kept.
+            sampler: A function that returns a random number from 0 to 1.
+        """
         tree, moment = self._tree, self.moment
         if not moment.recollections:
             return self.clone()  # unseen tokens have no faces yet, so there is nothing to sample
         if moment.node.next_draw:
-            raise UserError("a state cannot be resampled before the deal is whole")
+            raise UserError("a state cannot be resampled before the deal is complete")
         node = tree.sampled(self.observation_of(player), player, seed=int(sampler() * 2**53))
         sampled = first_moment(tree, node)
         recollections = list(sampled.recollections)
