@@ -31,17 +31,34 @@ def cross_play(
     allow_imports: bool = False,
     **more_options: Any,
 ) -> Result:
-    """Let each pair of a `method`'s seeds play `episodes` of the game `env_id`, sharing the seats evenly.
+    """Play the training seeds of one method against each other, which a tournament never does.
 
-    `method` is a `Method`, a list of agents, or the folder of a sweep over seeds. Each seed is an entry of
-    the result, whose `payoffs()` are the cross-play matrix. The other arguments are as in `tournament`.
+    Args:
+        env_id: The game's id, such as `"dominance-v0"`.
+        method: A `Method`, a list of agents, or the folder of a sweep over seeds.
+        episodes: The number of episodes for each pair of seeds, rounded up to whole rotations of the seats.
+            The two share the seats evenly.
+        seed: Seeds the deals, the dice and the agents' random keys.
+        options: The game's options, as a dict.
+        jobs: The number of worker processes.
+        timeout: The seconds that one call of an agent may take before the agent forfeits, or `None` for no
+            limit. Built-in agents and saved policies have no limit.
+        progress: Whether to show a progress bar.
+        allow_imports: Whether a policy file may import the module that defines its network.
+        **more_options: The game's options, as keywords.
+
+    Returns:
+        A `Result` with one entry for each seed. Its `payoffs()` is the cross-play matrix.
+
+    Raises:
+        UserError: If the method has fewer than two seeds, or if the sweep holds several methods.
     """
     game = rated_game(env_id, options, **more_options)
     entries = labelled([Method("method", method) if isinstance(method, list | tuple) else method])
     if len(entries) > 1:
         raise UserError(
             f"cross-play is between the seeds of one method, and this sweep has {len(entries)} methods. "
-            "Pass a list of the runs of one."
+            "Pass a list of one method's runs."
         )
     logistics = Logistics(Workers(jobs), timeout, progress=progress)
     return play_seeds(game, entries[0].agents, episodes, seed, logistics)

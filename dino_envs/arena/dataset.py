@@ -29,7 +29,7 @@ _TRIAL_EPISODES = 24  # from which the size of a large export is foreseen
 
 
 def _check_size(game: Game, steps: int) -> None:
-    mend = "Export fewer episodes, with several seeds."
+    mend = "Export fewer episodes at a time, with a different seed for each export."
     size = steps * game.layout.observation_high.size
     if size > MAX_BYTES:
         raise UserError(f"about {steps:,} steps would take more than the limit of 8 GB. {mend}")
@@ -51,12 +51,36 @@ def export_games(
     options: Mapping[str, Any] | None = None,
     **more_options: Any,
 ) -> dict[str, np.ndarray]:
-    """Play `episodes` of `env_id` between `agents`, seated as in a tournament, and return them as arrays.
+    """Play episodes between agents and return them as arrays, for imitation learning or offline RL.
 
-    There is one row for each step, episode after episode. `out` is a file to write: chat transcripts if its
-    name ends in .jsonl, and otherwise the arrays as .npz. `minari` is the id of a Minari data set to write.
-    The other arguments are those of `tournament`. A forfeit, or more than 8 GB of observations, is a
-    `UserError`.
+    The agents are seated as in a tournament, so each deal is played once for every rotation of the seats.
+
+    Args:
+        env_id: The game's id, such as `"dominance-v0"`.
+        agents: A list of agents that share the seats, as names or agent objects. Give at least one, and no
+            more than there are seats.
+        episodes: The number of episodes.
+        seed: Seeds the deals, the dice and the agents' random keys.
+        out: A file to write. A name that ends in `.jsonl` gets chat transcripts, and any other name gets the
+            arrays in `.npz` format.
+        minari: The id of a Minari data set to write. This needs the `minari` extra.
+        jobs: The number of worker processes.
+        progress: Whether to show a progress bar.
+        allow_imports: Whether a policy file may import the module that defines its network.
+        options: The game's options, as a dict.
+        **more_options: The game's options, as keywords.
+
+    Returns:
+        A dict of arrays with one row for each step, episode after episode. `observation`, `action_mask`,
+        `action` and `seat` are what the mover saw and did, and `action_probability` is the probability with
+        which it chose that action, or NaN if that is unknown. `reward`, `next_observation`,
+        `next_action_mask`, `seat_terminated` and `seat_truncated` lead to the same seat's next decision, as
+        in `Transitions`. `rewards` (by seat), `terminated` and `truncated` are the results of the step
+        itself. `episode` is the episode's number, and `agent` is the mover's index in `agents`. The extra key
+        `metadata` holds one JSON string that describes the export.
+
+    Raises:
+        UserError: If an agent forfeits, or if the observations would take more than 8 GB.
     """
     game = rated_game(env_id, options, **more_options)
     logistics = Logistics(Workers(jobs), progress=progress)

@@ -92,8 +92,8 @@ def cautions(data: Mapping[str, Any]) -> list[str]:
         sentences.append(f"Scores and ratings are corrected for luck, by the values of {judge}.")
     if most := data.get("most_episodes"):
         sentences.append(
-            f"It played {data['episodes']:,} of at most {most:,} episodes, and was to stop once one agent "
-            "was shown to be better. The intervals allow for that."
+            f"The tournament played {data['episodes']:,} of at most {most:,} episodes, and was set to stop "
+            "once one agent was shown to be better. The intervals allow for that."
         )
     if truncated := data.get("truncated_episodes"):
         sentences.append(f"{truncated:,} episodes ran out of turns, and count as ties.")

@@ -26,7 +26,14 @@ MAX_POLICY_BYTES = 2**32
 
 @dataclass(frozen=True)
 class Method:
-    """One entry in the standings for several training `seeds`, each an agent. Its interval resamples them."""
+    """Several training seeds of one method, which enter a tournament as a single entry.
+
+    The entry's confidence intervals include the variation between its seeds.
+
+    Attributes:
+        name: The entry's name in the standings.
+        seeds: A list with one agent for each training seed, as names, paths or agent objects.
+    """
 
     name: str
     seeds: Sequence[Any]
@@ -72,7 +79,10 @@ class Entrant:
                 return build_agent(replace(self.name, target=str(path)), game, seed)
         agent = build_agent(self.name, game, seed)
         if digest_of_files(files_of(agent)) != self.weights_digest:
-            raise UserError(f"the weights of {self.label} changed while it played. Play a copy of them.")
+            raise UserError(
+                f"the weights of {self.label} changed while it played. "
+                "Enter a copy of the weights that nothing writes to."
+            )
         return agent
 
 

@@ -74,9 +74,16 @@ class _Stored(_Open):
 
 
 def load_result(path: PathLike) -> Result:
-    """The `Result` in a tournament's or an evaluation's JSON at `path`. A damaged one is a `UserError`.
+    """Read the result of a tournament or an evaluation from its JSON file.
 
-    Its records have each episode's deal, lineup, shares and actions.
+    Args:
+        path: The file to read.
+
+    Returns:
+        The `Result`. Its `records` have each episode's deal, lineup, shares and actions.
+
+    Raises:
+        UserError: If the file cannot be read, is not a result, or is damaged.
     """
     data = read_json(path, TOURNAMENT, EVALUATION)
     stored = parse(_Stored, data, f"{path} is damaged")

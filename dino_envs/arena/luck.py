@@ -61,7 +61,10 @@ class Judge:
         assert self.entrant is not None
         agent = self.entrant.build(game, 0)
         if not hasattr(agent, "analyse"):
-            raise UserError(f"{self.label} has no values to show. Use a policy, a champion or mcts:N.")
+            raise UserError(
+                f"{self.label} has no values to correct for luck with. For luck_values, use a policy, "
+                "a champion or mcts:N."
+            )
 
         def analysed(observations: np.ndarray, masks: np.ndarray, keys: np.ndarray) -> Any:
             without_memory = Context(keys, np.ones(len(keys), bool), keys)

@@ -13,16 +13,25 @@ _NEWTON_STEPS = 50
 
 
 class _LabelledScores(NamedTuple):
-    scores: np.ndarray  # (n, n), the row's against the column: 0.5 on the diagonal, NaN if they never met
+    """The part of `Payoffs` that unpacks as a tuple."""
+
+    scores: np.ndarray
     rows: list[str]
     columns: list[str]
 
 
 class Payoffs(_LabelledScores):
-    """Head-to-head `scores` (n, n) with the labels of their `rows` and `columns`.
+    """The head-to-head scores of n entries, as `Result.payoffs` returns them.
 
-    It unpacks to those three, so `pandas.DataFrame(*payoffs)` is labelled rightly. The attributes `low` and
-    `high` (n, n) hold the ends of each score's 95% interval.
+    It unpacks to `scores, rows, columns`, so `pandas.DataFrame(*payoffs)` gives a labelled table.
+
+    Attributes:
+        scores: The score of the row's entry against the column's, `(n, n)`. It is 0.5 on the diagonal, and
+            NaN where two entries never met.
+        rows: The name of each row's entry.
+        columns: The name of each column's entry.
+        low: The lower end of each score's 95% confidence interval, `(n, n)`.
+        high: The upper end of each score's 95% confidence interval, `(n, n)`.
     """
 
     low: np.ndarray

@@ -79,7 +79,7 @@ def _comparisons(result: Result) -> list[str]:
 
 def _advice(episodes: int | None, has_seeds: bool) -> str:
     if episodes is None:
-        return "They scored too nearly alike to say how many episodes would settle it."
+        return "Their scores are too close to say how many episodes would settle it."
     if has_seeds:
         return f"If that gap is real, settling it takes at least {episodes:,} episodes, and maybe more seeds."
     return f"If that gap is real, about {episodes:,} episodes would settle it."

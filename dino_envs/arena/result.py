@@ -33,14 +33,64 @@ def _in_brief(row: Row) -> str:
 
 @dataclass(repr=False)
 class Result:
-    """The keys of its JSON file read as attributes or items. `records` has every episode.
+    """The result of a tournament or an evaluation. Printing it shows the standings.
 
-    `standings` and `head_to_head` come best first, as `names` does. `labels` is in the order of entry.
+    Every key of the result's JSON file can be read as an attribute or as an item, as in `result.standings` or
+    `result["standings"]`. The same holds for the keys of a row. An entry is one agent, or one method with all
+    its seeds. Its score is its mean share of the win, and its rating is on the Elo scale. All intervals are
+    95% confidence intervals.
+
+    Attributes:
+        standings: A list with one row for each entry, best first. A row has `agent`, the entry's label, and
+            `name`, which also numbers a repeated label. `rating` has the interval `low` to `high`, and
+            `score` has the interval `score_low` to `score_high`. The counts are `seeds`, `episodes`, `wins`,
+            `ties`, `losses` and `forfeits`, and `by_seat` and `by_role` break the results down.
+            `seconds_per_move` is the mean time for a move. Where they apply, a row also has `caveats` about
+            its seeds, `random_moves` out of `moves` for a language model, and the score before luck
+            correction as `plain_score`, `plain_score_low` and `plain_score_high`.
+        head_to_head: Each entry's score against each other entry, as nested lists in the order of `names`. It
+            is `None` on the diagonal, and where two entries have no score against each other.
+        head_to_head_low: The lower ends of those scores' intervals. Only tournaments have it.
+        head_to_head_high: The upper ends of those scores' intervals. Only tournaments have it.
+        comparisons: A row for each pair of entries, with `first`, `second`, the `difference` in rating, its
+            interval `low` to `high`, and whether the two are `told_apart`.
+        cycles: The triples of names in which each entry beats the next, and the last beats the first.
+        forfeits: A row for each entry and cause of forfeits, with `agent`, `cause` and `episodes`.
+        warnings: Sentences about anything that weakens the result, such as too few deals.
+        anchor: The name of the agent whose rating is fixed, or `None` if the mean rating is fixed instead.
+        env: The game's id.
+        options: The game's options.
+        seed: The seed of the deals and dice.
+        episodes: The total number of episodes.
+        episodes_per_table: The number of episodes that each table played.
+        distinct_episodes: The number of different episodes among them all.
+        truncated_episodes: The number of episodes that ran out of turns, which count as ties.
+        agents: A dict for each agent in the order of entry, with its `label`, `identity` and `sha256`.
+        luck_values: The name of the agent or function that valued positions. Only with `correct_luck`.
+        most_episodes: The limit on the number of episodes. Only with `stop_when_decided`.
+        track: The track's id. Only evaluations have this key and those down to `versions`.
+        agent: The name of the evaluated agent.
+        method: The name of the method of which that agent is a seed, or `None`.
+        valid: Whether the evaluation had no forfeits.
+        score: The evaluated agent's score.
+        scores: The evaluated agent's score against each opponent, by name.
+        boards: The track's `boards`.
+        budget: What the agent cost to train and to run, with the keys that `evaluate` lists.
+        training: The record of the agent's training run, or `None`.
+        versions: The versions of NumPy and Numba.
+        kind: `"tournament"` or `"evaluation"`.
+        format: The number of the file's format.
+        version: The version of dino-envs that made the result.
+        interval_method: The name of the method that gave the intervals.
+        records: A list of every episode. Each has its `deal`, the `lineup` of agents by seat, each seat's
+            `shares` of the win, and its `actions`.
+        labels: The agents' labels in the order of entry. A `lineup` holds indices into this list.
+        data: The content of the JSON file, as a dict.
     """
 
     data: dict[str, Any]
     records: list[Episode]
-    labels: Sequence[str]  # of the agents that the records' lineups number
+    labels: Sequence[str]
 
     def __getattr__(self, name: str) -> Any:
         if name not in vars(self).get("data", ()):
@@ -63,9 +113,12 @@ class Result:
         return tables.as_html(*standings_cells(self.standings), notes=[title, *cautions(self.data)])
 
     def table(self, format: str = "markdown") -> str:
-        """The standings as text in the `format` "latex", "markdown" or "csv". Any other is a `UserError`.
+        """Return the standings as a table in text.
 
-        Forfeits, random moves and what is amiss with a method's seeds are in it, where there are any.
+        The table also shows any forfeits, random moves, and caveats about a method's seeds.
+
+        Args:
+            format: `"markdown"`, `"latex"` or `"csv"`.
         """
         format = one_of("format", format, ("latex", "markdown", "csv"))
         if format == "csv":
@@ -91,16 +144,23 @@ class Result:
 
     @property
     def names(self) -> list[str]:
-        """Of the entries, best first: the order of `standings` and of `head_to_head`."""
+        """The entries' names, best first. This is the order of `standings` and of `head_to_head`."""
         return [row.name for row in self.standings]
 
     def _place(self, name: Any) -> int:
         if text("an entry's name", name) not in self.names:
-            raise UserError(f"the result has {brief(self.names, 300)}, and no {brief(name)}")
+            raise UserError(f"the result has no {brief(name)}. Its entries are {brief(self.names, 300)}.")
         return self.names.index(name)
 
     def payoffs(self, names: Sequence[str] | None = None) -> Payoffs:
-        """The head-to-head scores with their labels and intervals, of `names`, or of all, best first."""
+        """Return the matrix of head-to-head scores, with its labels and intervals.
+
+        Args:
+            names: The entries to include, in order. The default is all of them, best first.
+
+        Returns:
+            The `Payoffs` of those entries.
+        """
         if names is not None and not isinstance(names, list | tuple):
             raise UserError(f"names must be a list, not {brief(names)}")
         chosen = self.names if names is None else list(names)
@@ -124,10 +184,15 @@ class Result:
         return payoff_intervals(*scored_arrays(self.records), entries, {}).round(4)
 
     def nash(self) -> dict[str, float]:
-        """The weights, by name, of the mixture of entries that none of them beats head to head.
+        """Return the Nash equilibrium of the head-to-head scores: a mixture of entries that no entry beats.
 
-        Of all such mixtures it is the most even, so two copies of an agent share its weight. Entries that
-        never met, as in an evaluation, are a `UserError`.
+        Of all such mixtures this is the most even one, so two copies of an agent share its weight equally.
+
+        Returns:
+            A dict from each entry's name to its weight. The weights add up to 1.
+
+        Raises:
+            UserError: If two entries never met, as in an evaluation.
         """
         self._warn_of_mishaps()
         scores = np.array(self.head_to_head, float)
@@ -143,7 +208,11 @@ class Result:
         return dict(zip(self.names, (weights / weights.sum()).tolist()))
 
     def pairs(self) -> list[dict[str, Any]]:
-        """The `score` of each `agent` against each `opponent` that it met, as records for a DataFrame."""
+        """Return the head-to-head scores as records for a DataFrame.
+
+        Returns:
+            A list with a dict of `agent`, `opponent` and `score` for each ordered pair of entries that met.
+        """
         self._warn_of_mishaps()
         return [
             {"agent": agent, "opponent": opponent, "score": score}
@@ -153,10 +222,16 @@ class Result:
         ]
 
     def compare(self, first: str, second: str) -> dict[str, Any]:
-        """How far the entry `first` is rated above `second`: `difference`, and its 95% `low` and `high`.
+        """Return how far one entry is rated above another.
 
-        If the two are not `told_apart`, `episodes_to_settle` is about how many episodes at each table would
-        do that, or None if they scored too nearly alike to say.
+        Args:
+            first: The name of one entry.
+            second: The name of the entry to compare it with.
+
+        Returns:
+            A dict with `first`, `second`, the `difference` in rating, its 95% interval `low` to `high`, and
+            whether the two are `told_apart`. If they are not, `episodes_to_settle` estimates how many
+            episodes at each table would tell them apart, or is `None` if their scores are too close to say.
         """
         gap = self._gap(text("an entry's name", first), text("an entry's name", second))
         self._warn_of_mishaps()
@@ -165,7 +240,7 @@ class Result:
         return Row(gap, episodes_to_settle=self.episodes_to_settle(gap))
 
     def episodes_to_settle(self, gap: Row) -> int | None:
-        """For one of the `comparisons`."""
+        """Internal: about how many episodes at each table would settle one row of `comparisons`."""
         return episodes_to_settle(gap.difference, gap.low, gap.high, self.data.get("episodes_per_table", 0))
 
     def _gap(self, first: str, second: str) -> Row:
@@ -176,11 +251,19 @@ class Result:
                 flipped = {"difference": -row.difference, "low": -row.high, "high": -row.low}
                 return Row(row, first=first, second=second, **flipped)
         raise UserError(
-            f"compare takes two of {brief(self.names, 300)}, not {brief(first)} and {brief(second)}"
+            f"compare takes two of the entries {brief(self.names, 300)}, "
+            f"not {brief(first)} and {brief(second)}"
         )
 
     def anchored(self, name: str, rating: float = ANCHOR_RATING) -> "Result":
-        """The same result with the entry `name` at `rating`. Each interval is then of the gap to it."""
+        """Return a copy of the result whose ratings are shifted so that one entry has a given rating.
+
+        Each rating's interval then becomes the interval of that entry's gap to the anchor.
+
+        Args:
+            name: The name of the entry that becomes the anchor.
+            rating: The rating to give that entry.
+        """
         place = self._place(name)
         rating = real_number("rating", rating, -1e6, 1e6)
         standings = copy.deepcopy(self.standings)
@@ -191,7 +274,11 @@ class Result:
         return replace(self, data=self.data | {"anchor": name, "standings": standings})
 
     def replay(self, index: int) -> Replay:
-        """Episode `index`, to watch or save."""
+        """Return one episode as a replay, to watch or to save.
+
+        Args:
+            index: The episode's index in `records`.
+        """
         episode = self.records[whole_number("the episode", index, 0, len(self.records) - 1)]
         return Replay(
             env=self.env,
@@ -203,5 +290,9 @@ class Result:
         )
 
     def save(self, path: PathLike) -> None:
-        """Write the result to `path` as JSON, with every episode. `dino_envs.load_result` reads it."""
+        """Write the result, with every episode, to a JSON file that `load_result` reads.
+
+        Args:
+            path: The file to write. An existing file is overwritten.
+        """
         write_json(path, self.data)

@@ -63,7 +63,10 @@ def check_size(seeds: Sequence[int], players: int, episodes: int) -> None:
             f"{tables:,} tables exceed the limit of {MAX_TABLES:,}. Enter fewer agents at a time."
         )
     if tables * episodes > MAX_EPISODES:
-        raise UserError(f"{tables:,} tables of {episodes:,} episodes exceed the limit of {MAX_EPISODES:,}")
+        raise UserError(
+            f"{tables:,} tables of {episodes:,} episodes exceed the limit of {MAX_EPISODES:,} episodes in "
+            "all. Play fewer episodes, or enter fewer agents."
+        )
     check_memory("the ratings", 24 * tables * players * sum(seeds), "Enter fewer agents at a time.")
     check_memory("the episodes' records", tables * episodes * BYTES_AN_EPISODE, "Play fewer episodes.")
 
@@ -89,21 +92,43 @@ def tournament(
     stop_when_decided: bool = False,
     **more_options: Any,
 ) -> Result:
-    """Rank `agents` on the game `env_id`: names, live agents or `Method`s, in a list or a dict by label.
+    """Play a round robin between agents, and rate them with confidence intervals.
 
-    `episodes` counts for each table, and is rounded up to whole rotations of the seats. `seed` decides the
-    deals, dice and agents' keys. The game's options go in `options` or as keywords. `jobs` and `ray` share
-    out the work. An agent forfeits if one call takes over `timeout` seconds. `anchor` names the entry that
-    is rated 1,000. A sweep's folder enters as a method for each point of its grid.
+    Every combination of agents that fills the seats is a table. All tables play the same deals, and each deal
+    is played once for every rotation of the seats.
 
-    `correct_luck` subtracts from the scores what the dice and the face-down tokens were worth. `luck_values`
-    says what a position is worth: an agent that can `analyse`, by default champion-v1, or a function from
-    observations to the movers' shares of the win. `stop_when_decided` ends a tournament of two agents once
-    one is shown to be better, and `episodes` is then the most that it plays.
+    Args:
+        env_id: The game's id, such as `"dominance-v0"`.
+        agents: At least two names, agent objects or `Method`s, in a list or in a dict by label. A sweep's
+            folder enters as one method for each point of its grid.
+        episodes: The number of episodes at each table, rounded up to whole rotations of the seats.
+        seed: Seeds the deals, the dice and the agents' random keys.
+        options: The game's options, as a dict.
+        jobs: The number of worker processes.
+        ray: Plays on Ray. Give `"local"`, `"auto"` or a cluster's address.
+        timeout: The seconds that one call of an agent may take before the agent forfeits, or `None` for no
+            limit. Built-in agents and saved policies have no limit.
+        out: A JSON file to write the result to. A different result that is already there is moved aside
+            first.
+        journal: A folder that keeps finished work, so that the same call resumes after an interruption.
+        progress: Whether to show a progress bar.
+        allow_imports: Whether a policy file may import the module that defines its network.
+        anchor: The name of the entry that is rated 1,000. The default is `greedy` if it plays, and otherwise
+            the mean rating is 1,000.
+        correct_luck: Whether to subtract from the scores what the dice and the face-down tokens were worth.
+        luck_values: What values a position for `correct_luck`: an agent that has `analyse`, or a function
+            from observations, `(N, ...)`, to the movers' expected shares of the win, `(N,)`. The default is
+            `champion-v1`, or `mcts:32` for a game without a champion.
+        stop_when_decided: Whether to end a tournament of two agents as soon as one is shown to be better.
+            `episodes` is then the most that are played.
+        **more_options: The game's options, as keywords.
 
-    `out` is a JSON file to write; another result that is already there is moved aside first. With a `journal`
-    folder, the same call resumes. `progress` shows a bar. `allow_imports` lets a policy's file import its
-    network. An unknown agent, a bad option or too large a tournament is a `UserError`, before any play.
+    Returns:
+        The `Result`, with the standings and every episode.
+
+    Raises:
+        UserError: If an agent is unknown, an option is invalid, or the tournament is too large. These are
+            checked before any episode is played.
     """
     game = rated_game(env_id, options, **more_options)
     logistics = Logistics(Workers(jobs, ray), timeout, journal, progress)

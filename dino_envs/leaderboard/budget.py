@@ -74,9 +74,15 @@ def budget_of(entrant: Entrant, track: Track, declared: Mapping[str, Any] | None
     declared_budget = parse(Budget, keywords("budget", declared), "the budget", typed=True)
     stated = declared_budget.model_dump(exclude_none=True)
     if "held_out" in stated and track.training_options is None:
-        raise UserError(f"the budget's held_out has no effect on {track.id}, which holds no options out")
+        raise UserError(
+            f"the budget's held_out has no effect on {track.id}, which holds no options out of training. "
+            "Give held_out only on a transfer track."
+        )
     known = known_budget(entrant, track)
     for key, value in known:
         if value is not None and key in stated and stated[key] < value:
-            raise UserError(f"the budget says {key}={stated[key]}, but {entrant.label} has {key}={value}")
+            raise UserError(
+                f"the budget says {key}={stated[key]}, but {entrant.label} has {key}={value}. "
+                "A declared budget cannot be lower than the known cost."
+            )
     return known.model_copy(update=stated)

@@ -46,14 +46,35 @@ def evaluate(
     allow_imports: bool = False,
     budget: Mapping[str, Any] | None = None,
 ) -> Result:
-    """Play `agent`, a name or a live one, on a `track`. `name` is what the leaderboard shows.
+    """Play one agent against a track's fixed opponents, to get a result for the leaderboard.
 
-    Results with the same `method` are training seeds of one entry on the leaderboard. A slow agent
-    may play only the first `episodes` against each opponent, and is then marked as partial.
-    `budget` declares what a run folder would have said: `steps`, `cpu_minutes`, `parameters`,
-    `simulations`, the aids `features`, `hints`, `shaping` and `scripted_opponents`, and on a transfer track
-    `held_out`. The other arguments are those of `tournament`.
-    An unknown track, or an agent that does not fit one of its boards, is a `UserError`.
+    Args:
+        agent: The agent, as a name, a path or an agent object.
+        track: The track's id, such as `"dominance-2p-v0"`.
+        name: The name that the leaderboard shows. The default is the agent's own name.
+        method: The name of the agent's method. The leaderboard treats results with the same method as
+            training seeds of one entry.
+        episodes: Plays only this many of the track's episodes at each table, for a slow agent. The result is
+            then marked as partial.
+        jobs: The number of worker processes.
+        ray: Plays on Ray. Give `"local"`, `"auto"` or a cluster's address.
+        timeout: The seconds that one call of an agent may take before the agent forfeits, or `None` for no
+            limit. Built-in agents and saved policies have no limit.
+        out: A JSON file to write the result to. A different result that is already there is moved aside
+            first.
+        journal: A folder that keeps finished work, so that the same call resumes after an interruption.
+        progress: Whether to show a progress bar.
+        allow_imports: Whether a policy file may import the module that defines its network.
+        budget: Declares what the agent cost, if it does not come from a run folder that records this. The
+            numbers are `steps`, `cpu_minutes`, `parameters` and `simulations`. The flags are `features`,
+            `hints`, `shaping`, `scripted_opponents` and, on a transfer track, `held_out`. A declaration may
+            raise a known cost, but not lower it.
+
+    Returns:
+        The `Result`, with the agent's `score`, its `scores` against each opponent, and every episode.
+
+    Raises:
+        UserError: If the track is unknown, or if the agent cannot play on one of its boards.
     """
     chosen = find_track(track)
     game = chosen.game()

@@ -26,7 +26,9 @@ def check_figures(stored: Stored, played: Played) -> None:
     """`played` are the file's episodes, as they were replayed."""
     claims, method = stored.claims, stored.content.get("interval_method")
     if not isinstance(method, str) or method not in _ESTIMATORS:
-        raise UserError(f"{stored.path} is damaged: its interval_method is {brief(method)}")
+        raise UserError(
+            f"{stored.path} is damaged: its interval_method is {brief(method)}, which is not a known method"
+        )
     entries = [(agent.label, [index]) for index, agent in enumerate(claims.agents)]
     reviews = [review_seeds(claims.agent, [Seed(claims.agent, claims.training)])]
     reviews += [Review() for _ in stored.track.opponents]
@@ -41,7 +43,8 @@ def check_figures(stored: Stored, played: Played) -> None:
         differences = _differences(stored.content.get(key), found, key, interval_slack, SCORE_ROUNDING)
         if difference := next(differences, None):
             raise UserError(
-                f"{stored.path} does not hold: its standings do not follow from its episodes ({difference})"
+                f"{stored.path} fails verification: "
+                f"its standings do not follow from its episodes ({difference})"
             )
 
 

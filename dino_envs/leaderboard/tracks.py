@@ -20,24 +20,44 @@ ENTRANT = 0  # in the lineups; the track's opponents follow in order
 
 @dataclass(frozen=True)
 class Track:
-    """A fixed test: the game `env` with `options`, and `episodes` against each opponent, dealt by `seed`."""
+    """A fixed benchmark for `evaluate`: a game, its options, the opponents, and the episodes to play.
+
+    Attributes:
+        id: The track's name, such as `"my-track-v0"`. A name without a version means `-v0`.
+        env: The game's id.
+        options: The game's options.
+        opponents: The names of registered agents. Each opponent has its own table, at which it fills all the
+            seats but the entrant's.
+        episodes: The number of episodes at each table, rounded up to whole rotations of the seats.
+        seed: Seeds the deals, the dice and the agents' random keys.
+        mixed: Whether to play a single table instead, whose other seats go through every mix of the
+            opponents.
+        boards: Dicts of changes to `options`, such as board sizes. Each table's episodes are shared equally
+            between them.
+        training_options: For a transfer track, all the option values that an entry may train on.
+        beside: The id of another track, whose scores the leaderboard shows beside this track's.
+        anchor: The opponent that is rated 1,000.
+        asks: A sentence that says what the track tests.
+        saturated: For a track on which a better method would no longer show, a sentence that says why. Such
+            tracks come last on the leaderboard.
+    """
 
     id: str
     env: str
     options: Mapping[str, Any]
-    opponents: Sequence[str]  # registered names; each in turn fills all the other seats
+    opponents: Sequence[str]
     episodes: int
     seed: int
-    mixed: bool = False  # there is one table of `episodes` instead, whose other seats go round all mixes
-    boards: Sequence[Mapping[str, Any]] = ()  # changes to `options`, which share each table's episodes
-    training_options: Mapping[str, Any] | None = None  # a transfer track: all that an entry may train on
-    beside: str | None = None  # another track, whose scores the leaderboard shows beside this one's
-    anchor: str = ANCHOR  # the opponent that is rated 1,000
-    asks: str = ""  # what it tests
-    saturated: str = ""  # why a better method would not show on it
+    mixed: bool = False
+    boards: Sequence[Mapping[str, Any]] = ()
+    training_options: Mapping[str, Any] | None = None
+    beside: str | None = None
+    anchor: str = ANCHOR
+    asks: str = ""
+    saturated: str = ""
 
     def game(self) -> Game:
-        """On its first board."""
+        """Internal: the track's game, on its first board."""
         return Game(self.env, **{**keywords("a track's options", self.options), **self.each_board[0]})
 
     @property
@@ -50,12 +70,15 @@ class Track:
 
     @property
     def episodes_a_round(self) -> int:
-        """In a round every board has a deal for every opponent of a table, with the seats rotated."""
+        """Internal: the episodes in one round, which has a deal for each board and each opponent of a table.
+
+        Every deal is played in all rotations of the seats.
+        """
         opponents_a_table = len(self.opponents) if self.mixed else 1
         return self.game().players * len(self.each_board) * opponents_a_table
 
     def fixtures(self, episodes: int) -> list[Fixtures]:
-        """The first `episodes` of each table, on each board. The entrant is agent 0, before the opponents."""
+        """Internal: the first `episodes` of each table, by board. The entrant is agent 0."""
         players = self.game().players
         opponents = range(1, len(self.opponents) + 1)
         episodes = _rounded_up(episodes, self.episodes_a_round)
@@ -72,7 +95,14 @@ class Track:
 
 
 def register_track(track: Track) -> None:
-    """Add a track of your own under `track.id`, for `evaluate`, `verify` and the leaderboard."""
+    """Register a track of your own, so that its id works in `evaluate`, `verify` and the leaderboard.
+
+    Args:
+        track: The track. It is registered under `track.id`.
+
+    Raises:
+        UserError: If the id is malformed or built in.
+    """
     if not isinstance(track, Track):
         raise UserError(f"register_track takes a dino_envs.Track, not {brief(track)}")
     TRACKS.register(track.id, track)
@@ -103,7 +133,7 @@ def _spelt_out(track: Track) -> Track:
     boards = _checked_boards(track)
     game = track.game().with_fixed_players("a track")
     if any(game.with_options(board).fewest_players != game.players for board in boards):
-        raise UserError("its boards should all have the same players")
+        raise UserError("its boards should all have the same number of players")
     if track.training_options is not None:
         written_out(game.spec, keywords("training_options", track.training_options), "training_options")
 

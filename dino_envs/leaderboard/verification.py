@@ -28,12 +28,23 @@ _NEWER_KEYS = ("hints", "shaping", "scripted_opponents")  # of a budget: release
 
 
 def verify(path: PathLike, progress: bool = False) -> dict[str, Any]:
-    """Replay the result file at `path`, and raise a `UserError` unless it holds.
+    """Check an evaluation's result file by replaying its episodes, without running the entrant's code.
 
-    It holds if every move is legal, every move of an opponent or a built-in entrant is what that agent plays
-    there, and every figure but the timings follows. That cannot show what chose another entrant's moves.
-    Returns `track`, `agent`, `identity`, `episodes`, `score`, whether `identity_checked`, and the `caveats`
-    that the file states, such as random moves. `progress` shows a bar.
+    Every move must be legal. Every move of an opponent, or of a built-in entrant, must be the move that this
+    agent plays there. Every figure except the timings must follow from the episodes. The check cannot show
+    what chose the moves of any other entrant.
+
+    Args:
+        path: The JSON file that `evaluate` wrote.
+        progress: Whether to show a progress bar.
+
+    Returns:
+        A dict with the result's `track`, `agent`, `identity`, `episodes` and `score`. Its `identity_checked`
+        says whether the entrant is built in, so that its moves were checked too. Its `caveats` lists what the
+        file itself admits, such as random moves.
+
+    Raises:
+        UserError: If the file is damaged, has forfeits, or fails a check.
     """
     stored = read_evaluation(path)
     claims, game = stored.claims, stored.track.game()
@@ -78,7 +89,7 @@ def _check_budget(stored: Stored, entrant: Entrant) -> None:
     for key, value in known_budget(entrant, stored.track):
         is_stored = key in stored.claims.budget.model_fields_set or key not in _NEWER_KEYS
         if is_stored and value is not None and (getattr(stored.claims.budget, key) or 0) < value:
-            raise UserError(f"{stored.path} does not hold: its budget should have {key}={value}")
+            raise UserError(f"{stored.path} fails verification: its budget should have {key}={value}")
 
 
 def _is_named_by_its_digest(claimed: ClaimedAgent) -> bool:
@@ -90,7 +101,7 @@ def _is_named_by_its_digest(claimed: ClaimedAgent) -> bool:
 def _known_agent(stored: Stored, index: int, game: Game) -> Entrant | None:
     """An agent that can be played again: a track's opponent, or an entrant that is said to be ours."""
     claimed = stored.claims.agents[index]
-    misnamed = UserError(f"{stored.path} does not hold: its digest is not that of {claimed.identity}")
+    misnamed = UserError(f"{stored.path} fails verification: its digest is not that of {claimed.identity}")
     if index == ENTRANT and not names_a_built_in(claimed.identity):
         if not _is_named_by_its_digest(claimed):
             raise misnamed
@@ -114,7 +125,7 @@ def _replay_shard(
     """`offset` is the number of the shard's first episode in the file."""
 
     def refusal(row: int, problem: str) -> UserError:
-        return UserError(f"{stored.path} does not hold: in episode {offset + row}, {problem}")
+        return UserError(f"{stored.path} fails verification: in episode {offset + row}, {problem}")
 
     agents: list[Any] = [None] * len(entrants)
     for index in np.unique(fixtures.lineups).tolist():
@@ -146,7 +157,7 @@ def _replay_shard(
 
     if unfinished := np.flatnonzero(~game.done(batch.live.states)).tolist():
         row = unfinished[0]
-        raise refusal(row, f"the record ends after step {len(recorded[row])}, before the episode")
+        raise refusal(row, f"the record ends after step {len(recorded[row])}, before the episode is over")
     played = scorer.played({})
     for row, episode in enumerate(played.episodes):
         if not np.allclose(episode.shares, stored.records.shares[offset + row], rtol=0, atol=1e-9):
