@@ -1,6 +1,7 @@
 """One episode as a small record, and the positions that it leads through."""
 
 import difflib
+import html
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, NamedTuple
 
@@ -8,8 +9,9 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from dino_envs.arena.packing import EVALUATION, TOURNAMENT, unpack
+from dino_envs.arena.replay_page.page import Commentary, page_of
 from dino_envs.common.errors import UserError, brief, whole_number
-from dino_envs.common.files import PathLike
+from dino_envs.common.files import PathLike, check_writable, write_file
 from dino_envs.common.formats import Content, Format, read_json, write_json
 from dino_envs.common.schema import Schema, Whole, parse
 from dino_envs.engine.game import Game
@@ -72,7 +74,17 @@ def _without_point(action: Any) -> Any:
 
 
 class Replay(Schema):
-    """The deal and the dice are those of episode `deal` of `seed`. It starts there, or at `position`."""
+    """The record of one episode, as `Result.replay` returns it. A notebook shows it as a page with a slider.
+
+    Attributes:
+        env: The game's id.
+        options: The game's options.
+        seed: The seed of the deal and the dice.
+        deal: Which episode of that seed gave the deal and the dice.
+        players: The name of the agent in each seat.
+        actions: Every action, in the order of play.
+        position: The position that play started from, as a line of text, or None for the deal.
+    """
 
     env: str
     options: dict[str, Any]
@@ -91,7 +103,11 @@ class Replay(Schema):
         return batch.reset(self.seed, options, episodes=[self.deal])
 
     def states(self) -> np.ndarray:
-        """The state before each action, and after the last."""
+        """Replay the actions.
+
+        Returns:
+            The state before each action and after the last, (len(actions) + 1,), as `Game` takes them.
+        """
         batch = Batch(self.game(), 1, autoreset=False)
         first = self.start(batch)
         states = batch.live.states.repeat(len(self.actions) + 1)
@@ -107,8 +123,28 @@ class Replay(Schema):
         return states
 
     def save(self, path: PathLike) -> None:
-        """Write the replay as JSON, for `dino-envs replay`."""
+        """Write the replay as JSON, for `dino-envs replay`.
+
+        Args:
+            path: The file to write.
+        """
         write_json(path, REPLAY.stamped(**self.model_dump()), indent=None)
+
+    def save_html(self, path: PathLike) -> None:
+        """Write a self-contained web page that steps through the episode.
+
+        Args:
+            path: The file to write.
+        """
+        check_writable(path)
+        write_file(path, self.page())
+
+    def page(self, commentary: Commentary | None = None) -> str:
+        return page_of(self.game(), self.states(), self.actions, self.players, commentary)
+
+    def _repr_html_(self) -> str:
+        frame = 'sandbox="allow-scripts" title="A replay" style="width: 100%; height: 48rem; border: 0"'
+        return f'<iframe {frame} srcdoc="{html.escape(self.page())}"></iframe>'
 
 
 def is_single_replay(path: PathLike) -> bool:

@@ -14,20 +14,31 @@ Record = Annotated[
     Path, typer.Argument(metavar="FILE", help="A replay, or a tournament's or evaluation's JSON.")
 ]
 WhichEpisode = Annotated[int | None, count_option("Which episode of a result file, from 0.")]
+Analyst = Annotated[
+    str | None,
+    typer.Option(
+        "--agent", metavar="AGENT", help="The search that judges the moves. By default champion-v1:200."
+    ),
+]
 
 
 def play(
     env: Env,
     against: Annotated[
         list[str] | None,
-        typer.Option(metavar="AGENT", help="One for all other seats, or one each. By default expert."),
+        typer.Option(
+            metavar="AGENT",
+            help="The opponent in all other seats, or repeat it for each seat. By default expert.",
+        ),
     ] = None,
-    seat: Annotated[int, count_option("Your seat.")] = 0,
+    seat: Annotated[int, count_option("Your seat, counted from 0.")] = 0,
     seed: Annotated[
         int | None, count_option("The seed of the deal and dice. By default a fresh one.", "S")
     ] = None,
     option: Options = None,
-    save: Annotated[Path | None, typer.Option(metavar="FILE.json", help="Keep a replay.")] = None,
+    save: Annotated[
+        Path | None, typer.Option(metavar="FILE.json", help="Write a replay after every move.")
+    ] = None,
     window: InWindow = None,
     position: Annotated[str | None, typer.Option(metavar="LINE", help="Start from this position.")] = None,
 ) -> None:
@@ -55,22 +66,44 @@ def replay(
     save: Annotated[
         Path | None, typer.Option(metavar="FILE.json", help="Write the episode as a replay.")
     ] = None,
+    html: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.html", help="Write a web page that steps through the episode."),
+    ] = None,
+    analyse: Annotated[
+        bool, typer.Option("--analyse", help="Add the winning chances to the web page.")
+    ] = False,
+    agent: Analyst = None,
     window: InWindow = None,
 ) -> None:
-    """Step through a recorded episode, or write it as a GIF."""
+    """Step through a recorded episode, or write it as a web page, a GIF or a replay file."""
     from dino_envs.arena.replay import is_single_replay, load_replay
-    from dino_envs.watch.replays import step_through, write_gif
+    from dino_envs.watch.replays import step_through, write_analysed_page, write_gif
 
+    if analyse and html is None:
+        raise UserError("--analyse adds the winning chances to a web page: give --html FILE.html too")
+    if agent is not None and not analyse:
+        raise UserError("--agent judges the winning chances, and has no effect without --analyse")
+    outputs = [as_path(out).resolve() for out in (gif, save, html) if out is not None]
+    if len(set(outputs)) < len(outputs):
+        raise UserError("--gif, --save and --html each need a file of their own")
     record = load_replay(file, episode)
-    if gif is not None:
-        _check_spares_the_record(gif, file)
+    for out in filter(None, [gif, html]):
+        check_writable(out)
+        _check_spares_the_record(out, file)
     if save is not None:
         check_writable(save)
         if not is_single_replay(file):
             _check_spares_the_record(save, file)
 
-    if gif is None and save is None:
+    if not outputs:
         step_through(record, window)
+    if html is not None:
+        if analyse:
+            write_analysed_page(record, html, agent)
+        else:
+            record.save_html(html)
+        say(printable(f"Wrote {html}"))
     if gif is not None:
         write_gif(record, gif)
         say(printable(f"Wrote {gif}"))
@@ -82,14 +115,11 @@ def replay(
 def analyse(
     file: Record,
     episode: WhichEpisode = None,
-    agent: Annotated[
-        str | None,
-        typer.Option("--agent", metavar="AGENT", help="One that searches. By default champion-v1:200."),
-    ] = None,
+    agent: Analyst = None,
     top: Annotated[int, count_option("How many moves to list.")] = 5,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="FILE.png", help="The figure, or a .pdf. By default named after FILE."),
+        typer.Option(metavar="FILE.png", help="The figure, as .png or .pdf. By default named after FILE."),
     ] = None,
 ) -> None:
     """List the moves of a recorded episode that cost most, and draw the winning chances and the policy."""

@@ -18,7 +18,7 @@ FAINTEST = 0.02  # the least probability that is drawn
 POLICY, PLAYED, BETTER = "#1f64c8", "#d62728", "#0a7d33"
 
 
-def _chances_of(seat: int, found: Review, game: Game) -> tuple[list[int], list[float]]:
+def chances_of(seat: int, found: Review, game: Game) -> tuple[list[int], list[float]]:
     """The steps at which a seat's chances are known, and those chances."""
     steps, chances = [], []
     for verdict in found.verdicts:
@@ -37,7 +37,7 @@ def _chances_of(seat: int, found: Review, game: Game) -> tuple[list[int], list[f
 
 def _draw_chances(panel: Any, found: Review, game: Game, marked: list[Verdict]) -> None:
     for seat, name in enumerate(found.replay.players):
-        steps, chances = _chances_of(seat, found, game)
+        steps, chances = chances_of(seat, found, game)
         panel.plot(steps, chances, color=f"C{seat}", label=plain(f"player_{seat} ({name})"))
     for verdict in marked:
         point = verdict.step, verdict.chances

@@ -1,13 +1,16 @@
-"""Step through a replay, or write it as a GIF."""
+"""Step through a replay, or write it as a GIF or as an analysed page."""
 
 import contextlib
 
 import numpy as np
 
 from dino_envs.arena.replay import Replay
+from dino_envs.arena.replay_page.page import Commentary
 from dino_envs.common.errors import UserError
-from dino_envs.common.files import PathLike, atomic_file, check_writable
+from dino_envs.common.files import PathLike, atomic_file, check_writable, write_file
 from dino_envs.envs.rendering import draw, require_picture
+from dino_envs.watch.analysis import LEAST_COST, Review, Verdict, review
+from dino_envs.watch.analysis_figure import chances_of
 from dino_envs.watch.screen import Quit
 from dino_envs.watch.screens import open_screen
 
@@ -28,6 +31,23 @@ def step_through(replay: Replay, window: bool | None) -> None:
         while step < len(states):
             direction = screen.browse(states[step], captions[step])
             step = max(step + direction, 0)
+
+
+def _remark(found: Review, verdict: Verdict) -> str:
+    chances = (
+        f"This move leaves player_{verdict.seat} a winning chance of {verdict.chances - verdict.cost:.0%}."
+    )
+    if verdict.cost < LEAST_COST:
+        return chances
+    _, better = found.names(verdict)
+    return f"{chances} The better move, {better}, would have left {verdict.chances:.0%}."
+
+
+def write_analysed_page(replay: Replay, path: PathLike, agent: str | None) -> None:
+    game, found = replay.game(), review(replay, agent, progress=True)
+    chances = [chances_of(seat, found, game) for seat in range(game.players)]
+    remarks = [_remark(found, verdict) for verdict in found.verdicts]
+    write_file(path, replay.page(Commentary(found.agent, chances, remarks)))
 
 
 def write_gif(replay: Replay, path: PathLike) -> None:

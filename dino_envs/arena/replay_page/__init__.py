@@ -1,0 +1,1 @@
+"""One episode as a self-contained web page."""
