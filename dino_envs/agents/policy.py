@@ -26,7 +26,7 @@ from dino_envs.search import gumbel
 
 CANDIDATES = 16
 SEARCHES = ("v0", "v1")
-SIMULATIONS_A_CANDIDATE = 8  # in the search v1. With fewer, the network's own errors decide between them.
+SIMULATIONS_A_CANDIDATE = 8  # in the search v1
 MAX_EDGES = 2**23  # at once: rows are searched in parts to stay within about 200 MB
 
 
@@ -63,7 +63,7 @@ class PolicyAgent(BuiltInAgent):
     """
 
     name = "policy"
-    search = "v0"  # for one that was pickled without it
+    search, _calibrates = "v0", True  # for one that was pickled without them
     scaling = gumbel.PLAIN_SHARES
     weight_files: Sequence[Path] = ()
     exported_twins: Mapping[PathLike, Path] = {}  # for any of `weight_files`, the file that plays instead
@@ -96,7 +96,7 @@ class PolicyAgent(BuiltInAgent):
         check_memory("the tree", gumbel.tree_bytes(self.game, self.simulations), "Use fewer simulations.")
         self._memory = Memory(policy.memory_size) if policy.memory_size else None
         self._reading: Reading = stated_reading(policy.value)
-        calibrate = flag("calibrate", calibrate)
+        self._calibrates = calibrate = flag("calibrate", calibrate)
         if simulations and calibrate and not policy.value.is_share_in_self_play:
             self._reading = calibrated(policy)
 
@@ -142,7 +142,12 @@ class PolicyAgent(BuiltInAgent):
         if names_a_built_in(self.name):  # a champion is made again by its name, which it then keeps
             return None
         return PolicyAgent(
-            self.policy.for_game(game), 0, self.simulations, self.temperature, search=self.search
+            self.policy.for_game(game),
+            0,
+            self.simulations,
+            self.temperature,
+            calibrate=self._calibrates,
+            search=self.search,
         )
 
     def choose(
