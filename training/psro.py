@@ -18,7 +18,7 @@ import dino_envs
 ENV_ID, OPTIONS = "dominance-v0", {"players": 2, "opening": 3}
 NETWORK = {"kind": "lines", "width": 16, "depth": 1}
 NUM_ENVS, ROLLOUT_STEPS, BATCH_SIZE = 256, 8, 512
-GAMMA, ENTROPY_WEIGHT, LEARNING_RATE = 0.95, 0.01, 4e-3
+GAMMA, ENTROPY_WEIGHT, LEARNING_RATE = 0.95, 0.01, 2e-3
 
 
 def nash_mixture(scores: np.ndarray) -> np.ndarray:
@@ -45,7 +45,9 @@ def actor_critic_loss(policy: dino_envs.Policy, batch: dino_envs.Transitions) ->
     # Once a policy always wins, its errors are only noise, which must not be scaled up.
     advantages = (errors.detach() - errors.detach().mean()) / errors.detach().std().clamp(min=0.1)
     choices = legal_choices(logits, batch.action_mask)
-    policy_loss = -(advantages * choices.log_prob(batch.action)).mean()
+    # Without a floor, the loss could fall for ever by making a bad action ever less likely.
+    log_probabilities = choices.log_prob(batch.action).clamp(min=-6)
+    policy_loss = -(advantages * log_probabilities).mean()
     return policy_loss + errors.square().mean() - ENTROPY_WEIGHT * choices.entropy().mean()
 
 

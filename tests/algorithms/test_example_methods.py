@@ -70,7 +70,7 @@ def test_psro_solves_a_lopsided_rock_paper_scissors():
 
 @pytest.mark.slow
 def test_psro_prints_each_rounds_mixture_and_gain(capsys):
-    script("psro").main(rounds=2, steps=40_000, episodes=100, seed=0)
+    script("psro").main(rounds=2, steps=150_000, episodes=100, seed=0)
     rounds = re.findall(r"Mixture: (.*)\. The next response gains (\S+) on it", capsys.readouterr().out)
     assert [mixture for mixture, _ in rounds] == ["random 1.00", "random 0.00, response-1 1.00"]
     assert float(rounds[0][1]) > 0.3
