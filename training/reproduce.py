@@ -109,7 +109,7 @@ def rank(runs: Path, jobs: int) -> None:
 def publish(runs: Path, jobs: int) -> None:
     """The leaderboard's pages, and the entries that ship in the package."""
     write_references(Entry.of(read_evaluation(file)) for file in result_files([RESULTS]))
-    write_pages(build_leaderboard([RESULTS]), "leaderboard")
+    write_pages(build_leaderboard([RESULTS]), "leaderboard", with_episodes=True)
 
 
 def plot(runs: Path, jobs: int) -> None:

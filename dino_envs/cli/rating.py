@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from dino_envs.arena.result import Result
 
 Agents = Annotated[
-    list[str] | None, typer.Argument(metavar="AGENT...", help="Names, run folders or policies.")
+    list[str] | None, typer.Argument(metavar="AGENT...", help="Agents' names, run folders or policy files.")
 ]
 Details = Annotated[bool, typer.Option("--details/--no-details", help="Show results by seat and faction.")]
 
@@ -35,7 +35,7 @@ Details = Annotated[bool, typer.Option("--details/--no-details", help="Show resu
 def tournament(
     env: Env,
     agents: Agents = None,
-    episodes: Annotated[int, count_option("Episodes for each table of agents.")] = 1000,
+    episodes: Annotated[int, count_option("The number of episodes for each combination of agents.")] = 1000,
     seed: Seed = 0,
     jobs: Jobs = 1,
     option: Options = None,
@@ -52,14 +52,16 @@ def tournament(
     ] = False,
     luck_values: Annotated[
         str | None,
-        typer.Option(metavar="AGENT", help="Whose values measure the luck. By default champion-v1's."),
+        typer.Option(
+            metavar="AGENT", help="The agent whose values measure the luck. By default champion-v1."
+        ),
     ] = None,
     stop_when_decided: Annotated[
         bool, typer.Option("--stop-when-decided", help="Stop once one of two agents is shown to be better.")
     ] = False,
     resume: Annotated[bool, typer.Option("--resume", hidden=True)] = False,  # it always does
 ) -> None:
-    """Rank agents in a round robin. If it is interrupted, the same command resumes it."""
+    """Rank agents in a round robin. After an interruption, the same command resumes."""
     from dino_envs.arena import entrants, report
     from dino_envs.arena.tournament import tournament as run
 
@@ -91,13 +93,20 @@ def evaluate(
     agent: Annotated[
         str | None, typer.Argument(metavar="AGENT", help="A name, policy, run folder or sweep's folder.")
     ] = None,
-    track: Annotated[str | None, typer.Option(metavar="T", help="A track: see dino-envs list.")] = None,
+    track: Annotated[
+        str | None, typer.Option(metavar="T", help="The track to play. dino-envs list shows them.")
+    ] = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE.json", help="By default results/TRACK/NAME.json.")
+        Path | None,
+        typer.Option(metavar="FILE.json", help="The result file. By default results/TRACK/NAME.json."),
     ] = None,
     name: Annotated[str | None, typer.Option(help="The name to show on the leaderboard.")] = None,
-    method: Annotated[str | None, typer.Option(help="Results that share it are seeds of one entry.")] = None,
-    episodes: Annotated[int | None, count_option("Play only this many against each opponent.")] = None,
+    method: Annotated[
+        str | None, typer.Option(help="Results with the same method form one entry, as its seeds.")
+    ] = None,
+    episodes: Annotated[
+        int | None, count_option("Play only this many episodes against each opponent.")
+    ] = None,
     budget: Annotated[
         list[str] | None,
         typer.Option(
@@ -107,7 +116,8 @@ def evaluate(
         ),
     ] = None,
     verify: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Check a result file by replay instead.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Check a result file by replaying it, and play no track."),
     ] = None,
     jobs: Jobs = 1,
     ray: Ray = None,
@@ -194,14 +204,17 @@ def _verify(file: Path, unused: list[str]) -> None:
 def leaderboard(
     results: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[RESULT...]", help="Files or folders. By default results/."),
+        typer.Argument(metavar="[RESULT...]", help="Result files or their folders. By default results/."),
     ] = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="For leaderboard.md and index.html.")] = Path(
-        "leaderboard"
-    ),
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="The folder for leaderboard.md and index.html.")
+    ] = Path("leaderboard"),
     references: Annotated[
         bool, typer.Option("--references/--no-references", help="Add our own entries on the same tracks.")
     ] = True,
+    replays: Annotated[
+        bool, typer.Option("--replays", help="Link each entry to a page that shows one of its episodes.")
+    ] = False,
 ) -> None:
     """Build the leaderboard, as Markdown and HTML, from result files."""
     from dino_envs.leaderboard.pages import write_pages
@@ -214,7 +227,7 @@ def leaderboard(
     built = build_leaderboard(results, references)
     for reason in built.left_out:
         say(printable(f"Left out {reason}."), stderr=True)
-    for page in write_pages(built, out):
+    for page in write_pages(built, out, replays):
         say(printable(f"Wrote {page}"))
 
 

@@ -1,6 +1,7 @@
 """Rank the results of one track, in one fit."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ class TrackRanking:
     rows: list[Row]  # best first, but those that are `apart` last. A mere opponent has no score.
     anchored: bool
     notes: list[str] = field(default_factory=list)
+    result_files: dict[str, Path] = field(default_factory=dict)  # by row, that of its first seed
 
 
 def _is_opponent(entry: Entry) -> bool:
@@ -131,7 +133,9 @@ def rank(track: Track, results: list[Entry]) -> TrackRanking:
         )
     rows.sort(key=lambda row: bool(row.apart))
     notes = [warning for row in rows for warning in reviews[row.name].warnings]
-    return TrackRanking(track, rows, anchor is not None, notes)
+    sources = {name: Path(own[0].source) for name, own in results_by_name.items() if own}
+    files = {name: source for name, source in sources.items() if source.is_file()}  # a shipped entry has none
+    return TrackRanking(track, rows, anchor is not None, notes, files)
 
 
 def _scores(track: Track, results: list[Entry], review: Review) -> dict[str, Any]:

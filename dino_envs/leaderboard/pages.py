@@ -17,6 +17,7 @@ from dino_envs.common.tables import markdown_text
 from dino_envs.common.terminal import printable
 from dino_envs.leaderboard.budget import AIDS
 from dino_envs.leaderboard.charts import budget_chart, rating_axis
+from dino_envs.leaderboard.episode_pages import write_episode_pages
 from dino_envs.leaderboard.ranking import Leaderboard
 from dino_envs.leaderboard.tracks import Track
 
@@ -81,7 +82,7 @@ def _heat(score: float, even: float) -> str:
     return f"rgba({colour}, {0.6 * lead**0.7:.2f})"
 
 
-def _render(leaderboard: Leaderboard, name: str) -> str:
+def _render(leaderboard: Leaderboard, name: str, links: Mapping[tuple[str, str], str]) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("dino_envs.leaderboard"),
         autoescape=jinja2.select_autoescape(["html"]),
@@ -103,7 +104,7 @@ def _render(leaderboard: Leaderboard, name: str) -> str:
         "terms": _terms,
     }
     return environment.get_template(name).render(
-        boards=leaderboard.boards, left_out=leaderboard.left_out, budget_headings=BUDGET_HEADINGS
+        boards=leaderboard.boards, left_out=leaderboard.left_out, budget_headings=BUDGET_HEADINGS, links=links
     )
 
 
@@ -120,12 +121,13 @@ def _rows_in(markdown: str) -> set[tuple[str, str]]:
     return rows
 
 
-def write_pages(leaderboard: Leaderboard, folder: PathLike) -> list[Path]:
+def write_pages(leaderboard: Leaderboard, folder: PathLike, with_episodes: bool = False) -> list[Path]:
     """An earlier leaderboard is brought up to date. If it has rows that this one lacks, it is moved aside."""
     folder = as_path(folder)
-    pages = {name: _render(leaderboard, name) for name in (MARKDOWN_PAGE, HTML_PAGE)}
-    for name in pages:
+    for name in (MARKDOWN_PAGE, HTML_PAGE):
         check_replaceable(folder / name, "a leaderboard", lambda path: _SIGNATURE in _read_page(path))
+    links = write_episode_pages(leaderboard, folder) if with_episodes else {}
+    pages = {name: _render(leaderboard, name, links) for name in (MARKDOWN_PAGE, HTML_PAGE)}
     earlier = folder / MARKDOWN_PAGE
     if holds_something(earlier) and _rows_in(_read_page(earlier)) - _rows_in(pages[MARKDOWN_PAGE]):
         move_files_aside(folder, list(pages), "a leaderboard with other entries")
