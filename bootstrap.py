@@ -20,9 +20,9 @@ ROOT = Path(__file__).resolve().parent
 PROJECT = ROOT / "pyproject.toml"
 EVERY_EXTRA = "train,render,ray,openspiel,jax,minari"
 
-# Each task's extras, dependency group and commands. Further arguments go to the last command.
+# Each task's extras, dependency groups and commands. Further arguments go to the last command.
 TASKS = {
-    "quickstart": ("train,render", None, ["-m dino_envs train quickstart"]),
+    "quickstart": ("train,render", "", ["-m dino_envs train quickstart"]),
     "test": (EVERY_EXTRA, "dev", ["-m pytest -n 2 --dist worksteal"]),
     "lint": (
         EVERY_EXTRA,
@@ -30,8 +30,9 @@ TASKS = {
         ["-m ruff check", "-m ruff format --check", "-m mypy", "lint-imports --no-logo"],
     ),
     "lowest": (EVERY_EXTRA, "dev", ["-m pytest -n 2 --dist worksteal"]),
+    "docs": ("train,render,openspiel,jax", "docs", ["docs/tools/build.py"]),
     "bench": ("train", "bench", ["benchmarks/run.py"]),
-    "gpu": ("train,cuda", None, ["benchmarks/gpu.py"]),
+    "gpu": ("train,cuda", "", ["benchmarks/gpu.py"]),
     "frameworks": (
         "train,openspiel,jax,minari",
         "frameworks",
@@ -48,20 +49,21 @@ def lowest_bounds() -> str:
     return re.sub(r"\[\w+\]", "", pins)  # pip takes no extras in a constraint
 
 
-def prepared_python(task: str, extras: str, group: str | None) -> Path:
+def prepared_python(task: str, extras: str, groups: str) -> Path:
     # RLlib and Tianshou pin older libraries, so the frameworks get their own environment and lock.
     suffix = f"-{task}" if task in ("frameworks", "lowest") else ""
     folder = ROOT / f".venv{suffix}"
     pins = lowest_bounds() if task == "lowest" else (ROOT / f"constraints{suffix}.txt").read_text()
     python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-    inputs = pins.encode() + PROJECT.read_bytes() + f"{ROOT} {extras} {group}".encode()
+    inputs = pins.encode() + PROJECT.read_bytes() + f"{ROOT} {extras} {groups}".encode()
     stamp = folder / f"installed-{hashlib.sha256(inputs).hexdigest()[:16]}"
     if not stamp.exists():
         print(f"Installing into {folder.name}. The first time takes a few minutes.", flush=True)
         venv.create(folder, with_pip=True, symlinks=os.name != "nt")
         lock = folder / "constraints.txt"
         lock.write_text(pins)
-        tools = tomllib.loads(PROJECT.read_text())["dependency-groups"].get(group, [])
+        by_group = tomllib.loads(PROJECT.read_text())["dependency-groups"]
+        tools = [tool for group in groups.split() for tool in by_group[group]]
         # Python compiles the modules that it imports, which are far fewer than pip would.
         pip = [python, "-m", "pip", "install", "--quiet", "--no-compile", "--constraint", lock]
         install = [*pip, "--editable", f".[{extras}]", *tools]
@@ -87,7 +89,7 @@ def python_for_gpu(extras: str) -> Path:
     if not shutil.which("nvidia-smi") or subprocess.run(["nvidia-smi", "-L"], capture_output=True).returncode:
         print("There is no NVIDIA GPU here, so nothing was checked.", file=sys.stderr)
         sys.exit(2)
-    return prepared_python("gpu", extras, None)
+    return prepared_python("gpu", extras, "")
 
 
 def main() -> None:
@@ -95,13 +97,14 @@ def main() -> None:
     parser.add_argument("task", choices=TASKS)
     parser.add_argument("more", nargs=argparse.REMAINDER, help="arguments for the task")
     arguments = parser.parse_args()
-    extras, group, commands = TASKS[arguments.task]
+    extras, groups, commands = TASKS[arguments.task]
     if "--all" in arguments.more:
         extras += ",cuda"  # the slow tests compile every kernel for a GPU
+        groups += " slow"
     if arguments.task == "gpu":
         python = python_for_gpu(extras)
     else:
-        python = prepared_python(arguments.task, extras, group)
+        python = prepared_python(arguments.task, extras, groups)
     for command in commands:
         more = arguments.more if command == commands[-1] else []
         if status := subprocess.run([*program(python, command), *more], cwd=ROOT).returncode:
