@@ -8,11 +8,12 @@ EGGS = 13
 
 
 def layout(options):
+    """There are 3 actions. The observation has 14 entries, each of which is at most 1."""
     return Layout(actions=3, observation_high=np.ones(EGGS + 1, np.int8))
 
 
 def start(state, generator):
-    state.eggs = EGGS - below(generator, 4)
+    state.eggs = EGGS - below(generator, 4)  # below draws 0, 1, 2 or 3
 
 
 def legal(state, mask):
@@ -23,7 +24,7 @@ def play(state, action):
     state.eggs -= action + 1
     if state.eggs == 0:
         state.status = TERMINATED
-        state.winners = 1 << state.player
+        state.winners = 1 << state.player  # one bit for each winning seat
     state.player = (state.player + 1) % state.players
 
 

@@ -1,6 +1,7 @@
 """Every example in the manual runs, and its tables agree with the code."""
 
 import ast
+import importlib
 import inspect
 import re
 import shlex
@@ -14,10 +15,8 @@ from support import DOMINANCE, GAMES, ROOT, cli, planned
 
 import dino_envs
 from dino_envs.cli import app
-from dino_envs.common.registry import ALGORITHMS, NETWORKS, TRACKS
-from dino_envs.common.schema import Schema
+from dino_envs.common.registry import TRACKS
 from dino_envs.common.yaml_input import parse_yaml
-from dino_envs.runs.config import Config
 from dino_envs.runs.config_files import shipped_configs
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -99,7 +98,9 @@ def test_links_lead_somewhere(page):
         assert target.exists(), file
         if heading:
             headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
-            assert heading in [each.replace(" ", "-") for each in headings], f"{file}#{heading}"
+            assert heading in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings], (
+                f"{file}#{heading}"
+            )
 
 
 @pytest.mark.parametrize("env_id", GAMES)
@@ -112,25 +113,41 @@ def test_a_games_page_has_its_real_shapes_and_defaults(env_id):
         assert f"| `{option}` | `{default!r}` |".replace("'", '"') in page
 
 
-def test_the_config_reference_has_every_key():
-    def keys(schema, prefix=""):
-        for name, field in schema.model_fields.items():
-            is_section = isinstance(field.default, Schema)
-            yield from keys(type(field.default), f"{prefix}{name}.") if is_section else [prefix + name]
+@pytest.fixture
+def tools(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "docs/tools")
+    return importlib.import_module
 
-    page = (ROOT / "docs/training.md").read_text()
-    every_key = [
-        *keys(Config),
-        *(
-            key
-            for name in ("mlp-v0", "conv-v0", "ring-v0")
-            for key in keys(NETWORKS[name].Settings, "network.")
-        ),
-    ]
-    for algorithm in (ALGORITHMS[name] for name in ALGORITHMS if ALGORITHMS.is_built_in(name)):
-        every_key += keys(algorithm.Settings, f"{algorithm.section}.")
-    assert [key for key in every_key if not re.search(rf"^\| [^|]*`{key}`", page, re.MULTILINE)] == []
-    assert [name for name in shipped_configs() if f"`{name}`" not in page] == []
+
+def test_the_reference_pages_are_those_that_the_code_gives(tools):
+    for name, text in tools("build").generated_pages().items():
+        assert (ROOT / "docs" / name).read_text("utf-8") == text, "run: python3 bootstrap.py docs"
+
+
+def test_every_shipped_config_and_every_page_is_listed():
+    configs, index = ((ROOT / "docs" / name).read_text() for name in ("results.md", "index.md"))
+    assert [name for name in shipped_configs() if f"`{name}`" not in configs] == []
+    assert [page.name for page in PAGES[1:] if f"]({page.name})" not in index] == ["index.md"]
+
+
+@pytest.mark.slow
+def test_the_site_builds_without_a_warning(tools):
+    assert tools("build").build(Path("site")) == 0
+    (link, *_) = re.findall(r'href="(board/episodes/.*?)"', Path("site/leaderboard.html").read_text("utf-8"))
+    assert Path("site", link).exists()
+
+
+@pytest.mark.slow
+def test_the_notebook_runs_and_shows_a_picture_a_curve_a_table_and_a_replay():
+    import nbclient
+    import nbformat
+
+    notebook = nbformat.read(ROOT / "docs/tour.ipynb", as_version=4)
+    nbclient.execute(notebook, timeout=900)
+    shown = [output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])]
+    table, replay = (data["text/html"] for data in shown if "text/html" in data)
+    assert sum("image/png" in data for data in shown) == 2
+    assert "<table" in table and "mine" in table and "<iframe" in replay
 
 
 def test_every_track_is_listed():
@@ -149,14 +166,18 @@ def test_the_training_script_is_the_command():
     assert done.returncode == 2 and "no config file" in done.stderr
 
 
-def test_public_functions_name_their_arguments():
-    """In the docstring that an editor shows. A few are passed on, and named where they lead."""
-    unnamed = []
-    for name in dir(dino_envs):
-        if inspect.isfunction(function := getattr(dino_envs, name)):
-            text = inspect.getdoc(function) or ""
-            passed_on = inspect.getdoc(dino_envs.tournament) * ("those of `tournament`" in text)
-            parameters = inspect.signature(function).parameters.values()
-            named = (each.name for each in parameters if each.kind is not each.VAR_KEYWORD)
-            unnamed += [f"{name}({each})" for each in named if not re.search(rf"`{each}\b", text + passed_on)]
-    assert unnamed == []
+def test_the_api_reference_has_every_public_name_and_every_argument(tools):
+    api_page, docstring_of = tools("api_page"), tools("docstrings").docstring_of
+    listed = " ".join(api_page.SECTIONS.values()).split()
+    assert sorted(name for name in listed if ":" not in name) == dir(dino_envs)
+
+    undescribed = []
+    for name in set(listed) - api_page.VALUES.keys():
+        thing = api_page.resolved(name)
+        assert docstring_of(thing).text, name
+        functions = api_page.public_members(thing).values() if inspect.isclass(thing) else [thing]
+        for function in filter(callable, functions):
+            described = {each.lstrip("*") for each in docstring_of(function).entries("Args")}
+            missing = inspect.signature(function).parameters.keys() - described - {"self"}
+            undescribed += [f"{function.__qualname__}({each})" for each in missing]
+    assert undescribed == []

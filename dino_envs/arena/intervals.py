@@ -2,7 +2,7 @@
 
 A figure is uncertain for two reasons. Other deals would have given other episodes, and other training seeds
 other agents. Each reason gives a margin by Student's t, and the margins add as independent errors do.
-docs/evaluation.md describes the method and how often its intervals hold the truth.
+docs/statistics.md describes the method and how often its intervals hold the truth.
 """
 
 import functools

@@ -1,4 +1,4 @@
-"""What a game provides. docs/extending.md walks through an example."""
+"""What a game provides. docs/new-game.md walks through an example."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -196,7 +196,7 @@ class Batch:
         if episodes is not None:
             numbers = integers("episodes", episodes, self.num_envs)
             if ((numbers < 0) | (numbers >= 2**62)).any():
-                raise UserError(f"episodes must be from 0 to 2**62, not {brief(episodes)}")
+                raise UserError(f"episodes must be from 0 to 2**62 - 1, not {brief(episodes)}")
         self._live = BatchState.dealt(self.game, key, numbers, options)
         return self.current()
 

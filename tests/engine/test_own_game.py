@@ -15,7 +15,7 @@ ENV = "egg-race-v0"
 
 
 def test_it_is_the_game_in_the_docs():
-    assert Path(egg_race.__file__).read_text() in (ROOT / "docs/extending.md").read_text()
+    assert Path(egg_race.__file__).read_text() in (ROOT / "docs/new-game.md").read_text()
 
 
 @pytest.mark.slow
