@@ -38,7 +38,10 @@ def train_response(
     """Train in `folder`, which is claimed already, against the `target` that the name `agent` stands for."""
     from dino_envs.runs.training import train_here
 
-    train_here(_plan(agent, target, game, folder, overrides), show_progress=progress)
+    name = parse_name(agent, game)
+    typed_factories = [name.target] if name.kind == "factory" else []
+    with trusting(typed_factories):
+        train_here(_plan(agent, target, game, folder, overrides), show_progress=progress)
 
 
 def _recipe(agent: str, game: Game, has_weights: bool) -> dict[str, Any]:
@@ -83,8 +86,7 @@ def _plan(agent: str, target: Entrant, game: Game, folder: RunFolder, given: Ove
     has_weights = is_trainable and isinstance(target.build(game, 0), PolicyAgent)
     overrides = merged(folder.read_facts().overrides, given)
     data = overridden(_recipe(agent, game, has_weights), overrides, "--set")
-    typed_factories = [name.target] if name.kind == "factory" else []
-    with trusting(typed_factories), warnings.catch_warnings():
+    with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "start_from takes only the weights")
         plan = resolve(data, "--set", folder, overrides)
     if not folder.config.exists():
