@@ -3,6 +3,7 @@
 `TrainingGames` and `export_games` both get their transitions from here.
 """
 
+import importlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -63,7 +64,7 @@ class SeatPairing:
         def zeros(dtype: Any, *shape: int) -> Array:
             return library.zeros((num_envs * MAX_PLAYERS, *shape), dtype=dtype, device=device)
 
-        self._library = library
+        self._library_name = library.__name__  # since a module cannot be copied or pickled
         self._seats = library.arange(MAX_PLAYERS, device=device)
         self.waiting = Waiting(
             is_open=zeros(library.bool),
@@ -72,6 +73,10 @@ class SeatPairing:
             action=zeros(library.int64),
             reward=zeros(library.float32),
         )
+
+    @property
+    def _library(self) -> Any:
+        return importlib.import_module(self._library_name)
 
     def open(self, step: Any, rows: Array, actions: Array) -> None:
         """Note that the mover in each of the `rows` of `step` took the action at that place of `actions`."""
