@@ -195,6 +195,7 @@ FUNCTIONS = {
     "game": lambda: Call(
         dino_envs.game, {"env_id": GIGANTOSAURUS, "advanced": True}, {"advanced": [True, np.True_]}
     ),
+    "check_game": lambda: Call(dino_envs.check_game, {"env_id": DOMINANCE, "episodes": 1}, {"seed": SEEDS}),
     "game_ids": lambda: Call(dino_envs.game_ids),
     "tournament": lambda: Call(
         dino_envs.tournament, {"env_id": DOMINANCE, "agents": ["random", "random"], "episodes": 2}
@@ -243,7 +244,7 @@ FUNCTIONS = {
     "train": lambda: Call(
         dino_envs.train,
         {"config": TINY, "quiet": True},
-        {"steps": [3, "1"], "seed": [0, 3, "1"], "overrides": [{}], "callbacks": [None, [], print]},
+        {"steps": [3, "1"], "seed": [0, 3, "1"], "overrides": [{}], "callbacks": [None, [], CALLABLES[-1]]},
         prepare=empty_the_folder,
     ),
     "seat_advantages": lambda: Call(

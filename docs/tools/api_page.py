@@ -32,8 +32,8 @@ SECTIONS = {
     "Language models": "TextAgent make_text bridges.text:TextEnv bridges.text:TextBatch read_move",
     "OpenSpiel and JAX": """make_openspiel bridges.openspiel.game:OpenSpielGame
         bridges.openspiel.state:OpenSpielState OpenSpielAgent make_jax bridges.jax.env:JaxEnv JaxState""",
-    "New games": """register_game GameSpec Layout state_dtype Options below rule inline_rule Symmetries
-        FaceDown FeatureSet Words Notation Canvas __version__""",
+    "New games": """register_game check_game GameSpec Layout state_dtype Options below rule inline_rule
+        Symmetries FaceDown FeatureSet Words Notation Canvas __version__""",
 }
 UNLISTED_BASES = ("MinibatchAlgorithm", "Model")
 # A constant or a type alias has no docstring of its own.

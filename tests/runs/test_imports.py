@@ -136,7 +136,7 @@ READ_NO_FILE = {
     "register_game", "register_network", "register_track", "rule", "seat_advantages", "state_dtype",
     "Metrics", "Opponents", "ReplayBuffer", "Schedule", "Setup", "TrainingStep", "Transitions",
     "FaceDown", "ValueMeaning", "averaged",
-    "OpenSpielAgent", "JaxState", "make_jax", "make_openspiel", "read_move",
+    "OpenSpielAgent", "JaxState", "check_game", "make_jax", "make_openspiel", "read_move",
 }  # fmt: skip
 
 
