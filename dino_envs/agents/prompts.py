@@ -48,7 +48,7 @@ def question_about(
     words, state = words_of(game), game.as_seen(observation[None])[0]
     moves = moves_by_name(game, state, mask)
     parts = [words.rules(state), "You are player_0."]
-    if last_seen is not None:
+    if last_seen is not None and game.spec.words is not None:  # without words, no change can be told
         news = words.changes(game.as_seen(last_seen[None])[0], state) or ["Nothing has changed."]
         parts.append("\n".join(["Since you were last to move, with your own move:", *news]))
     parts += [words.view(state), listing(moves), REQUEST]

@@ -132,3 +132,12 @@ def test_other_transcripts_are_moved_aside_and_other_files_are_left_alone():
     assert sorted(file.name for file in Path().glob("games*")) == ["games.jsonl", "games.jsonl.old-1"]
     Path("games.jsonl").write_text('{"mine": 1}\n')
     assert "is not an export of games" in cli(*export).err
+
+
+def test_a_game_without_words_does_not_claim_that_nothing_has_changed():
+    import egg_race  # noqa: F401
+
+    env = dino_envs.make_text("egg-race-v0", seat=0)
+    first, _ = env.reset(seed=0)
+    second, *_ = env.step("Move: 0")
+    assert second != first and "changed" not in second
