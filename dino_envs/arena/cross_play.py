@@ -58,7 +58,7 @@ def cross_play(
     if len(entries) > 1:
         raise UserError(
             f"cross-play is between the seeds of one method, and this sweep has {len(entries)} methods. "
-            "Pass a list of one method's runs."
+            "Pass one method's subfolder, or a list of its runs."
         )
     logistics = Logistics(Workers(jobs), timeout, progress=progress)
     return play_seeds(game, entries[0].agents, episodes, seed, logistics)

@@ -15,6 +15,7 @@ from dino_envs.common.files import PathLike, check_writable, write_file
 from dino_envs.common.formats import Content, Format, read_json, write_json
 from dino_envs.common.schema import Schema, Whole, parse
 from dino_envs.engine.game import Game
+from dino_envs.engine.registry import find_spec
 from dino_envs.envs.batch import Batch, Timestep
 
 REPLAY = Format("replay", upgrades=(lambda old: old | {"position": None},))  # format 1 began at the deal
@@ -178,6 +179,10 @@ def load_replay(path: PathLike, episode: int | None = None) -> Replay:
             raise UserError(f"{path} has the unknown key {brief(misspelt[0])}. Did you mean 'position'?")
     fields = {key: data[key] for key in Replay.model_fields if key in data}
     replay = parse(Replay, fields, f"{path} is damaged")
+    try:
+        find_spec(replay.env)
+    except UserError as error:
+        raise UserError(f"cannot open {path}: {error}") from None
     try:
         replay.states()
         if len(replay.players) != replay.game().players:

@@ -82,7 +82,7 @@ def _advice(episodes: int | None, has_seeds: bool) -> str:
         return "Their scores are too close to say how many episodes would settle it."
     if has_seeds:
         return f"If that gap is real, settling it takes at least {episodes:,} episodes, and maybe more seeds."
-    return f"If that gap is real, about {episodes:,} episodes would settle it."
+    return f"If that gap is real, about {episodes:,} episodes at each table would settle it."
 
 
 def _cycles(result: Result) -> list[str]:

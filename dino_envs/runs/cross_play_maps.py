@@ -18,7 +18,7 @@ from dino_envs.render.figures import new_figure, plain, save_figure
 MOST_SEEDS = 10  # of each method, since the pairs grow with their square
 MOST_EPISODES = 400  # for each pair
 PANELS_IN_A_ROW = 3
-LEAST_SPREAD = 0.1  # of the colours around 0.5, so that noise does not look like a difference
+LEAST_SPREAD = 0.25  # of the colours around 0.5, so that noise does not look like a difference
 
 
 def cross_play_of(
@@ -54,12 +54,13 @@ def plot_cross_play(matrices: Mapping[str, Payoffs], paths: Sequence[Path]) -> N
     for place, (method, payoffs) in enumerate(matrices.items(), 1):
         image = _draw(figure.add_subplot(rows, columns, place), method, payoffs, spread)
     figure.colorbar(image, ax=figure.axes, shrink=0.8, label="the row's score against the column")
-    figure.supxlabel("* The 95% interval leaves out 0.5.", fontsize="small")
+    figure.supxlabel("A star marks a score whose 95% interval does not contain 0.5.", fontsize="small")
     save_figure(figure, paths)
 
 
 def _draw(panel: Any, method: str, payoffs: Payoffs, spread: float) -> Any:
     scores = np.where(np.eye(len(payoffs.rows), dtype=bool), np.nan, payoffs.scores)
+    panel.set_facecolor("0.6")  # shows on the diagonal, where no seed plays itself
     image = panel.imshow(scores, cmap="RdBu", vmin=0.5 - spread, vmax=0.5 + spread)
     for row, column in np.argwhere(~np.isnan(scores)):
         is_decided = not payoffs.low[row, column] <= 0.5 <= payoffs.high[row, column]
