@@ -43,7 +43,7 @@ def test_the_plain_score_stays_beside_a_narrower_one_and_both_are_stored():
     assert row.score_high - row.score_low < 0.8 * (plain.score_high - plain.score_low)
     stored = dino_envs.load_result("result.json")
     assert without_clocks(stored) == without_clocks(result) and "Plain score" in str(stored)
-    assert np.allclose(stored.records[0].luck, result.records[0].luck, atol=1e-3)
+    assert stored.payoffs(PAIR).low[0, 1] == pytest.approx(row.score_low, abs=1e-3)
 
 
 def simulated_duel(generator, deals, edge, telling):

@@ -168,7 +168,7 @@ def test_a_score_weighs_each_opponent_equally_however_many_seeds_it_has():
 def test_rock_paper_scissors_is_reported_as_a_cycle():
     episodes = np.array([[0, 1], [1, 2], [2, 0]] * 50), np.array([[1.0, 0]] * 150), np.arange(150) // 3
     entries = [(name, [index]) for index, name in enumerate(["rock", "scissors", "paper"])]
-    standings = Standings(*episodes, entries, estimate(Tallies.of(*episodes), singles(3)))
+    standings = Standings(*episodes, entries, estimate(Tallies.of(*episodes), singles(3)), episodes[1])
     assert standings.cycles() == [["rock", "scissors", "paper"]]
     assert not any(pair.told_apart for pair in standings.comparisons())
 

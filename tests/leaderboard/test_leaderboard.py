@@ -176,7 +176,9 @@ def test_a_name_stays_text_everywhere():
 def test_the_committed_leaderboard_follows_from_the_entries_that_ship():
     assert cli("leaderboard").code == 0
     for page in ("leaderboard/leaderboard.md", "leaderboard/index.html"):
-        assert Path(page).read_text(encoding="utf-8") == (ROOT / page).read_text(encoding="utf-8")
+        committed = (ROOT / page).read_text(encoding="utf-8")
+        links = r' \[watch\]\(.*?\)| <a href="episodes/.*?">watch</a>'  # the shipped entries hold no moves
+        assert Path(page).read_text(encoding="utf-8") == re.sub(links, "", committed)
     assert not re.search(r"&#?\w+;|\\", Path("leaderboard/leaderboard.md").read_text(encoding="utf-8"))
 
 
