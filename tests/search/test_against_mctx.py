@@ -2,7 +2,6 @@
 
 import jax
 import jax.numpy as jnp
-import mctx
 import numpy as np
 import pytest
 from support import DOMINANCE, random_steps
@@ -27,6 +26,8 @@ def as_shares(observations, players):
 
 
 def mctx_search(env, states, simulations, scaling):
+    import mctx  # only the slow tests install it
+
     def expand(parameters, key, actions, before):
         after = jax.vmap(env.step)(before, actions)
         logits, values = network(after.observation, jnp)
