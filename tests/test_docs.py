@@ -133,6 +133,9 @@ def test_every_shipped_config_and_every_page_is_listed():
 @pytest.mark.slow
 def test_the_site_builds_without_a_warning(tools):
     assert tools("build").build(Path("site")) == 0
+    menu = Path("site/glossary.html").read_text("utf-8")
+    titles = [page.read_text("utf-8").partition("# ")[2].partition("\n")[0] for page in PAGES[1:]]
+    assert [title for title in titles if f">{title}</a>" not in menu] == ["dino-envs"]
     (link, *_) = re.findall(r'href="(board/episodes/.*?)"', Path("site/leaderboard.html").read_text("utf-8"))
     assert Path("site", link).exists()
 

@@ -14,7 +14,7 @@ from dino_envs.engine.rules import rules_of
 
 
 class Kernels(NamedTuple):
-    """Callable from Python and from Numba code. docs/search.md lists the arguments."""
+    """Callable from Python and from Numba code. docs/own-search.md lists the arguments."""
 
     deal: Callable[..., None]
     sample: Callable[..., None]
