@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+import re
 import tomllib
 from pathlib import Path
 
@@ -28,10 +29,11 @@ def new_kernel():
     return kernel(doubled, "a test")
 
 
-def test_the_bound_admits_the_installed_numba_and_no_later_minor_version():
+def test_the_bound_admits_the_installed_numba_and_no_minor_version_after_the_locked_one():
     dependencies = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     (allowed,) = [each.specifier for each in map(Requirement, dependencies) if each.name == "numba"]
-    major, minor = numba.version_info.short
+    locked = re.search(r"^numba==(\d+)\.(\d+)", (ROOT / "constraints.txt").read_text(), re.MULTILINE)
+    major, minor = map(int, locked.groups())
     assert numba.__version__ in allowed
     assert f"{major}.{minor + 1}.0" not in allowed
 
