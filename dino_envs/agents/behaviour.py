@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from dino_envs.agents.base import Context, act_function, is_ours, label_of
+from dino_envs.agents.base import Context, is_ours, label_of
 from dino_envs.agents.baselines import RandomAgent
-from dino_envs.agents.mixtures import CompositeAgent, EpsilonAgent, MixtureAgent
+from dino_envs.agents.mixtures import CompositeAgent, EpsilonAgent, MixtureAgent, ask
 from dino_envs.agents.policy import PolicyAgent
 from dino_envs.common.errors import UserError
 from dino_envs.engine.game import Game, integers
@@ -39,9 +39,7 @@ def act_with_odds(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The actions that `act` would return, and the probability of every action, (N, A), or NaN."""
     if not knows_its_odds(agent):
-        actions = act_function(agent)(observations, masks, context)
-        unknown = np.full(masks.shape, np.nan)
-        return integers(f"the actions of {label_of(agent)}", actions, len(masks)), unknown
+        return ask(agent, observations, masks, context), np.full(masks.shape, np.nan)
     if not is_ours(agent):
         return _as_declared(agent, observations, masks, context)
     if isinstance(agent, EpsilonAgent):
@@ -78,8 +76,7 @@ def _with_errors(
     """Where the odds of the agent's own choice are unknown, they are those given that choice."""
     intended, odds = act_with_odds(agent.agent, observations, masks, context)
     odds = np.where(np.isnan(odds), _one_hot(intended, masks), odds)
-    odds = (1 - agent.epsilon) * odds + agent.epsilon * _uniform(masks)
-    return agent.with_errors(intended, masks, context.key), odds
+    return agent.with_errors(intended, masks, context.key), agent.policy_with_errors(odds, masks)
 
 
 def _of_drawn_members(

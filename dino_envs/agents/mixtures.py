@@ -30,7 +30,7 @@ from dino_envs.engine.game import Game, integers
 _WHETHER_TO_ERR, _WHICH_ERROR, _WHICH_MEMBER = (2**40 + stream for stream in range(3))
 
 
-def _ask(agent: Any, observations: np.ndarray, masks: np.ndarray, context: Context | None) -> np.ndarray:
+def ask(agent: Any, observations: np.ndarray, masks: np.ndarray, context: Context | None) -> np.ndarray:
     chosen = act_function(agent)(observations, masks, context)  # type: ignore[arg-type]
     return integers(f"the actions of {label_of(agent)}", chosen, len(masks))
 
@@ -91,7 +91,7 @@ class EpsilonAgent(CompositeAgent):
         self, observations: np.ndarray, masks: np.ndarray, keys: np.ndarray, context: Context | None
     ) -> np.ndarray:
         # The agent is asked in every row, so that its memory misses nothing.
-        return self.with_errors(_ask(self.agent, observations, masks, context), masks, keys)
+        return self.with_errors(ask(self.agent, observations, masks, context), masks, keys)
 
     def with_errors(self, intended: np.ndarray, masks: np.ndarray, keys: np.ndarray) -> np.ndarray:
         errs = uniform_numbers(keys, _WHETHER_TO_ERR) < self.epsilon
@@ -105,8 +105,11 @@ class EpsilonAgent(CompositeAgent):
         if not hasattr(self.agent, "analyse"):
             return super().appraise(observations, masks, keys, context)
         analysis = self.agent.analyse(observations, masks, context)
+        return analysis._replace(policy=self.policy_with_errors(analysis.policy, masks))
+
+    def policy_with_errors(self, intended: np.ndarray, masks: np.ndarray) -> np.ndarray:
         uniform = masks / masks.sum(axis=1, keepdims=True)
-        return analysis._replace(policy=(1 - self.epsilon) * analysis.policy + self.epsilon * uniform)
+        return (1 - self.epsilon) * intended + self.epsilon * uniform
 
 
 class _JoinedMemory(Memory):
@@ -164,7 +167,7 @@ class MixtureAgent(CompositeAgent):
     ) -> np.ndarray:
         actions = np.zeros(len(masks), np.int64)
         for member, rows, own_context in self.turns(keys, context):
-            actions[rows] = _ask(member, observations[rows], masks[rows], own_context)
+            actions[rows] = ask(member, observations[rows], masks[rows], own_context)
         return actions
 
     def turns(
