@@ -5,40 +5,91 @@ import hashlib
 import importlib.util
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 import venv
 from pathlib import Path
+from typing import NamedTuple
 
 if not (3, 11) <= sys.version_info < (3, 15):
-    sys.exit("dino-envs needs Python 3.11 to 3.14.")
+    sys.exit("dino-envs needs Python 3.11 to 3.14. Run this with one of those, such as python3.14.")
 
 import tomllib
 
 ROOT = Path(__file__).resolve().parent
 PROJECT = ROOT / "pyproject.toml"
-EVERY_EXTRA = "train,render,ray,openspiel,jax,minari"
+EVERY_EXTRA = "train render ray openspiel jax minari"
+PYTEST = "-m pytest -n 2 --dist worksteal"
 
-# Each task's extras, dependency groups and commands. Further arguments go to the last command.
+
+class Task(NamedTuple):
+    extras: str  # of this package
+    groups: str  # the dependency groups of pyproject.toml
+    commands: list[str]  # further arguments go to the last one
+    environment: str = ""  # the suffix of its folder and of its lock, if it has its own
+
+
+def locking(file: str, extras: str, groups: str) -> str:
+    """The command that writes a lock for every system and Python, keeping the versions that it holds."""
+    wanted = [f"--extra {extra}" for extra in extras.split()] + [f"--group {each}" for each in groups.split()]
+    return (
+        f"uv pip compile pyproject.toml --universal --python-version 3.11 {' '.join(wanted)} --quiet "
+        f"--no-annotate --custom-compile-command 'python3 bootstrap.py lock' --output-file {file}"
+    )
+
+
 TASKS = {
-    "quickstart": ("train,render", "", ["-m dino_envs train quickstart"]),
-    "test": (EVERY_EXTRA, "dev", ["-m pytest -n 2 --dist worksteal"]),
-    "lint": (
+    "quickstart": Task("train render", "", ["-m dino_envs train quickstart"]),
+    "test": Task(EVERY_EXTRA, "dev", [PYTEST]),
+    "lint": Task(
         EVERY_EXTRA,
         "dev",
         ["-m ruff check", "-m ruff format --check", "-m mypy", "lint-imports --no-logo"],
     ),
-    "lowest": (EVERY_EXTRA, "dev", ["-m pytest -n 2 --dist worksteal"]),
-    "docs": ("train,render,openspiel,jax", "docs", ["docs/tools/build.py"]),
-    "bench": ("train", "bench", ["benchmarks/run.py"]),
-    "gpu": ("train,cuda", "", ["benchmarks/gpu.py"]),
-    "frameworks": (
-        "train,openspiel,jax,minari",
+    "lowest": Task(EVERY_EXTRA, "dev", [PYTEST], "-lowest"),
+    "docs": Task("train render openspiel jax", "docs", ["docs/tools/build.py"]),
+    "bench": Task("train", "bench", ["benchmarks/run.py"]),
+    "gpu": Task("train cuda", "", ["benchmarks/gpu.py"]),
+    # RLlib and Tianshou pin older libraries.
+    "frameworks": Task(
+        "train openspiel jax minari",
         "frameworks",
         ["-m pytest -m frameworks tests/test_frameworks.py"],
+        "-frameworks",
+    ),
+    "lock": Task(
+        "",
+        "lock",
+        [
+            locking("constraints-frameworks.txt", "train openspiel jax minari", "frameworks"),
+            locking("constraints.txt", f"{EVERY_EXTRA} cuda", "dev slow docs bench"),
+        ],
+        "-lock",
     ),
 }
+
+
+def with_slow_tests(task: Task) -> Task:
+    """The task for `--all`, whose tests also compile every kernel for a GPU."""
+    return task._replace(extras=f"{task.extras} cuda", groups=f"{task.groups} slow")
+
+
+def requirements(task: Task) -> list[str]:
+    """What a task installs, as arguments of `pip install`."""
+    by_group = tomllib.loads(PROJECT.read_text())["dependency-groups"]
+    package = ["--editable", f".[{','.join(task.extras.split())}]"] if task.extras else []
+    return package + [tool for group in task.groups.split() for tool in by_group[group]]
+
+
+def constraints(task: Task) -> str:
+    """The versions that a task installs, as the text of a constraints file."""
+    if task.environment == "-lock":
+        return ""  # it has to run when the locks are broken
+    if task.environment == "-lowest":
+        return lowest_bounds()
+    return (ROOT / f"constraints{task.environment}.txt").read_text()
 
 
 def lowest_bounds() -> str:
@@ -49,25 +100,20 @@ def lowest_bounds() -> str:
     return re.sub(r"\[\w+\]", "", pins)  # pip takes no extras in a constraint
 
 
-def prepared_python(task: str, extras: str, groups: str) -> Path:
-    # RLlib and Tianshou pin older libraries, so the frameworks get their own environment and lock.
-    suffix = f"-{task}" if task in ("frameworks", "lowest") else ""
-    folder = ROOT / f".venv{suffix}"
-    pins = lowest_bounds() if task == "lowest" else (ROOT / f"constraints{suffix}.txt").read_text()
+def prepared_python(task: Task) -> Path:
+    folder = ROOT / f".venv{task.environment}"
+    pins, wanted = constraints(task), requirements(task)
     python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-    inputs = pins.encode() + PROJECT.read_bytes() + f"{ROOT} {extras} {groups}".encode()
+    inputs = pins.encode() + PROJECT.read_bytes() + f"{ROOT} {wanted}".encode()
     stamp = folder / f"installed-{hashlib.sha256(inputs).hexdigest()[:16]}"
     if not stamp.exists():
         print(f"Installing into {folder.name}. The first time takes a few minutes.", flush=True)
         venv.create(folder, with_pip=True, symlinks=os.name != "nt")
         lock = folder / "constraints.txt"
         lock.write_text(pins)
-        by_group = tomllib.loads(PROJECT.read_text())["dependency-groups"]
-        tools = [tool for group in groups.split() for tool in by_group[group]]
         # Python compiles the modules that it imports, which are far fewer than pip would.
         pip = [python, "-m", "pip", "install", "--quiet", "--no-compile", "--constraint", lock]
-        install = [*pip, "--editable", f".[{extras}]", *tools]
-        if subprocess.run(install, cwd=ROOT).returncode:
+        if subprocess.run([*pip, *wanted], cwd=ROOT).returncode:
             sys.exit("The installation failed: see pip's message above.")
         stamp.touch()
     return python
@@ -75,13 +121,13 @@ def prepared_python(task: str, extras: str, groups: str) -> Path:
 
 def program(python: Path, command: str) -> list[Path | str]:
     """A command is either arguments for Python, or a script that was installed beside it."""
-    first, *rest = command.split()
+    first, *rest = shlex.split(command)
     if first == "-m" or first.endswith(".py"):
         return [python, first, *rest]
     return [python.with_name(first), *rest]
 
 
-def python_for_gpu(extras: str) -> Path:
+def python_for_gpu(task: Task) -> Path:
     """This very Python if it has the packages, as a GPU machine's often does. It then runs the checkout."""
     if all(importlib.util.find_spec(module) for module in ("torch", "numba_cuda", "pettingzoo")):
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
@@ -89,7 +135,7 @@ def python_for_gpu(extras: str) -> Path:
     if not shutil.which("nvidia-smi") or subprocess.run(["nvidia-smi", "-L"], capture_output=True).returncode:
         print("There is no NVIDIA GPU here, so nothing was checked.", file=sys.stderr)
         sys.exit(2)
-    return prepared_python("gpu", extras, "")
+    return prepared_python(task)
 
 
 def main() -> None:
@@ -97,16 +143,14 @@ def main() -> None:
     parser.add_argument("task", choices=TASKS)
     parser.add_argument("more", nargs=argparse.REMAINDER, help="arguments for the task")
     arguments = parser.parse_args()
-    extras, groups, commands = TASKS[arguments.task]
+    task = TASKS[arguments.task]
+    if arguments.task == "lowest" and sys.version_info >= (3, 12):
+        sys.exit("Some of the lowest versions predate this Python. Run this task with Python 3.11.")
     if "--all" in arguments.more:
-        extras += ",cuda"  # the slow tests compile every kernel for a GPU
-        groups += " slow"
-    if arguments.task == "gpu":
-        python = python_for_gpu(extras)
-    else:
-        python = prepared_python(arguments.task, extras, groups)
-    for command in commands:
-        more = arguments.more if command == commands[-1] else []
+        task = with_slow_tests(task)
+    python = python_for_gpu(task) if arguments.task == "gpu" else prepared_python(task)
+    for command in task.commands:
+        more = arguments.more if command == task.commands[-1] else []
         if status := subprocess.run([*program(python, command), *more], cwd=ROOT).returncode:
             sys.exit(status)
 
