@@ -77,7 +77,7 @@ def test_each_method_that_we_override_or_stand_in_for_exists():
         return {name for name, _ in inspect.getmembers(kind, inspect.isfunction) if not name.startswith("_")}
 
     assert methods(cache._Entries) == methods(caching.IndexDataCacheFile)
-    assert methods(cache._Cache) == methods(caching.FunctionCache)
+    assert methods(cache.KernelCache) == methods(caching.FunctionCache)
 
 
 @pytest.mark.parametrize("in_a_rule", [False, True])

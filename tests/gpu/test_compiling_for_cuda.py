@@ -7,6 +7,7 @@ import dataclasses
 import sys
 import types
 
+import numba
 import numpy as np
 import pytest
 import torch
@@ -14,6 +15,9 @@ from support import DOMINANCE, GAMES, planned
 
 import dino_envs
 from dino_envs.engine.features import feature_versions
+from dino_envs.engine.jit import arrays
+from dino_envs.engine.jit.cache import KernelCache
+from dino_envs.engine.jit.launcher import RowKernel
 from dino_envs.envs import tensors
 from dino_envs.experience.sampling import tensor_features
 
@@ -128,3 +132,46 @@ def test_the_launcher_hands_numba_the_kernels_arguments_and_torchs_stream(monkey
     (((blocks, threads, stream), (rows, (view, number))),) = calls
     assert (blocks - 1) * threads < rows == len(view) <= blocks * threads
     assert (stream, number, view.dtype) == ("stream 7", 5, states.dtype)
+
+
+def test_bits_are_spread_without_the_cast_that_nvidias_compiler_gets_wrong(to_ptx, monkeypatch):
+    spread = []
+    monkeypatch.setattr(arrays, "_flags_by_cast", None)
+    by_masks = arrays._flags_by_masks
+    monkeypatch.setattr(arrays, "_flags_by_masks", lambda *given: spread.append(1) or by_masks(*given))
+    arrays_only = (np.zeros((4, 16), np.int8),)
+
+    def write_bits(row, out):
+        spreader(out[row], 0, row)
+
+    spreader = arrays._spreader(16)
+    assert ".entry" in to_ptx(RowKernel("a test", write_bits), arrays_only) and spread
+
+
+@pytest.mark.parametrize("width", [8, 16])
+def test_the_gpus_way_to_spread_bits_is_right_for_every_word(width, monkeypatch):
+    monkeypatch.setattr(arrays, "_flags_by_cast", arrays._flags_by_masks)
+    spreader = arrays._spreader(width)
+
+    @numba.njit
+    def spread_all(out):
+        for word in range(len(out)):
+            spreader(out[word], 0, word)
+
+    out = np.empty((2**width, width), np.int8)
+    spread_all(out)
+    assert np.array_equal(out, np.arange(2**width)[:, None] >> np.arange(width) & 1)
+
+
+def test_each_kernel_is_cached_under_a_name_of_its_own(to_ptx):
+    from dino_envs.engine.jit.cuda import for_cuda
+
+    def kernel_that_writes(number):
+        def write(row, out):
+            out[row] = number
+
+        return for_cuda(RowKernel("a test", write))
+
+    one, again, other = map(kernel_that_writes, (1, 1, 2))
+    assert isinstance(one._cache, KernelCache)
+    assert one._cache._cache_file.stem == again._cache._cache_file.stem != other._cache._cache_file.stem

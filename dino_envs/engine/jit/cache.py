@@ -70,7 +70,7 @@ class _Entries:
         """Numba empties its index here, and we have none."""
 
 
-class _Cache(caching.FunctionCache):
+class KernelCache(caching.FunctionCache):
     """Numba's cache with our entries. A failure to load or save only means compiling again."""
 
     def __init__(self, function: Any) -> None:
@@ -94,6 +94,6 @@ class _Cache(caching.FunctionCache):
             super().save_overload(signature, compiled)
 
 
-def enable_cache(dispatcher: Any) -> None:
+def enable_cache(dispatcher: Any, kind: type[KernelCache] = KernelCache) -> None:
     with contextlib.suppress(RuntimeError, OSError):  # no folder is writable
-        dispatcher._cache = _Cache(dispatcher.py_func)
+        dispatcher._cache = kind(dispatcher.py_func)

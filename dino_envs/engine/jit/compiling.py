@@ -85,16 +85,20 @@ def kernel(function: F, label: str, release_gil: bool = True) -> F:
     """
     if numba.config.DISABLE_JIT:
         return function
-    digest = hashlib.sha256()
-    for part in _code_and_globals(function, set()):
-        digest.update(part)
-    # Numba's cache overlooks edits to callees. A name made from all that the kernel depends on mends that.
-    function.__qualname__ = f"{function.__name__}_{digest.hexdigest()[:20]}"
+    name_by_dependencies(function)
     options = {"nogil": release_gil, "_nrt": False, "no_cfunc_wrapper": True, "error_model": "numpy"}
     compiled = numba.njit(**options)(function)
     enable_cache(compiled)
     _labels[compiled] = label
     return compiled
+
+
+def name_by_dependencies(function: Callable[..., Any]) -> None:
+    """Add a digest of all that a kernel reaches to its name, since Numba's cache overlooks edited callees."""
+    digest = hashlib.sha256()
+    for part in _code_and_globals(function, set()):
+        digest.update(part)
+    function.__qualname__ = f"{function.__name__}_{digest.hexdigest()[:20]}"
 
 
 def users_functions() -> list[Callable[..., Any]]:

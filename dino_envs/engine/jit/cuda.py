@@ -6,11 +6,14 @@ import re
 import warnings
 from typing import Any
 
+import numba_cuda
 from numba import cuda
+from numba.cuda.dispatcher import CUDACacheImpl
 
 from dino_envs.common.errors import UserError
 from dino_envs.engine.jit.bits import as_int64
-from dino_envs.engine.jit.compiling import announce, users_functions
+from dino_envs.engine.jit.cache import KernelCache, enable_cache
+from dino_envs.engine.jit.compiling import announce, name_by_dependencies, users_functions
 from dino_envs.engine.jit.launcher import RowKernel
 
 THREADS_IN_A_BLOCK = 64  # few, since the rules need many registers
@@ -22,7 +25,7 @@ warnings.filterwarnings("ignore", message=".*Grid size .* will likely result in 
 
 @functools.cache
 def for_cuda(kernel: RowKernel) -> Any:
-    """It compiles at its first launch."""
+    """The kernel for a GPU. Its first launch compiles it, unless it is in the cache on disk."""
     on_range = kernel.on_range
 
     def run_row(rows: int, groups: tuple[Any, ...]) -> None:
@@ -30,8 +33,23 @@ def for_cuda(kernel: RowKernel) -> Any:
         if row < rows:
             on_range(row, row + 1, groups)
 
-    announce(f"{kernel.label} for the GPU")
-    return cuda.jit(run_row)
+    class CudaCache(KernelCache):
+        _impl_class = CUDACacheImpl
+
+        def _index_key(self, signature: Any, codegen: Any) -> Any:
+            """`codegen` describes the card's compute capability and the version of CUDA."""
+            return super()._index_key(signature, codegen), numba_cuda.__version__
+
+        def load_overload(self, signature: Any, target: Any) -> Any:
+            cached = super().load_overload(signature, target)
+            if cached is None:
+                announce(f"{kernel.label} for the GPU")
+            return cached
+
+    name_by_dependencies(run_row)
+    compiled = cuda.jit(run_row)
+    enable_cache(compiled, CudaCache)
+    return compiled
 
 
 def device_array(memory: Any) -> Any:
