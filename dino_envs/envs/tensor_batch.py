@@ -14,7 +14,7 @@ from torch import Tensor
 
 from dino_envs.common.errors import UserError
 from dino_envs.engine.game import Game, as_array, integers
-from dino_envs.envs import tensors
+from dino_envs.envs import gpu_check, tensors
 from dino_envs.envs.action_guard import HALTED, ActionGuard, Legality, Proposal
 from dino_envs.envs.batch import Batch
 from dino_envs.envs.batch_state import BatchState
@@ -77,6 +77,7 @@ class TensorBatch:
         self.rows = torch.arange(self.num_envs, device=self.device)
         self._host = host
         self._resident: Resident[Games] | None = None
+        gpu_check.check_once(_compare_with_cpu, self.game, self.device)
 
     @property
     def is_reset(self) -> bool:
@@ -290,3 +291,25 @@ class TensorBatch:
             places=self._empty((rows,), torch.int64),
             count=torch.zeros(1, dtype=torch.int64, device=self.device),
         )
+
+
+def _compare_with_cpu(game: Game, device: torch.device) -> None:
+    """Play the same random moves on both, through every kernel of the batch."""
+    batches = [TensorBatch(Batch(game, gpu_check.ROWS), each) for each in (device, gpu_check.CPU)]
+    generator = torch.Generator().manual_seed(0)
+    steps = [batch.reset(seed=0) for batch in batches]
+    has_seen_an_end = False
+    for move in range(gpu_check.MOST_STEPS):
+        gpu_check.require_equal(game, device, *map(_all_outputs, batches, steps))
+        has_seen_an_end |= bool(steps[1].done.any())
+        if has_seen_an_end and move >= gpu_check.FEWEST_STEPS:
+            break
+        actions = gpu_check.random_actions(steps[1].action_mask, generator)
+        steps = [batch.step(actions) for batch in batches]
+    steps = [batch.reset(rows=batch.rows % 2 == 0) for batch in batches]
+    gpu_check.require_equal(game, device, *map(_all_outputs, batches, steps))
+
+
+def _all_outputs(batch: TensorBatch, step: TensorTimestep) -> dict[str, Tensor]:
+    outputs = {name: getattr(step, name) for name in (*Shown._fields, "final_observation")}
+    return outputs | {"state()": batch.state(), "observe(0)": batch.observe(0)}

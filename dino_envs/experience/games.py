@@ -17,10 +17,11 @@ from dino_envs.common.threads import thread_count
 from dino_envs.engine.chance import mix_arrays, seed_key
 from dino_envs.engine.contract import MAX_PLAYERS, Symmetries
 from dino_envs.engine.game import MAX_GAMES, WHY_MAX_GAMES, Game
-from dino_envs.envs import tensors
+from dino_envs.envs import gpu_check, tensors
 from dino_envs.envs.action_guard import NO_MOVE, ActionGuard, Legality, Proposal
 from dino_envs.envs.kernels import EPISODE, NOT_ENDED, env_kernels
 from dino_envs.envs.tensors import Records, Resident, host_copy, integer_tensor
+from dino_envs.experience.gpu_check import compare_with_cpu
 from dino_envs.experience.kernels import FIRST_SEAT_KEY, NEW_EPISODE, Request, TrainingStep, advance_kernel
 from dino_envs.experience.opponents import Question, read_mixture
 from dino_envs.experience.roster import Roster
@@ -364,6 +365,14 @@ class TrainingGames:
     def _set_mixtures(self, given: Sequence[Any]) -> None:
         mixtures = [read_mixture(opponents, self.named_agents) for opponents in given]
         self._roster.replace(mixtures, self._episodes.tensors.seats)
+        self._check_the_device()
+
+    def _check_the_device(self) -> None:
+        """Compare a GPU with the CPU. Each set of scripted opponents has a kernel of its own to compare."""
+        for table in self.tables:
+            gpu_check.check_once(
+                compare_with_cpu, table.game, self.device, self._roster.scripts, TrainingGames
+            )
 
     # Saving
 
@@ -444,6 +453,7 @@ class TrainingGames:
         for name, tensor in self._kept_tensors().items():
             tensor.copy_(state[name])
         self._roster.load_state_dict(state["opponents"], members, self._all_seat_ids())
+        self._check_the_device()
         self._seed_key, self._steps = int(state["seed_key"]), int(state["steps"])
         for index, member in enumerate(members):
             if member.name == SELF:  # it may stand in for a live opponent

@@ -8,7 +8,7 @@ from support import DOMINANCE, GIGANTOSAURUS, planned
 import dino_envs
 from dino_envs.algorithms import base
 from dino_envs.algorithms.minibatches import Experience, Minibatch
-from dino_envs.envs import tensors
+from dino_envs.envs import gpu_check, tensors
 from dino_envs.envs.returns import Steps
 from dino_envs.experience.advantages import tensor_advantages
 from dino_envs.experience.roster import Roster
@@ -39,6 +39,7 @@ def launches(monkeypatch):
     replace = Roster.replace
     monkeypatch.setattr(tensors, "launch", launch)
     monkeypatch.setattr(tensors, "games_device", lambda name: META)
+    monkeypatch.setattr(gpu_check, "check_once", lambda *_: None)  # it waits, but only at the first use
     monkeypatch.setattr(tensors.Mailbox, "send", lambda self: None)  # a copy that nobody waits for
     monkeypatch.setattr(base, "find_device", lambda name: META)
     # Choosing opponents may wait: it asks who is still seated.
