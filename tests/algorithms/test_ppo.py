@@ -138,3 +138,59 @@ def test_every_board_trains_the_same_weights():
 def test_a_network_that_depends_on_the_board_is_refused_several():
     with pytest.raises(dino_envs.UserError, match="weights depend on the board"):
         trainer(options={"size": {"any": "5..6"}})
+
+
+@pytest.mark.parametrize("clip", [0.2, 0.4])
+def test_the_loss_is_the_clipped_objective_with_its_value_and_entropy_terms(clip):
+    """Two legal actions have odds 1 to 2, so action 0 has probability 1/3. Every value is 0.25."""
+    ppo = trainer(network="sample_parts:Constant", ppo={"clip_range": clip, "value_weight": 0.7})
+    ppo.entropy_weight = 0.1
+    ratios, advantages = torch.tensor([1.5, 0.5, 1.5, 0.5, 1.1]), torch.tensor([3.0, 3, -1, -1, 1])
+    mask = torch.zeros((5, 49), dtype=torch.int8)
+    mask[:, :2] = 1
+    minibatch = collect(ppo).decisions._replace(
+        observation=torch.zeros((5, 7, 7, 5), dtype=torch.int8),
+        action_mask=mask,
+        action=torch.zeros(5, dtype=torch.int64),
+        old_log_prob=(1 / 3 / ratios).log().requires_grad_(),
+        advantage=advantages,  # normalised, they are 1, 1, -1, -1 and 0
+        returns=torch.full((5,), 0.75),
+        players=torch.full((5,), 2),
+    )
+    loss, metrics = ppo.loss(minibatch)
+
+    objective = ((1 + clip) + 0.5 - 1.5 - (1 - clip) + 0) / 5
+    entropy = np.log(3) - 2 / 3 * np.log(2)
+    assert metrics["policy_gradient_loss"].item() == pytest.approx(-objective, abs=1e-6)
+    assert metrics["clip_fraction"].item() == pytest.approx(0.8)
+    assert loss.item() == pytest.approx(-objective + 0.7 * 0.5**2 - 0.1 * entropy, abs=1e-6)
+    (pull,) = torch.autograd.grad(loss, minibatch.old_log_prob)
+    assert (pull.abs() > 1e-6).tolist() == [False, True, True, False, False]  # a clipped gain is not chased
+
+
+@pytest.mark.parametrize(
+    ("options", "winner", "others"),
+    [
+        ({"players": 2}, lambda points: 1 + 0.25 * points, lambda points: -1 - 0.25 * points),
+        ({"players": 3}, lambda points: 1 + 0.25 * points, lambda points: -0.5 - 0.25 * points / 2),
+        ({"players": 2, "reward": "points"}, lambda points: points, lambda points: 0),
+    ],
+    ids=["two", "three", "points are not shaped"],
+)
+def test_shaping_pays_for_the_lead_in_points(options, winner, others):
+    settings = {"opponents": "self", "gae_lambda": 1, "rollout_steps": 40}
+    ppo = trainer(options=options | {"match": False}, ppo=settings)
+    ppo.shaping = 0.25
+    decisions = collect(ppo).decisions
+    returns, actions = decisions.returns.reshape(40, 16), decisions.action.reshape(40, 16)
+    for row in range(16):
+        env, movers = dino_envs.make(DOMINANCE, **options | {"match": False, "reward": "points"}), []
+        env.reset()
+        while not any(env.terminations.values()):
+            movers.append(env.agent_selection)
+            env.step(int(actions[len(movers) - 1, row]))
+        points = env.rewards[movers[-1]]
+        expected = [winner(points) if mover == movers[-1] else others(points) for mover in movers]
+        assert points in (2, 3, 4) and returns[: len(movers), row].tolist() == pytest.approx(
+            expected, abs=1e-5
+        )
