@@ -4,12 +4,13 @@ import copy
 
 import numpy as np
 import torch
-from dino_envs.algorithms.mixture import Outcome
 
 import dino_envs
 from dino_envs.algorithms.alphazero import Minibatch as SearchMinibatch
-from dino_envs.algorithms.base import as_arrays, as_tensors, averaged
-from dino_envs.algorithms.ppo import Experience, Minibatch
+from dino_envs.algorithms.metrics import averaged
+from dino_envs.algorithms.minibatches import Experience, Minibatch
+from dino_envs.algorithms.numpy_interface import Outcome
+from dino_envs.algorithms.stored_games import as_arrays, as_tensors
 
 
 class Doubled(dino_envs.PPO):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from dino_envs.agents.contexts import Context, Contexts, checked_context, part_of
+from dino_envs.agents.contexts import Context, checked_context
 from dino_envs.agents.description import NO_COST, Cost, Description, digest_of_files, listed_files
 from dino_envs.agents.memory import Memory
 from dino_envs.agents.name_syntax import names_a_built_in
@@ -14,13 +14,6 @@ from dino_envs.common.errors import UserError, brief
 from dino_envs.common.files import PathLike
 from dino_envs.engine.chance import seed_key
 from dino_envs.engine.game import Game
-
-# Released pickles name the contexts and the memory as this module's.
-__all__ = [
-    "Act", "Agent", "Analysis", "BuiltInAgent", "Context", "Contexts", "Memory", "act_function",
-    "checked_context", "cost_of", "description_of", "files_of", "is_ours", "label_of", "part_of",
-    "runs_only_our_code",
-]  # fmt: skip
 
 
 class Analysis(NamedTuple):

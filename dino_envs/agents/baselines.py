@@ -1,10 +1,10 @@
 """`random`, and the scripts that a game supplies."""
 
-from typing import Any
-
 import numpy as np
 
-from dino_envs.agents.base import BuiltInAgent, Context, Memory
+from dino_envs.agents.base import BuiltInAgent
+from dino_envs.agents.contexts import Context
+from dino_envs.agents.memory import Memory
 from dino_envs.agents.scripts import IMPOSSIBLE, RANDOM, Questions, random_kernel, script_kernel
 from dino_envs.common.errors import UserError
 from dino_envs.common.registry import short, versioned
@@ -18,7 +18,6 @@ class RandomAgent(BuiltInAgent):
 
     name = RANDOM
     is_untrained = True
-    threads = 1  # for one that was pickled without it
 
     def __init__(self, game: Game, seed: int | None, threads: int | None = None) -> None:
         super().__init__(game, seed)
@@ -44,9 +43,6 @@ class ScriptedAgent(BuiltInAgent):
         super().__init__(game, seed)
         remembers = game.layout.memory and self.kind != "greedy-v0"
         self._memory = Memory(game.layout.memory, np.int8) if remembers else None
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, kind=versioned(state["kind"]))  # 0.1.0 kept it without its version
 
     def choose(
         self, observations: np.ndarray, masks: np.ndarray, keys: np.ndarray, context: Context | None

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from dino_envs.agents.base import Context, is_ours, label_of
+from dino_envs.agents.base import is_ours, label_of
 from dino_envs.agents.baselines import RandomAgent
+from dino_envs.agents.contexts import Context
 from dino_envs.agents.mixtures import CompositeAgent, EpsilonAgent, MixtureAgent, ask
 from dino_envs.agents.policy import PolicyAgent
 from dino_envs.common.errors import UserError

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from dino_envs.agents.base import Analysis, Context, Memory
+from dino_envs.agents.base import Analysis
+from dino_envs.agents.contexts import Context
+from dino_envs.agents.memory import Memory
 from dino_envs.agents.policy import PolicyAgent, saved_policy
 from dino_envs.common.errors import UserError
 from dino_envs.engine.game import Game

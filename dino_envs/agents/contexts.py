@@ -43,8 +43,6 @@ class Contexts:
             no two rows ever play the same episode number.
     """
 
-    _unique_episodes = True  # for one that was pickled without it, beside memories under its old ids
-
     def __init__(
         self, rows: int, players: int, seed: int | None = 0, *, unique_episodes: bool = False
     ) -> None:

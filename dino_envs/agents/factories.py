@@ -75,7 +75,8 @@ def _arguments(
             continue
         if name == SIMULATIONS:
             raise UserError(f"{label} needs a number of simulations, as in {label}:1000")
-        if name != next(iter(parameters)):
-            raise UserError(f"{label} needs the setting {name!r}, as in {label}:{name}=VALUE")
-        arguments[name] = game.id  # a first parameter takes the id under any name
+        raise UserError(
+            f"{label} needs the setting {name!r}, as in {label}:{name}=VALUE. "
+            f"Unasked, it is given only {', '.join(supplied)} and the game's options, by those names."
+        )
     return arguments

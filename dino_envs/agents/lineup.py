@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from dino_envs.agents.base import Contexts, act_function, part_of
+from dino_envs.agents.base import act_function
 from dino_envs.agents.compiled import Record, Script, Seating, Turn, script_of, turn_kernel
+from dino_envs.agents.contexts import Contexts, part_of
 from dino_envs.agents.seat_draws import LEARNER
 from dino_envs.engine.game import integers
 from dino_envs.envs.batch import Batch, Timestep

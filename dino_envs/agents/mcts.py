@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from dino_envs.agents.base import Analysis, BuiltInAgent, Context, is_ours
+from dino_envs.agents.base import Analysis, BuiltInAgent, is_ours
+from dino_envs.agents.contexts import Context
 from dino_envs.agents.description import Cost
 from dino_envs.common.errors import UserError, whole_number
 from dino_envs.common.limits import check_memory

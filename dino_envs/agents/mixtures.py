@@ -9,17 +9,16 @@ import numpy as np
 from dino_envs.agents.base import (
     Analysis,
     BuiltInAgent,
-    Context,
-    Memory,
     act_function,
     cost_of,
     files_of,
     is_ours,
     label_of,
-    part_of,
     runs_only_our_code,
 )
+from dino_envs.agents.contexts import Context, part_of
 from dino_envs.agents.description import Cost
+from dino_envs.agents.memory import Memory
 from dino_envs.agents.scripts import random_kernel
 from dino_envs.common.errors import real_number
 from dino_envs.common.files import PathLike

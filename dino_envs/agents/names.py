@@ -9,7 +9,6 @@ from typing import Any
 
 from dino_envs.agents.base import BuiltInAgent, act_function, is_ours, label_of
 from dino_envs.agents.baselines import ScriptedAgent
-from dino_envs.agents.champion import CHAMPIONS
 from dino_envs.agents.factories import EPSILON, call_factory, takes_setting
 from dino_envs.agents.mixtures import CompositeAgent, EpsilonAgent, MixtureAgent
 from dino_envs.agents.name_syntax import AgentName, split_name
@@ -20,13 +19,8 @@ from dino_envs.common.registry import AGENTS, short, versioned
 from dino_envs.common.yaml_input import parse_assignments, parse_yaml
 from dino_envs.engine.chance import seed_key
 from dino_envs.engine.game import Game
-from dino_envs.policies.locating import POLICY_FILE, find_policy_file
+from dino_envs.policies.locating import find_policy_file
 from dino_envs.policies.model import Model
-
-__all__ = [
-    "CHAMPIONS", "POLICY_FILE", "AgentName", "as_agent", "build_agent", "fitted_to_board", "is_name",
-    "parse_name", "register_agent", "split_name",
-]  # fmt: skip
 
 MAX_MEMBERS = 1000  # of a mixture
 

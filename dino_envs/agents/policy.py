@@ -7,9 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from dino_envs.agents.base import Analysis, BuiltInAgent, Context, Memory, label_of
+from dino_envs.agents.base import Analysis, BuiltInAgent, label_of
 from dino_envs.agents.calibration import calibrated
+from dino_envs.agents.contexts import Context
 from dino_envs.agents.description import Cost, Description, listed_files
+from dino_envs.agents.memory import Memory
 from dino_envs.agents.name_syntax import names_a_built_in, split_name
 from dino_envs.common.errors import UserError, brief, flag, one_of, real_number, require, whole_number
 from dino_envs.common.files import PathLike
@@ -63,7 +65,6 @@ class PolicyAgent(BuiltInAgent):
     """
 
     name = "policy"
-    search, _calibrates = "v0", True  # for one that was pickled without them
     scaling = gumbel.PLAIN_SHARES
     weight_files: Sequence[Path] = ()
     exported_twins: Mapping[PathLike, Path] = {}  # for any of `weight_files`, the file that plays instead

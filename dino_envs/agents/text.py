@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from dino_envs.agents.base import BuiltInAgent, Context, Memory
+from dino_envs.agents.base import BuiltInAgent
+from dino_envs.agents.contexts import Context
+from dino_envs.agents.memory import Memory
 from dino_envs.agents.prompts import Question, question_about, reply_text
 from dino_envs.common.errors import UserError, brief, flag, text, whole_number
 from dino_envs.engine.chance import mix_arrays

@@ -26,8 +26,9 @@ from dino_envs.engine.contract import MAX_PLAYERS
 from dino_envs.engine.game import Game
 from dino_envs.experience.games import TrainingGames
 from dino_envs.experience.replay import ReplayBuffer
+from dino_envs.policies.logits import masked, share_logits
 from dino_envs.policies.model import NotFiniteError
-from dino_envs.policies.policy import Policy, masked, share_logits
+from dino_envs.policies.policy import Policy
 from dino_envs.policies.tensor_files import Tensors, prefixed, under
 from dino_envs.policies.values import SELF, ValueMeaning, softmax_shares
 from dino_envs.search import gumbel

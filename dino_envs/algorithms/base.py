@@ -10,11 +10,9 @@ from torch import Tensor, nn
 
 from dino_envs.agents.scripts import RANDOM
 from dino_envs.algorithms.attributes import AttributeKeeper
-from dino_envs.algorithms.metrics import Metrics, averaged
+from dino_envs.algorithms.metrics import Metrics
 from dino_envs.algorithms.optimizer_state import load_optimizer_state, optimizer_state, optimizer_state_in
-from dino_envs.algorithms.setup import MAX_ROLLOUT, Opponents, Schedule, Setup, Variant, is_own
-from dino_envs.algorithms.stored_games import as_arrays, as_tensors, board_key, check_shapes
-from dino_envs.algorithms.troubles import DivergedError
+from dino_envs.algorithms.setup import Setup, is_own
 from dino_envs.common.errors import UserError, brief
 from dino_envs.common.registry import ALGORITHMS, versioned
 from dino_envs.common.schema import Schema
@@ -22,18 +20,12 @@ from dino_envs.experience.games import TrainingGames
 from dino_envs.experience.opponents import check_opponents_may_import
 from dino_envs.experience.tables import Table
 from dino_envs.policies.devices import find_device, seed_generators, uses_bfloat16
+from dino_envs.policies.network_calls import Outputs
 from dino_envs.policies.network_state import load_network_tensors, network_tensors
-from dino_envs.policies.policy import Outputs, Policy
+from dino_envs.policies.policy import Policy
 from dino_envs.policies.state_trees import flatten_state
 from dino_envs.policies.tensor_files import Tensors, prefixed, under
 from dino_envs.policies.values import SELF, ValueMeaning
-
-# Subclasses have always imported all of these from here.
-__all__ = [
-    "MAX_ROLLOUT", "Algorithm", "DivergedError", "Metrics", "Opponents", "Schedule", "Setup", "Variant",
-    "as_arrays", "as_tensors", "averaged", "board_key", "check_shapes", "checked_algorithm", "is_own",
-    "register_algorithm",
-]  # fmt: skip
 
 
 class Algorithm:

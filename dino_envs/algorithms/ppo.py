@@ -40,11 +40,9 @@ from dino_envs.envs.returns import Steps, finite_numbers
 from dino_envs.envs.tensors import host_copy
 from dino_envs.experience.advantages import tensor_advantages
 from dino_envs.policies.devices import own_generators
-from dino_envs.policies.policy import for_softmax
+from dino_envs.policies.logits import for_softmax
 from dino_envs.policies.tensor_files import Tensors, numbered, prefixed, under
 from dino_envs.policies.values import SNAPSHOTS, ValueMeaning
-
-__all__ = ["PPO", "Actor", "Experience", "Minibatch", "Outcome", "Sequences"]
 
 MUON_WEIGHT_DECAY = 0.01  # its steps have a fixed size, so without decay the weights only grow
 

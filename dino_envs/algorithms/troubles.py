@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from dino_envs.common.errors import UserError
 from dino_envs.common.terminal import say
-from dino_envs.policies.policy import FORBIDDEN, Outputs
+from dino_envs.policies.model import FORBIDDEN
+from dino_envs.policies.network_calls import Outputs
 
 ROUNDING = 0.03  # of the outputs' size: more than bfloat16 or a fused layer accounts for
 

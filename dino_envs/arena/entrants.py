@@ -11,15 +11,13 @@ from typing import Any, NamedTuple
 
 from dino_envs.agents.base import description_of, files_of, runs_only_our_code
 from dino_envs.agents.description import digest_of_files, listed_files
-from dino_envs.agents.name_syntax import AgentName, names_a_built_in
+from dino_envs.agents.name_syntax import AgentName
 from dino_envs.agents.names import as_agent, build_agent, fitted_to_board, is_name, parse_name
 from dino_envs.arena.episodes import warm_up
 from dino_envs.common.errors import UserError, brief, text
 from dino_envs.common.files import matching, read_bytes
 from dino_envs.engine.game import Game
 from dino_envs.policies.sweeps import sweep_points
-
-__all__ = ["Entrant", "Method", "enter", "enter_all", "labelled", "names_a_built_in", "parse_method"]
 
 MAX_POLICY_BYTES = 2**32
 

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from dino_envs.agents.base import Context, act_function, runs_only_our_code
+from dino_envs.agents.base import act_function, runs_only_our_code
+from dino_envs.agents.contexts import Context
 from dino_envs.agents.lineup import RESIGN
 from dino_envs.agents.mixtures import plain_agents_in
 from dino_envs.agents.text import TextAgent

@@ -6,7 +6,8 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from dino_envs.agents.base import Context, act_function
+from dino_envs.agents.base import act_function
+from dino_envs.agents.contexts import Context
 from dino_envs.agents.prompts import Question, closing_words, question_about, reply_text
 from dino_envs.common.errors import UserError, brief, whole_number
 from dino_envs.solo.batch import SoloBatch

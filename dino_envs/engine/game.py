@@ -16,9 +16,7 @@ from dino_envs.engine.notation import AS_BYTES, MAX_LENGTH, require
 from dino_envs.engine.registry import find_spec
 from dino_envs.engine.variants import (
     CERTAIN,
-    CopyingList,
     Draws,
-    SharedValues,
     draws_of,
     fixed_options,
     with_draws,
@@ -27,7 +25,6 @@ from dino_envs.engine.variants import (
 
 MAX_GAMES = 2**22
 WHY_MAX_GAMES = "each game takes up to 2 kB with its outputs, and larger batches are no faster"
-_FEW_VARIANTS = 32  # so many are quick to write out anew
 
 
 def as_array(what: str, values: Any) -> np.ndarray:
@@ -132,24 +129,13 @@ class Game:
         return self.parsed_options.model_dump(mode="json")
 
     @property
-    def blank(self) -> np.ndarray:
-        """Another name for `template`."""
-        return self.template
-
-    @property
     def has_variants(self) -> bool:
         return self._drawn is not None
 
-    @property
+    @functools.cached_property
     def variants(self) -> list[dict[str, Any]]:
         """The combinations of options that an episode can draw. Without variants the list has one item."""
-        if len(self.draws.options) <= _FEW_VARIANTS:
-            return [options.model_dump(mode="json") for options in self.draws.options]
-        return CopyingList(self._shared_variants)
-
-    @functools.cached_property
-    def _shared_variants(self) -> list[SharedValues]:
-        return [SharedValues(options.model_dump(mode="json")) for options in self.draws.options]
+        return [options.model_dump(mode="json") for options in self.draws.options]
 
     def with_options(self, changes: Mapping[str, Any]) -> "Game":
         if not changes:

@@ -1,17 +1,15 @@
 """Options that each episode draws anew: a list of `variants`, and `any` in place of a value."""
 
-import copy
 import functools
 import itertools
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import yaml
 
 from dino_envs.common.errors import UserError, brief, keywords, suggestion
 from dino_envs.common.schema import parse
@@ -53,53 +51,6 @@ class Draws:
         as_bytes = f"S{allowed[:1].nbytes}"
         found = np.frombuffer(values.tobytes(), as_bytes)
         return bool(np.isin(found, np.frombuffer(allowed.tobytes(), as_bytes)).all())
-
-
-class SharedValues(Values):
-    """Options that several lists hold, and so must be copied before a user gets them."""
-
-
-class CopyingList(list[Values]):
-    """A list that starts with shared options, and copies each only when it is first looked at.
-
-    So it is quick to make, and an edit to it or to one of its items reaches no other list.
-    """
-
-    def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, slice):
-            return [self[place] for place in range(len(self))[index]]
-        item = super().__getitem__(index)
-        if isinstance(item, SharedValues):
-            item = self[index] = copy.deepcopy(dict(item))
-        return item
-
-    def __iter__(self) -> Iterator[Values]:
-        return iter(self[:])
-
-    def __reversed__(self) -> Iterator[Values]:
-        return reversed(self[:])
-
-    def __add__(self, other: Any) -> Any:
-        return self[:] + other
-
-    def __radd__(self, other: Any) -> Any:
-        return other + self[:]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return list, (self[:],)
-
-    def copy(self) -> list[Values]:
-        return self[:]
-
-    def pop(self, index: Any = -1) -> Values:
-        item = self[index]
-        del self[index]
-        return item
-
-
-# PyYAML goes by the exact type, and would not write a subclass of list as one.
-for _dumper in (yaml.representer.SafeRepresenter, yaml.representer.Representer):
-    _dumper.add_representer(CopyingList, _dumper.represent_list)
 
 
 def _is_any(value: Any) -> bool:

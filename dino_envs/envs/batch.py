@@ -155,9 +155,6 @@ class Batch:
         self._all_rows = np.arange(self.num_envs)
         self._live: BatchState | None = None
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"_live" if name == "_tables" else name: value for name, value in state.items()})
-
     @property
     def is_reset(self) -> bool:
         return self._live is not None

@@ -55,11 +55,6 @@ class BatchState:
     seed: int  # a key
     script: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # a set-up's rolls
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if "luck" in state:  # its name up to release 0.2.0
-            self.rng_state = vars(self).pop("luck")
-
     @classmethod
     def dealt(cls, game: Game, seed: int, episodes: np.ndarray, options: Any = None) -> "BatchState":
         setup = _setup_in(options)
@@ -139,7 +134,7 @@ class BatchState:
         whole_number("the saved state's seed", self.seed, 0, 2**62)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """As plain arrays, for a checkpoint, which has always stored `rng_state` as "luck"."""
+        """Return the positions and the dice as plain arrays, under their names in a checkpoint."""
         return {"states": self.states.view(np.uint8), "luck": self.rng_state, "seed": np.array([self.seed])}
 
     def with_arrays(self, arrays: Mapping[str, np.ndarray]) -> "BatchState":

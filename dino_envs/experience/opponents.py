@@ -9,8 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dino_envs.agents.base import BuiltInAgent, Context, Memory, act_function
+from dino_envs.agents.base import BuiltInAgent, act_function
 from dino_envs.agents.compiled import Script, any_script_of
+from dino_envs.agents.contexts import Context
+from dino_envs.agents.memory import Memory
 from dino_envs.agents.names import is_name, parse_name
 from dino_envs.agents.policy import PolicyAgent
 from dino_envs.common.errors import UserError, brief, real_number
@@ -19,8 +21,9 @@ from dino_envs.engine.contract import MAX_PLAYERS
 from dino_envs.engine.game import Game, integers
 from dino_envs.envs.tensors import host_copy
 from dino_envs.experience.sampling import evaluate, padded, sample_actions
+from dino_envs.policies.logits import masked
 from dino_envs.policies.model import NotFiniteError
-from dino_envs.policies.policy import Policy, masked
+from dino_envs.policies.policy import Policy
 from dino_envs.policies.values import SELF
 
 MAX_OPPONENTS = 1000  # in one mixture

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dino_envs.arena.entrants import names_a_built_in
+from dino_envs.agents.name_syntax import names_a_built_in
 from dino_envs.arena.estimates import estimate
 from dino_envs.arena.seeds import Review, review_seeds
 from dino_envs.arena.standings import Row, best_first, rating_fields

@@ -6,8 +6,9 @@ import numpy as np
 
 from dino_envs.agents.lineup import CALLER, Lineup
 from dino_envs.agents.mixtures import plain_agents_in
+from dino_envs.agents.name_syntax import names_a_built_in
 from dino_envs.agents.policy import PolicyAgent
-from dino_envs.arena.entrants import Entrant, enter, names_a_built_in
+from dino_envs.arena.entrants import Entrant, enter
 from dino_envs.arena.episodes import Fixtures, Played, Scorer
 from dino_envs.arena.replay import RecordError, replayed
 from dino_envs.arena.shards import in_shards, merged

@@ -14,7 +14,6 @@ from dino_envs.common.limits import check_memory
 from dino_envs.common.registry import NETWORKS
 from dino_envs.common.schema import parse
 from dino_envs.engine.game import Game
-from dino_envs.policies.inputs import supply_features
 from dino_envs.policies.network_arguments import checked_arguments
 from dino_envs.policies.network_calls import TRIAL_ROWS, check_outputs, trial_call
 
@@ -123,5 +122,4 @@ class Architecture:
                 raise UserError(f"the network {self.kind} cannot be built: {described(error)}") from error
             if not self.network.__module__.startswith("dino_envs."):
                 check_outputs(network, game, self.kind)
-        supply_features(network)
         return network

@@ -3,16 +3,13 @@
 It asks for features by having a `feature_set`, and for its memory by having a `memory_size`.
 """
 
-import functools
-import json
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from dino_envs.engine.contract import MAX_PLAYERS
-from dino_envs.engine.features import Features, features_of
-from dino_envs.engine.game import Game
+from dino_envs.engine.features import Features
 
 Call = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -33,36 +30,3 @@ def by_seat(values: Tensor) -> Tensor:
 
 def features_for(feature_set: Features, observation: Tensor) -> Tensor:
     return torch.from_numpy(feature_set(observation.detach().cpu().numpy())).to(observation.device)
-
-
-@functools.lru_cache(maxsize=16)
-def _named_features(name: str) -> Features:
-    env_id, options, version = json.loads(name)
-    return features_of(Game(env_id, **options), version)
-
-
-# As an operator, the compiled code stays one opaque node if such a call is traced or exported.
-_OPERATORS = torch.library.Library("dino_envs", "DEF")
-_OPERATORS.define("features(Tensor observation, str name) -> Tensor")
-_OPERATORS.impl(
-    "features", lambda seen, name: features_for(_named_features(name), seen), "CompositeExplicitAutograd"
-)
-_OPERATORS.impl(
-    "features",
-    lambda seen, name: seen.new_empty((seen.shape[0], *_named_features(name).shape), dtype=torch.int8),
-    "Meta",
-)
-
-
-def _add_missing_features(name: str, network: nn.Module, arguments: Any, named: Any) -> Call | None:
-    if len(arguments) != 1 or named.get("features") is not None:
-        return None
-    features = torch.ops.dino_envs.features(arguments[0].detach(), name)
-    return arguments, named | {"features": features.to(arguments[0].dtype)}
-
-
-def supply_features(network: nn.Module) -> None:
-    """Let `network(observation)` work in a user's own loop. Our trainers pass features, computed once."""
-    if feature_set := getattr(network, "feature_set", None):
-        name = json.dumps([feature_set.game.id, feature_set.game.options, feature_set.version])
-        network.register_forward_pre_hook(functools.partial(_add_missing_features, name), with_kwargs=True)

@@ -27,7 +27,7 @@ from dino_envs.policies.header import POLICY
 from dino_envs.policies.inputs import features_for, network_inputs
 from dino_envs.policies.loading import features_version, first_not_finite, read_policy
 from dino_envs.policies.locating import find_policy_file
-from dino_envs.policies.logits import for_softmax, masked, share_logits
+from dino_envs.policies.logits import share_logits
 from dino_envs.policies.model import FORBIDDEN, Model, Prediction, check_fits, checked_prediction
 from dino_envs.policies.network_calls import Outputs, as_outputs
 from dino_envs.policies.network_state import (
@@ -41,8 +41,6 @@ from dino_envs.policies.round_trip import LOADING_SEED, check_round_trip
 from dino_envs.policies.state_trees import UnsavableError
 from dino_envs.policies.tensor_files import Tensors, digest_of, write_tensors
 from dino_envs.policies.values import ValueMeaning
-
-__all__ = ["ROW_MULTIPLE", "Outputs", "Policy", "for_softmax", "masked", "share_logits"]
 
 ROW_MULTIPLE = 16  # torch prepares its kernels anew for every batch size that it meets
 

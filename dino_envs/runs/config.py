@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, create_model, model_validator
 
-from dino_envs.algorithms.base import Algorithm, Opponents, Schedule, checked_algorithm
+from dino_envs.algorithms.base import Algorithm, checked_algorithm
+from dino_envs.algorithms.setup import Opponents, Schedule
 from dino_envs.common.errors import UserError, brief, suggestion
 from dino_envs.common.registry import ALGORITHMS
 from dino_envs.common.schema import (

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from dino_envs.agents.names import split_name
+from dino_envs.agents.name_syntax import split_name
 from dino_envs.common.errors import UserError
 from dino_envs.common.registry import AGENTS, versioned
 from dino_envs.engine.registry import find_spec

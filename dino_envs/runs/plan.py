@@ -4,7 +4,8 @@ import json
 from dataclasses import dataclass, replace
 from typing import Any
 
-from dino_envs.algorithms.base import Algorithm, Setup, Variant
+from dino_envs.algorithms.base import Algorithm
+from dino_envs.algorithms.setup import Setup, Variant
 from dino_envs.common.errors import UserError, require
 from dino_envs.common.threads import available_cores
 from dino_envs.engine.game import Game

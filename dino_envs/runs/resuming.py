@@ -5,8 +5,8 @@ from typing import Any
 
 from dino_envs.common.errors import UserError
 from dino_envs.engine.game import Game
+from dino_envs.policies.header import POLICY
 from dino_envs.policies.locating import kept_steps
-from dino_envs.policies.policy import POLICY
 from dino_envs.policies.tensor_files import Tensors, read_tensors
 from dino_envs.runs.checkpoints import Header, misfit_error, read_checkpoint
 from dino_envs.runs.config import parse_config

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from dino_envs.algorithms.base import DivergedError
+from dino_envs.algorithms.troubles import DivergedError
 from dino_envs.common import stopping
 from dino_envs.common.errors import UserError, brief
 from dino_envs.common.schema import parse

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import torch
 
-from dino_envs.algorithms.base import Setup, is_own
+from dino_envs.algorithms.setup import Setup, is_own
 from dino_envs.arena.tournament import check_size
 from dino_envs.common.errors import UserError
 from dino_envs.policies.devices import find_device, has_native_bfloat16

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import torch
 
-from dino_envs.algorithms.base import Setup
+from dino_envs.algorithms.setup import Setup
 from dino_envs.policies.devices import find_device, torch_threads
 
 

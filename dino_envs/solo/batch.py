@@ -52,7 +52,7 @@ class SoloBatch:
         env_id: str,
         num_envs: int,
         opponent: Any = "random",
-        seat: int | str | None = None,
+        seat: int | None = None,
         on_illegal: str = "forfeit",
         threads: int | None = None,
         opponent_settings: Mapping[str, Any] | None = None,
@@ -62,8 +62,7 @@ class SoloBatch:
     ) -> None:
         self.game = game = Game(env_id, **options)
         self.batch = Batch(game, num_envs, autoreset=False, on_illegal=on_illegal, threads=threads)
-        is_drawn = seat is None or (isinstance(seat, str) and seat == "random")
-        self._fixed_seat = None if is_drawn else whole_number("seat", seat, 0, game.fewest_players - 1)
+        self._fixed_seat = None if seat is None else whole_number("seat", seat, 0, game.fewest_players - 1)
         self._settings = keywords("opponent_settings", opponent_settings)
         self._allow_imports = flag("allow_imports", allow_imports)
         self._max_steps = None

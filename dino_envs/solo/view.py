@@ -38,9 +38,6 @@ class SoloView:
 
     solo: SoloBatch
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"solo" if name == "table" else name: value for name, value in state.items()})
-
     @property
     def variant(self) -> np.ndarray:
         """What each running episode has drawn, as an index into `solo.game.variants`."""

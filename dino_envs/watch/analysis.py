@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from dino_envs.agents.base import Analysis, Context, Contexts, part_of
+from dino_envs.agents.base import Analysis
+from dino_envs.agents.contexts import Context, Contexts, part_of
 from dino_envs.agents.names import build_agent
 from dino_envs.agents.words import words_of
 from dino_envs.arena.replay import Replay

@@ -20,7 +20,7 @@ from positions import (
 from support import DOMINANCE, GAMES, GIGANTOSAURUS, MEMORY_TASK, VARIANTS, decide, random_steps, row_of
 
 import dino_envs
-from dino_envs.agents.base import part_of
+from dino_envs.agents.contexts import part_of
 
 BASELINES = ["random", "greedy", "expert", "mcts:30"]
 

@@ -20,7 +20,7 @@ from support import (
 )
 
 import dino_envs
-from dino_envs.agents.names import CHAMPIONS
+from dino_envs.agents.champion import CHAMPIONS
 from dino_envs.arena.entrants import enter
 from dino_envs.policies.policy import Policy
 

@@ -7,7 +7,7 @@ import pytest
 from support import DOMINANCE, GAMES, GIGANTOSAURUS, MEMORY_TASK, cli, python, random_steps
 
 import dino_envs
-from dino_envs.agents.names import CHAMPIONS
+from dino_envs.agents.champion import CHAMPIONS
 from dino_envs.policies.onnx_policy import OnnxPolicy
 
 

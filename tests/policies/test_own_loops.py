@@ -9,7 +9,7 @@ from support import DOMINANCE, GIGANTOSAURUS, random_steps, row_of, train
 
 import dino_envs
 from dino_envs.agents.calibration import calibrated, fit
-from dino_envs.agents.names import CHAMPIONS
+from dino_envs.agents.champion import CHAMPIONS
 
 NETWORKS = [
     (DOMINANCE, {"kind": "conv", "width": 8}),

@@ -12,7 +12,7 @@ from sb3_contrib import MaskablePPO
 from support import DOMINANCE, GIGANTOSAURUS, cli, random_steps
 
 import dino_envs
-from dino_envs.agents.names import CHAMPIONS
+from dino_envs.agents.champion import CHAMPIONS
 from dino_envs.policies.values import softmax_shares
 from dino_envs.search.gumbel import Roots, search
 

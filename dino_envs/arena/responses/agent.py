@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from dino_envs.agents.base import BuiltInAgent, Context, Memory, is_ours
+from dino_envs.agents.base import BuiltInAgent, is_ours
 from dino_envs.agents.champion import V1
+from dino_envs.agents.contexts import Context
+from dino_envs.agents.memory import Memory
 from dino_envs.agents.policy import PolicyAgent
 from dino_envs.agents.scripts import random_kernel
 from dino_envs.arena.referee import Referee, refereed

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from dino_envs.agents.base import Context
+from dino_envs.agents.contexts import Context
 from dino_envs.arena.responses.simulator import Positions
 from dino_envs.engine.chance import mix_arrays
 

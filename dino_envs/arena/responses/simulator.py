@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dino_envs.agents.base import Context
+from dino_envs.agents.contexts import Context
 from dino_envs.agents.lineup import RESIGN
 from dino_envs.arena.referee import Referee
 from dino_envs.engine.chance import mix_arrays

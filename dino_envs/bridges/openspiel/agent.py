@@ -7,7 +7,8 @@ import numpy as np
 import pyspiel
 from open_spiel.python import policy, rl_agent, rl_environment
 
-from dino_envs.agents.base import BuiltInAgent, Context
+from dino_envs.agents.base import BuiltInAgent
+from dino_envs.agents.contexts import Context
 from dino_envs.bridges.openspiel.game import OpenSpielGame
 from dino_envs.bridges.openspiel.state import OpenSpielState
 from dino_envs.common.errors import UserError, brief, text

@@ -1,21 +1,14 @@
-"""What was stored or written with release 0.1.0 still works. The files in tests/data never change."""
+"""What was stored with release 0.1.0 still opens. The files in tests/data never change."""
 
 import hashlib
-import importlib
-import json
-import pickle
 import shutil
 from pathlib import Path
 
 import pytest
 import torch
-from released_pickles import future
 from support import GAMES, ROOT, checkpoint, cli
 
 import dino_envs
-
-PICKLES = ROOT / "tests/data/pickles-0.1.0"
-FUTURES = json.loads((PICKLES / "futures.json").read_text())
 
 
 @pytest.fixture
@@ -40,38 +33,6 @@ def test_runs_resume_with_all_that_they_had(stored, run):
         later["steps"] > header["steps"] and later["history"][: len(header["history"])] == header["history"]
     )
     assert after["optimizer/0/0/step"] > before["optimizer/0/0/step"]
-
-
-@pytest.mark.parametrize("name", FUTURES)
-def test_pickles_go_on_as_they_would_have(name):
-    thing = pickle.loads((PICKLES / f"{name}.pickle").read_bytes())
-    assert future(pickle.loads(pickle.dumps(thing))) == future(thing) == FUTURES[name]
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "agents.names:CHAMPIONS",
-        "agents.names:POLICY_FILE",
-        "arena.leaderboard:build_leaderboard",
-        "arena.pages:write_pages",
-        "arena.report:with_interval",
-        "arena.tracks:TRACKS",
-        "cli:main",
-        "errors:UserError",
-        "files:write_file",
-        "games.canvas:Canvas",
-        "games.compiling:rule",
-        "games.contract:Symmetries",
-        "learn.curves:plot_curves",
-        "learn.exploit:exploit",
-        "learn.metrics:read_metrics",
-        "threads:available_cores",
-    ],
-)
-def test_what_its_scripts_import_still_imports(name):
-    module, _, attribute = name.partition(":")
-    assert getattr(importlib.import_module(f"dino_envs.{module}"), attribute)
 
 
 def test_its_champions_play_as_they_did():

@@ -1,20 +1,15 @@
 """Trainers written or stored with release 0.2.0 still work. The files in tests/data never change."""
 
-import json
-import pickle
 import shutil
 
 import pytest
 import released_subclasses
 import torch
-from released_pickles import future
 from support import ALPHAZERO, ROOT, checkpoint, train
 
 import dino_envs
 
 RUNS = ROOT / "tests/data/trainers-0.2.0"
-PICKLES = ROOT / "tests/data/pickles-0.2.0"
-FUTURES = json.loads((PICKLES / "futures.json").read_text())
 WITHOUT_EVALUATION = {"evaluation": {"opponents": [], "final_episodes": 0}}
 
 
@@ -79,9 +74,3 @@ def test_a_checkpoint_resumes_with_its_weights_optimiser_and_games(name):
         assert watcher.metrics["train/teacher_steps"] == stored["attribute/updates"] + 1
     if name == "alphazero":
         assert len(watcher.algorithm.boards[0].buffer["players"]) > len(stored["buffer/players"])
-
-
-@pytest.mark.parametrize("name", FUTURES)
-def test_pickles_go_on_as_they_would_have(name):
-    thing = pickle.loads((PICKLES / f"{name}.pickle").read_bytes())
-    assert future(thing) == FUTURES[name]
