@@ -1,9 +1,9 @@
 # The public names. `__init__.py` reads this file, and imports each name on its first use.
 from .agents.base import Agent as Agent
 from .agents.base import Analysis as Analysis
-from .agents.base import Context as Context
-from .agents.base import Contexts as Contexts
-from .agents.base import Memory as Memory
+from .agents.contexts import Context as Context
+from .agents.contexts import Contexts as Contexts
+from .agents.memory import Memory as Memory
 from .agents.names import register_agent as register_agent
 from .agents.policy import PolicyAgent as PolicyAgent
 from .agents.replies import read_move as read_move
@@ -13,9 +13,10 @@ from .algorithms.base import Algorithm as Algorithm
 from .algorithms.base import register_algorithm as register_algorithm
 from .algorithms.metrics import Metrics as Metrics
 from .algorithms.metrics import averaged as averaged
-from .algorithms.minibatches import Experience as Experience
-from .algorithms.minibatches import Minibatch as Minibatch
 from .algorithms.ppo import PPO as PPO
+from .algorithms.rollout import Experience as Experience
+from .algorithms.rollout import Minibatch as Minibatch
+from .algorithms.rollout import Outcome as Outcome
 from .algorithms.setup import Opponents as Opponents
 from .algorithms.setup import Schedule as Schedule
 from .algorithms.setup import Setup as Setup

@@ -151,8 +151,8 @@ def make_vec_env(env_id: str, num_envs: int = 256, **arguments: Any) -> "SoloVec
         env_id: The game's id, such as `"dominance-v0"`.
         num_envs: The number of games.
         **arguments: The game's options, and any of `seed`, `opponent`, `opponent_settings`, `seat`,
-            `max_episode_steps`, `on_illegal`, `threads`, `render_mode` and `allow_imports`. By default the
-            opponent is `"random"`, and each episode draws the learner's seat.
+            `mixed_tables`, `max_episode_steps`, `on_illegal`, `threads`, `render_mode` and `allow_imports`.
+            By default the opponent is `"random"`, and each episode draws the learner's seat.
 
     Returns:
         A `VecEnv` whose games restart within the step that ends them.
@@ -208,6 +208,7 @@ def make_text(
     *,
     opponent: Any = "random",
     seat: int | None = None,
+    mixed_tables: bool = True,
     attempts: int = 1,
     opponent_settings: Mapping[str, Any] | None = None,
     max_episode_steps: int | None = None,
@@ -219,9 +220,10 @@ def make_text(
     Args:
         env_id: The game's id, such as `"dominance-v0"`.
         num_envs: The number of games to play together, at most 4,096. The default is a single game.
-        opponent: The agent in the other seats, as a name or an agent object. With a list, each episode draws
-            an opponent for each seat.
+        opponent: The agent in the other seats, as a name or an agent object. Each episode draws from a list,
+            or from a dict of weights.
         seat: The model's seat. By default each episode draws it.
+        mixed_tables: Whether each seat draws its own opponent. Otherwise one opponent holds them all.
         attempts: The number of unreadable replies to one prompt after which the model forfeits the episode.
         opponent_settings: The settings of opponents that are given by name.
         max_episode_steps: Truncates an episode after this many of the model's moves.
@@ -237,6 +239,7 @@ def make_text(
     arguments = {
         "opponent": opponent,
         "seat": seat,
+        "mixed_tables": mixed_tables,
         "opponent_settings": opponent_settings,
         "max_episode_steps": max_episode_steps,
         "allow_imports": allow_imports,

@@ -116,6 +116,7 @@ class _JoinedMemory(Memory):
 
     def __init__(self, parts: Sequence[Memory]) -> None:
         self._parts = parts
+        self._blank = np.zeros(sum(part._blank.nbytes for part in parts), np.uint8)
 
     def read(self, context: Context) -> np.ndarray:
         arrays = [part.read(context) for part in self._parts]

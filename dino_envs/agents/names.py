@@ -12,17 +12,17 @@ from dino_envs.agents.baselines import ScriptedAgent
 from dino_envs.agents.factories import EPSILON, call_factory, takes_setting
 from dino_envs.agents.mixtures import CompositeAgent, EpsilonAgent, MixtureAgent
 from dino_envs.agents.name_syntax import AgentName, split_name
+from dino_envs.agents.opponents import parse_opponents
 from dino_envs.agents.policy import PolicyAgent, saved_policy
-from dino_envs.common.errors import UserError, brief, keywords, real_number, suggestion
+from dino_envs.common.errors import UserError, brief, keywords, suggestion
 from dino_envs.common.imports import imported, is_reference
 from dino_envs.common.registry import AGENTS, short, versioned
+from dino_envs.common.trust import check_may_import
 from dino_envs.common.yaml_input import parse_assignments, parse_yaml
 from dino_envs.engine.chance import seed_key
 from dino_envs.engine.game import Game
 from dino_envs.policies.locating import find_policy_file
 from dino_envs.policies.model import Model
-
-MAX_MEMBERS = 1000  # of a mixture
 
 
 def register_agent(name: str, factory: Callable[..., Any]) -> None:
@@ -163,16 +163,9 @@ def _mixture(
     weights: Mapping[Any, Any], game: Game, seed: int | None, settings: Mapping[str, Any]
 ) -> MixtureAgent:
     """`settings` go to each member that is made here."""
-    if len(weights) > MAX_MEMBERS:
-        raise UserError(f"a mixture has at most {MAX_MEMBERS:,} agents, not {len(weights):,}")
-    checked = {
-        member: real_number(f"in a mixture, the weight of {brief(member)}", weight, 0)
-        for member, weight in weights.items()
-    }
-    if not any(checked.values()):
-        raise UserError(f"a mixture should give some agent a weight above 0, not {brief(weights)}")
+    pairs = parse_opponents(weights)
     members, labels = [], []
-    for index, (member, weight) in enumerate(checked.items()):
+    for index, (member, weight) in enumerate(pairs):
         if is_made_here(member):
             own_seed = None if seed is None else seed_key(seed) + index
             members.append(build_agent(member, game, own_seed, settings))
@@ -181,7 +174,7 @@ def _mixture(
         else:
             members.append(as_agent(member, game))
         labels.append(f"{os.fspath(member) if is_name(member) else label_of(members[-1])}: {weight:g}")
-    return MixtureAgent(members, list(checked.values()), f"{{{', '.join(labels)}}}", game, seed)
+    return MixtureAgent(members, [weight for _, weight in pairs], f"{{{', '.join(labels)}}}", game, seed)
 
 
 def is_name(agent: Any) -> bool:
@@ -223,3 +216,10 @@ def fitted_to_board(agent: Any, game: Game) -> Any:
     if agent.made_as and agent.plays_as_named(agent.game):
         return build_agent(agent.made_as, game, 0)
     return as_agent(agent, game)  # which says that it does not fit
+
+
+def check_may_make(name: str, game: Game) -> None:
+    """Refuse a module:factory that a file names, unless imports are allowed."""
+    parsed = parse_name(name, game)
+    if parsed.kind == "factory":
+        check_may_import(parsed.target)

@@ -23,7 +23,7 @@ from dino_envs.engine.game import Game
 from dino_envs.policies.effort import effort_of
 from dino_envs.policies.model import Model, Prediction
 from dino_envs.policies.onnx_policy import OnnxPolicy
-from dino_envs.policies.values import Reading, stated_reading
+from dino_envs.policies.values import Calibration, Reading, stated_reading
 from dino_envs.search import gumbel
 
 CANDIDATES = 16
@@ -96,10 +96,15 @@ class PolicyAgent(BuiltInAgent):
             raise UserError("a policy with memory cannot search: leave out the number of simulations")
         check_memory("the tree", gumbel.tree_bytes(self.game, self.simulations), "Use fewer simulations.")
         self._memory = Memory(policy.memory_size) if policy.memory_size else None
-        self._reading: Reading = stated_reading(policy.value)
+        self._calibration: Calibration | None = None
         self._calibrates = calibrate = flag("calibrate", calibrate)
         if simulations and calibrate and not policy.value.is_share_in_self_play:
-            self._reading = calibrated(policy)
+            self._calibration = calibrated(policy)
+
+    @property
+    def _reading(self) -> Reading:
+        """The function that turns the network's values into shares of the win."""
+        return self._calibration or stated_reading(self.policy.value)
 
     def self_description(self, game: Game) -> Description:
         digest = self.policy.digest()  # of the weights as they are now, since they may have been trained

@@ -25,9 +25,14 @@ def draw_seats(
 
 @inline_rule
 def _draw_row(
-    row: int, seats: np.ndarray, keys: np.ndarray, learner_seats: np.ndarray, weights: np.ndarray
+    row: int,
+    seats: np.ndarray,
+    keys: np.ndarray,
+    learner_seats: np.ndarray,
+    weights: np.ndarray,
+    is_mixed: bool,
 ) -> None:
-    draw_seats(seats[row], keys[row], learner_seats[row], weights, np.bool_(True))
+    draw_seats(seats[row], keys[row], learner_seats[row], weights, is_mixed)
 
 
-mixed_seats_kernel = RowKernel("the drawing of seats", _draw_row)
+seats_kernel = RowKernel("the drawing of seats", _draw_row)

@@ -12,29 +12,27 @@ from pydantic import BeforeValidator, Field
 from torch import Tensor
 
 from dino_envs.algorithms.base import MinibatchAlgorithm
+from dino_envs.algorithms.errors import DivergedError, batch_norm_in, gpu_memory_for, say_on_the_host
 from dino_envs.algorithms.metrics import Metrics, averaged
 from dino_envs.algorithms.muon import muon_for, split_hidden
-from dino_envs.algorithms.numpy_interface import NumpyColumns, NumpyGames
-from dino_envs.algorithms.setup import MAX_ROLLOUT, Setup
-from dino_envs.algorithms.stored_games import board_key, games_tensors, restore_games
-from dino_envs.algorithms.troubles import DivergedError, batch_norm_in, gpu_memory_for, say_on_the_host
+from dino_envs.algorithms.setup import Setup
 from dino_envs.common.errors import UserError
 from dino_envs.common.limits import check_memory
 from dino_envs.common.schema import AnyCase, Count, Fraction, Positive, Schema, Weight, Whole, listed
 from dino_envs.engine.chance import gumbel_noise
 from dino_envs.engine.contract import MAX_PLAYERS
-from dino_envs.engine.game import Game
-from dino_envs.experience.games import TrainingGames
+from dino_envs.experience.games import TrainingGames, permuted
+from dino_envs.experience.kernels import TrainingStep
 from dino_envs.experience.replay import ReplayBuffer
+from dino_envs.experience.sampling import tensor_features
 from dino_envs.policies.logits import masked, share_logits
 from dino_envs.policies.model import NotFiniteError
 from dino_envs.policies.policy import Policy
-from dino_envs.policies.tensor_files import Tensors, prefixed, under
 from dino_envs.policies.values import SELF, ValueMeaning, softmax_shares
 from dino_envs.search import gumbel
 
 MAX_GRAD_NORM = 2.0
-Positions = dict[str, np.ndarray]  # observations, masks, policies, shares and players, a row for each
+Positions = dict[str, Tensor]  # observations, masks, policies, shares and players, a row for each
 
 
 class Minibatch(NamedTuple):
@@ -63,39 +61,21 @@ class SelfPlay:
 
     setup: Setup
     policy: Policy
-    training_games: TrainingGames
+    games: TrainingGames
     replay: ReplayBuffer
 
-    @property
-    def games(self) -> NumpyGames:
-        """`training_games` in NumPy, as the search takes them."""
-        return NumpyGames(self.training_games)
 
-    @property
-    def buffer(self) -> NumpyColumns:
-        """`replay` in NumPy."""
-        return NumpyColumns(self.replay)
-
-    @buffer.setter
-    def buffer(self, positions: Positions) -> None:
-        self.buffer.replace(positions)
+def rotated(shares: Tensor, by: Tensor, players: Tensor) -> Tensor:
+    """Return shares by seat, (..., 4), counted from seat `by`."""
+    seats, players = torch.arange(MAX_PLAYERS), players[..., None]
+    return shares.gather(-1, torch.where(seats < players, (seats + by[..., None]) % players, seats))
 
 
-Board = SelfPlay  # its name in release 0.2.0
-
-
-def rotated(shares: np.ndarray, by: np.ndarray, players: np.ndarray) -> np.ndarray:
-    """Shares by seat, counted from seat `by`."""
-    seats = np.arange(MAX_PLAYERS)
-    order = np.where(seats < players[..., None], (seats + by[..., None]) % players[..., None], seats)
-    return np.take_along_axis(shares, order, axis=-1)
-
-
-def value_targets(searched: np.ndarray, ended: np.ndarray, final: np.ndarray, td_lambda: float) -> np.ndarray:
-    """TD(lambda) on the searches' win shares. All are (T, N, ...) and by absolute seat."""
-    targets, later = np.empty_like(searched), searched[-1]
+def value_targets(searched: Tensor, ended: Tensor, final: Tensor, td_lambda: float) -> Tensor:
+    """Return TD(lambda) targets for the searches' win shares. All are (T, N, ...) and by absolute seat."""
+    targets, later = torch.empty_like(searched), searched[-1]
     for step in reversed(range(len(searched))):
-        later = np.where(ended[step, :, None], final[step], later)
+        later = torch.where(ended[step, :, None], final[step], later)
         later = targets[step] = (1 - td_lambda) * searched[step] + td_lambda * later
     return targets
 
@@ -108,12 +88,11 @@ class AlphaZero(MinibatchAlgorithm):
     everything that `Algorithm` offers is available.
 
     Attributes:
-        boards: One object for each size of board. Each has its `games`, and its replay `buffer` as a dict of
-            NumPy arrays.
+        boards: One object for each size of board. Each has its `games`, which are `TrainingGames`, and its
+            `replay`, which is a `ReplayBuffer`.
     """
 
     section = "alphazero"
-    not_saved = ("boards",)
 
     class Settings(Schema):
         """The `alphazero` section: the settings of Gumbel AlphaZero.
@@ -151,31 +130,6 @@ class AlphaZero(MinibatchAlgorithm):
         weight_decay: Weight = 0.01
         optimizer: Annotated[Literal["adam", "muon"], AnyCase] = "muon"
 
-    @classmethod
-    def check(cls, settings: Any, setup: Setup) -> None:
-        if setup.outline_attribute("memory_size"):
-            raise UserError(
-                "alphazero cannot train a network with memory: 'network.memory' needs algorithm: ppo"
-            )
-        if any(variant.opponents for variant in setup.variants):
-            raise UserError(
-                "alphazero plays only against itself: a variant's 'opponents' need algorithm: ppo"
-            )
-        if any(variant.game.pay_points for variant in setup.variants):
-            raise UserError("'options.reward' must be outcome with alphazero, which learns shares of the win")
-        if settings.batch_size == 1 and (layer := batch_norm_in(setup.outline())):
-            raise UserError(f"batch norm, as in {layer}, needs an 'alphazero.batch_size' of at least 2")
-        fresh = setup.num_envs * settings.rollout_steps
-        if fresh > MAX_ROLLOUT:
-            raise UserError(f"'num_envs' times 'rollout_steps' should be at most {MAX_ROLLOUT:,}")
-        setup = setup.largest_board()
-        trees = setup.num_envs * gumbel.tree_bytes(setup.game, max(settings.simulations))
-        check_memory("the search trees", trees, "Lower num_envs or alphazero.simulations.")
-        positions = min(settings.buffer_size, setup.steps) + 2 * fresh
-        position = setup.game.layout.observation_high.size + 3 * setup.game.num_actions + 24
-        check_memory("the buffer", 4 * positions * position, "Lower alphazero.buffer_size or num_envs.")
-        setup.check_batch_fits(settings.batch_size, "alphazero.batch_size")
-
     def __init__(self, settings: Any, setup: Setup) -> None:
         super().__init__(settings, setup)
         if setup.games_device != "cpu":
@@ -191,21 +145,6 @@ class AlphaZero(MinibatchAlgorithm):
         room = min(room, most_played)
         return SelfPlay(board, self.policies[board.game.observation_shape], games, ReplayBuffer(max(room, 1)))
 
-    def value_meaning(self) -> ValueMeaning:
-        return ValueMeaning(kind="shares", against=(SELF,), reward="outcome", gamma=1.0)
-
-    def aids(self) -> dict[str, bool | None]:
-        return self.aids_in_setup() | {"hints": self.settings.guidance > 0, "shaping": False}
-
-    def make_optimizers(self) -> list[torch.optim.Optimizer]:
-        """Create AdamW and, with `optimizer: muon`, a Muon optimiser for the hidden layers."""
-        decay = self.settings.weight_decay
-        hidden, rest = split_hidden(self.network, self.settings.optimizer == "muon")
-        return [
-            torch.optim.AdamW([{"params": rest}], weight_decay=decay, fused=True),
-            *muon_for(hidden, decay, self.policy),
-        ]
-
     def iterate(self) -> Metrics:
         """Play searched moves, store the positions, train on samples of them, and return the metrics."""
         settings, learning_rate = self.settings, self.set_learning_rate()
@@ -215,7 +154,7 @@ class AlphaZero(MinibatchAlgorithm):
         with self.evaluating(), gpu_memory_for("a search", "num_envs or the network's size"):
             played = [self.self_play(board, simulations, guidance) for board in self.boards]
         for board, positions in zip(self.boards, played):
-            board.buffer.extend(positions)
+            board.replay.add(positions)
         fresh = np.array([len(positions["players"]) for positions in played])
 
         reports = []
@@ -228,13 +167,6 @@ class AlphaZero(MinibatchAlgorithm):
         schedules = {"learning_rate": learning_rate, "simulations": simulations, "guidance": guidance}
         return averaged(reports) | {f"train/{name}": value for name, value in schedules.items()}
 
-    def _evaluate(self, observations: np.ndarray, players: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        try:
-            logits, values, _ = self.policy_for(observations).predict(observations)
-        except NotFiniteError:
-            raise DivergedError from None
-        return logits, softmax_shares(values, players)
-
     def self_play(self, board: SelfPlay, simulations: int, guidance: float) -> Positions:
         """Play `rollout_steps` moves in each game on one size of board, choosing every move by search.
 
@@ -244,36 +176,49 @@ class AlphaZero(MinibatchAlgorithm):
             guidance: The current weight of the game's hints and playouts in the search, from 0 to 1.
 
         Returns:
-            A dict of NumPy arrays with a row for each of the R positions: `observations`, `(R, ...)`; `masks`
+            A dict of tensors with a row for each of the R positions: `observations`, `(R, ...)`; `masks`
             and the search's `policies`, `(R, A)`; the value targets `shares`, `(R, 4)`, starting with the
             mover's; and `players`, `(R,)`.
         """
-        game, games, settings = board.setup.game, board.games, self.settings
-        templates, steps = games.templates, []
-        for _ in range(settings.rollout_steps):
-            view, players = games.view(), games.players
-            keys = self.generator.integers(2**62, size=len(players))
-            roots = gumbel.Roots(
-                view.observation, view.action_mask, keys, gumbel_noise(keys, game.num_actions)
-            )
-            found = gumbel.search(
-                game, self._evaluate, roots, simulations, settings.candidates, guidance, templates
-            )
-            outcome = games.step(found.actions)
-            by_absolute_seat = rotated(found.shares, -view.player, players)
-            ended = outcome.terminated | outcome.truncated
-            steps.append((*view, players, found.policies, by_absolute_seat, ended, outcome.shares))
+        steps = []
+        for _ in range(self.settings.rollout_steps):
+            step = board.games.current()
+            found = self._search(board, step, simulations, guidance)
+            after = board.games.step(found.actions)
+            policy, shares = torch.from_numpy(found.policies), torch.from_numpy(found.shares)
+            by_absolute_seat = rotated(shares, -step.player, step.players)
+            seen = step.observation, step.action_mask, step.player, step.players
+            steps.append((*seen, policy, by_absolute_seat, after.done, after.shares))
 
-        observations, masks, movers, players, policies, searched, ended, final = map(np.stack, zip(*steps))
-        targets = value_targets(searched, ended, final, settings.td_lambda)
+        observations, masks, movers, players, policies, searched, ended, final = map(torch.stack, zip(*steps))
+        targets = value_targets(searched, ended, final, self.settings.td_lambda)
         columns = {
             "observations": observations,
             "masks": masks,
-            "policies": policies.astype(np.float16),
+            "policies": policies.half(),
             "shares": rotated(targets, movers, players),
             "players": players,
         }
-        return {name: array.reshape(-1, *array.shape[2:]) for name, array in columns.items()}
+        return {name: column.flatten(0, 1) for name, column in columns.items()}
+
+    def _search(
+        self, board: SelfPlay, step: TrainingStep, simulations: int, guidance: float
+    ) -> gumbel.Result:
+        """Search each game's position. The trees are in compiled code, which reads NumPy arrays."""
+
+        def evaluate(observations: np.ndarray, players: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            try:
+                logits, values, _ = board.policy.predict(observations)
+            except NotFiniteError:
+                raise DivergedError from None
+            return logits, softmax_shares(values, players)
+
+        game, keys = board.setup.game, self.generator.integers(2**62, size=len(step.player))
+        noise = gumbel_noise(keys, game.num_actions)
+        roots = gumbel.Roots(step.observation.numpy(), step.action_mask.numpy(), keys, noise)
+        return gumbel.search(
+            game, evaluate, roots, simulations, self.settings.candidates, guidance, board.games.templates
+        )
 
     def sample(self, board: SelfPlay) -> Minibatch:
         """Draw a minibatch uniformly from a replay buffer.
@@ -285,18 +230,19 @@ class AlphaZero(MinibatchAlgorithm):
             `batch_size` positions. If the config sets `symmetries`, each is under a random symmetry.
         """
         drawn = board.replay.sample(self.settings.batch_size)
-        observations, masks, policies = (
-            drawn[name].numpy() for name in ("observations", "masks", "policies")
-        )
+        observations, masks, policies = drawn["observations"], drawn["masks"], drawn["policies"]
         if self.setup.symmetries:
             symmetries = board.setup.game.symmetries
-            chosen = self.generator.integers(len(symmetries.actions), size=len(observations))
-            observations = symmetries.of_observations(observations, chosen)
-            masks, policies = symmetries.of_actions(masks, chosen), symmetries.of_actions(policies, chosen)
+            chosen = torch.from_numpy(self.generator.integers(len(symmetries.actions), size=len(masks)))
+            observations = permuted(
+                observations, torch.tensor(symmetries.observations, dtype=torch.int64), chosen
+            )
+            actions = torch.tensor(symmetries.actions, dtype=torch.int64)
+            masks, policies = permuted(masks, actions, chosen), permuted(policies, actions, chosen)
         tensor, feature_set = self.policy.tensor, board.policy.feature_set
         return Minibatch(
             observation=tensor(observations),
-            features=tensor(feature_set(observations, threads=self.setup.threads)) if feature_set else None,
+            features=tensor(tensor_features(feature_set, observations)) if feature_set else None,
             action_mask=tensor(masks),
             policy=tensor(policies).float(),
             shares=tensor(drawn["shares"]),
@@ -327,31 +273,42 @@ class AlphaZero(MinibatchAlgorithm):
                 "entropy": entropy,
             }
 
-    def tensors(self) -> Tensors:
-        tensors = super().tensors()
-        for index, board in enumerate(self.boards):
-            tensors |= prefixed(board_key("buffer", index), board.replay.columns())
-            tensors |= prefixed(board_key("games", index), games_tensors(board.training_games))
-        return tensors
+    def make_optimizers(self) -> list[torch.optim.Optimizer]:
+        """Create AdamW and, with `optimizer: muon`, a Muon optimiser for the hidden layers."""
+        decay = self.settings.weight_decay
+        hidden, rest = split_hidden(self.policy, self.settings.optimizer == "muon")
+        return [
+            torch.optim.AdamW([{"params": rest}], weight_decay=decay, fused=True),
+            *muon_for(hidden, decay, self.policy),
+        ]
 
-    def restore(self, tensors: Tensors) -> None:
-        super().restore(tensors)
-        for index, board in enumerate(self.boards):
-            positions = under(board_key("buffer", index), tensors)
-            if self.steps:
-                _check_buffer(positions, board.setup.game)
-            board.replay.load_state_dict({"columns": positions, "is_dict": True})
-            restore_games(board.training_games, under(board_key("games", index), tensors))
+    # What a run asks about the method
 
+    @classmethod
+    def check(cls, settings: Any, setup: Setup) -> None:
+        network = setup.outline()
+        if getattr(network, "memory_size", 0):
+            raise UserError(
+                "alphazero cannot train a network with memory: 'network.memory' needs algorithm: ppo"
+            )
+        if any(variant.opponents for variant in setup.variants):
+            raise UserError(
+                "alphazero plays only against itself: a variant's 'opponents' need algorithm: ppo"
+            )
+        if any(variant.game.pay_points for variant in setup.variants):
+            raise UserError("'options.reward' must be outcome with alphazero, which learns shares of the win")
+        if settings.batch_size == 1 and (layer := batch_norm_in(network)):
+            raise UserError(f"batch norm, as in {layer}, needs an 'alphazero.batch_size' of at least 2")
+        setup.check_rollout_fits(settings.rollout_steps, "alphazero.rollout_steps", copies=4)
+        game = setup.largest_game()
+        trees = setup.num_envs * gumbel.tree_bytes(game, max(settings.simulations))
+        check_memory("the search trees", trees, "Lower num_envs or alphazero.simulations.")
+        position = game.layout.observation_high.size + 3 * game.num_actions + 24
+        buffer = min(settings.buffer_size, setup.steps) * position
+        check_memory("the buffer and its checkpoint", 2 * buffer, "Lower alphazero.buffer_size.")
 
-def _check_buffer(buffer: Tensors, game: Game) -> None:
-    shapes = {
-        "observations": game.observation_shape,
-        "masks": (game.num_actions,),
-        "policies": (game.num_actions,),
-        "shares": (MAX_PLAYERS,),
-        "players": (),
-    }
-    for name, shape in shapes.items():
-        if buffer[name].shape != (len(buffer["players"]), *shape):
-            raise ValueError(f"its buffer's {name} have shape {tuple(buffer[name].shape)}")
+    def value_meaning(self) -> ValueMeaning:
+        return ValueMeaning(kind="shares", against=(SELF,), reward="outcome", gamma=1.0)
+
+    def aids(self) -> dict[str, bool | None]:
+        return self.aids_in_setup() | {"hints": self.settings.guidance > 0, "shaping": False}

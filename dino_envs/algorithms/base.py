@@ -1,18 +1,19 @@
 """`Algorithm`: what every way of training a policy has in common."""
 
 import contextlib
+import functools
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from dino_envs.agents.scripts import RANDOM
-from dino_envs.algorithms.attributes import AttributeKeeper
 from dino_envs.algorithms.metrics import Metrics
-from dino_envs.algorithms.optimizer_state import load_optimizer_state, optimizer_state, optimizer_state_in
 from dino_envs.algorithms.setup import Setup, is_own
+from dino_envs.algorithms.state import InitialState, state_of
+from dino_envs.algorithms.state_loading import load_state
 from dino_envs.common.errors import UserError, brief
 from dino_envs.common.registry import ALGORITHMS, versioned
 from dino_envs.common.schema import Schema
@@ -20,11 +21,10 @@ from dino_envs.experience.games import TrainingGames
 from dino_envs.experience.opponents import check_opponents_may_import
 from dino_envs.experience.tables import Table
 from dino_envs.policies.devices import find_device, seed_generators, uses_bfloat16
+from dino_envs.policies.heads import value_head
 from dino_envs.policies.network_calls import Outputs
 from dino_envs.policies.network_state import load_network_tensors, network_tensors
 from dino_envs.policies.policy import Policy
-from dino_envs.policies.state_trees import flatten_state
-from dino_envs.policies.tensor_files import Tensors, prefixed, under
 from dino_envs.policies.values import SELF, ValueMeaning
 
 
@@ -34,10 +34,11 @@ class Algorithm:
     A subclass implements `iterate`, names its section of the config in `section`, and adds keys to that
     section by extending `Settings`. It then gets run folders, checkpoints, evaluation, sweeps and reports.
 
-    A checkpoint keeps the algorithm's attributes: anything with a `state_dict`, and tensors, arrays, random
-    generators, numbers and text, also inside lists, dicts, named tuples and dataclasses. Any other attribute
-    causes a warning, unless you list it in `not_saved` or save it yourself by extending `tensors` and
-    `restore`.
+    A checkpoint keeps every attribute: data, random generators, anything with a `state_dict`, and the
+    containers and plain objects that hold these. Optimisers, schedulers and modules must be made in
+    `__init__`, but data, games, and copies of a module or a policy may be added at any time. Anything else,
+    such as a function or an open file, is refused by name, unless `not_saved` lists it or your own
+    `state_dict` returns it under its name.
 
     Args:
         settings: The algorithm's own section of the config, as an instance of `Settings`.
@@ -62,10 +63,7 @@ class Algorithm:
 
     section: ClassVar[str] = "algorithm_settings"
     needs: ClassVar[tuple[str, ...]] = ()
-    not_saved: ClassVar[tuple[str, ...]] = (
-        "settings", "setup", "steps", "generator", "device", "policy", "policies", "optimizers",
-        "_keeper", "_latest",
-    )  # fmt: skip
+    not_saved: ClassVar[tuple[str, ...]] = ("initial_state", "policies")
 
     Settings: ClassVar[Any] = Schema
 
@@ -108,7 +106,6 @@ class Algorithm:
         return [{SELF: 1.0}] * len(setup.variants)
 
     def __init__(self, settings: Any, setup: Setup) -> None:
-        self._keeper = AttributeKeeper(self)
         self.settings, self.setup = settings, setup
         self.steps = 0
         self.generator = np.random.default_rng([setup.seed, 0])
@@ -123,10 +120,6 @@ class Algorithm:
         games = [board.game for board in setup.by_board()]
         self.policies = {game.observation_shape: self.policy.tied_to(game) for game in games}
         self.optimizers = self.make_optimizers()
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        keeper = vars(self).get("_keeper")
-        super().__setattr__(name, value if keeper is None else keeper.on_assignment(name, value))
 
     # What a subclass writes
 
@@ -227,7 +220,7 @@ class Algorithm:
         return TrainingGames(tables, **from_config | arguments)  # type: ignore[arg-type]
 
     def _games_device(self) -> str | torch.device:
-        """On a GPU, they share the network's."""
+        """Return the device for the games. On a GPU it is the network's own."""
         return self.device if self.setup.games_device == self.device.type else self.setup.games_device
 
     def policy_for(self, observation: Any) -> Policy:
@@ -313,47 +306,47 @@ class Algorithm:
 
     # What a run calls
 
+    @classmethod
+    def started(cls, settings: Any, setup: Setup) -> Self:
+        """Internal: construct the algorithm, and note what its `__init__` made."""
+        algorithm = cls(settings, setup)
+        algorithm.initial_state = InitialState(algorithm)
+        return algorithm
+
+    @functools.cached_property
+    def initial_state(self) -> InitialState:
+        """Internal: the attributes as `__init__` left them. Outside a run, as they were at first use."""
+        return InitialState(self)
+
     def reseed(self) -> None:
         """Internal: reseed the generators from the seed and `steps`, so that a resumed run repeats."""
-        self._keeper.note_initial_values()
         self.generator = np.random.default_rng([self.setup.seed, self.steps, 1])
         devices = {self.device, torch.device(self._games_device())}
         seed_generators(int(self.generator.integers(2**62)), devices)
 
-    def tensors(self) -> Tensors:
-        """Collect the state that a checkpoint keeps.
+    def state_dict(self) -> dict[str, Any]:
+        """Return what a checkpoint keeps, with an entry for each attribute.
 
-        To save something yourself, extend this method and `restore`. An attribute that your two methods name
-        is left to them, unless it is a module, an optimiser or a tensor.
-
-        Returns:
-            A dict of tensors by name.
+        To save an attribute yourself, return `super().state_dict() | {NAME: data}` and extend
+        `load_state_dict`. The data may be tensors, arrays, numbers and text, in lists, tuples and dicts.
         """
-        tensors = prefixed("network", network_tensors(self.network))
-        for index, optimizer in enumerate(self.optimizers):
-            tensors |= prefixed(f"optimizer/{index}", flatten_state(optimizer_state(optimizer)))
-        return tensors | self._keeper.tensors()
+        return state_of(self, self.initial_state)
 
-    def restore(self, tensors: Tensors) -> None:
-        """Load the state from a checkpoint.
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Load a checkpoint into an algorithm that has just been constructed.
 
         Args:
-            tensors: The dict that `tensors` returned.
+            state: What `state_dict` returned. The entries that a subclass added or replaced are left to it.
 
         Raises:
-            ValueError: If a tensor does not fit this algorithm.
-            KeyError: If a tensor is missing.
+            ValueError: If the state does not fit this algorithm.
         """
-        load_network_tensors(self.network, under("network", tensors))
-        for index, optimizer in enumerate(self.optimizers):
-            load_optimizer_state(optimizer, optimizer_state_in(under(f"optimizer/{index}", tensors)))
-        self._keeper.restore(tensors)
+        load_state(self, self.initial_state, state)
 
 
 class MinibatchAlgorithm(Algorithm):
     """An algorithm that learns by minimising `loss` on minibatches."""
 
-    not_saved: ClassVar[tuple[str, ...]] = ("_minibatch", "_outputs")
     _minibatch: Any = None
     _outputs: Outputs | None = None
 
@@ -405,13 +398,12 @@ class MinibatchAlgorithm(Algorithm):
 
 
 def _start_from(source: Policy, policy: Policy) -> None:
-    """A value head that was trained to mean something else starts afresh."""
-    weights = network_tensors(source.network)
-    if source.value.kind != policy.value.kind:
-        for name, fresh in network_tensors(policy.network).items():
-            if name.startswith(("value_head", "value_net")):
-                weights[name] = fresh
-    load_network_tensors(policy.network, weights)
+    """Copy the weights of `source`. A value head that was trained to mean something else starts afresh."""
+    head = value_head(policy.network, policy.game) if source.value.kind != policy.value.kind else []
+    fresh = [weight.detach().clone() for weight in head]
+    load_network_tensors(policy.network, network_tensors(source.network))
+    for weight, values in zip(head, fresh):
+        weight.data.copy_(values)
 
 
 def checked_algorithm(found: Any, name: object) -> type[Algorithm]:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from dino_envs.policies.devices import has_native_bfloat16
+from dino_envs.policies.heads import output_weights
 from dino_envs.policies.policy import Policy
 
 MOMENTUM = 0.95
@@ -50,13 +51,14 @@ class Muon(torch.optim.Optimizer):
                 weight.add_(orthogonalised(nesterov.to(self.dtype)), alpha=-size)
 
 
-def split_hidden(network: torch.nn.Module, wanted: bool) -> tuple[list[Tensor], list[Tensor]]:
-    """The hidden matrices, which suit Muon, if it is `wanted`; and all other weights."""
-    hidden: list[Tensor] = []
-    rest: list[Tensor] = []
-    for name, weight in network.named_parameters():
-        (hidden if wanted and weight.ndim == 2 and "head" not in name else rest).append(weight)
-    return hidden, rest
+def split_hidden(policy: Policy, wanted: bool) -> tuple[list[Tensor], list[Tensor]]:
+    """Return the matrices of the hidden layers, which suit Muon, if it is `wanted`; and all other weights."""
+    weights: list[Tensor] = list(policy.network.parameters())
+    if not wanted:
+        return [], weights
+    heads = set(output_weights(policy.network, policy.game))
+    hidden = {weight for weight in weights if weight.ndim == 2 and weight not in heads}
+    return [each for each in weights if each in hidden], [each for each in weights if each not in hidden]
 
 
 def muon_for(hidden: list[Tensor], weight_decay: float, policy: Policy) -> list[Muon]:

@@ -3,9 +3,9 @@
 Each iteration collects T decisions in each of N games, credits them seat by seat, and learns from them.
 """
 
+import copy
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -13,43 +13,33 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from dino_envs.algorithms.actor import Actor, Turn
+from dino_envs.agents.policy import PolicyAgent
 from dino_envs.algorithms.base import MinibatchAlgorithm
+from dino_envs.algorithms.errors import batch_norm_in, gpu_memory_for, warn_if_modes_differ
 from dino_envs.algorithms.metrics import Metrics, averaged
-from dino_envs.algorithms.minibatches import (
+from dino_envs.algorithms.muon import muon_for, split_hidden
+from dino_envs.algorithms.rollout import (
+    Actor,
     Experience,
     Minibatch,
-    Sequences,
+    Outcome,
     interleaved,
-    selected,
     shuffled,
     whole_sequences,
 )
-from dino_envs.algorithms.muon import muon_for, split_hidden
-from dino_envs.algorithms.numpy_interface import Outcome, outcome_of, take_scores
-from dino_envs.algorithms.setup import MAX_ROLLOUT, Opponents, Schedule, Setup, is_own
-from dino_envs.algorithms.snapshots import SnapshotPlayer
-from dino_envs.algorithms.stored_games import board_key
-from dino_envs.algorithms.troubles import batch_norm_in, gpu_memory_for, say_on_the_host, warn_if_modes_differ
+from dino_envs.algorithms.setup import Opponents, Schedule, Setup
 from dino_envs.common.errors import UserError
-from dino_envs.common.limits import check_memory
 from dino_envs.common.schema import AnyCase, Count, Flag, Fraction, Positive, Schema, Weight, Whole
 from dino_envs.engine.contract import MAX_PLAYERS
-from dino_envs.engine.rules import outcome_reward
-from dino_envs.envs.returns import Steps, finite_numbers
-from dino_envs.envs.tensors import host_copy
+from dino_envs.envs.returns import Steps
 from dino_envs.experience.advantages import tensor_advantages
 from dino_envs.policies.devices import own_generators
 from dino_envs.policies.logits import for_softmax
-from dino_envs.policies.tensor_files import Tensors, numbered, prefixed, under
+from dino_envs.policies.network_state import load_network_tensors, network_tensors
+from dino_envs.policies.tensor_files import Tensors
 from dino_envs.policies.values import SNAPSHOTS, ValueMeaning
 
 MUON_WEIGHT_DECAY = 0.01  # its steps have a fixed size, so without decay the weights only grow
-
-
-def lead_in_points(points: Any, players: Any) -> Any:
-    """Each seat's points less the mean of the others'. It sums to zero, as the outcome does."""
-    return (points * players - points.sum(-1)[..., None]) / (players - 1)
 
 
 class PPO(MinibatchAlgorithm):
@@ -65,14 +55,6 @@ class PPO(MinibatchAlgorithm):
     """
 
     section = "ppo"
-    not_saved = (
-        "actors",
-        "entropy_weight",
-        "shaping",
-        "snapshots",
-        "_snapshot_player",
-        "_has_compared_modes",
-    )
 
     class Settings(Schema):
         """The `ppo` section: the settings of Proximal Policy Optimization.
@@ -119,82 +101,23 @@ class PPO(MinibatchAlgorithm):
         max_snapshots: Annotated[Whole, Field(ge=1, le=1000)] = 10
         optimizer: Annotated[Literal["adam", "muon"], AnyCase] = "adam"
 
-    @classmethod
-    def opponents(cls, settings: Any, setup: Setup) -> list[Mapping[str, float]]:
-        return [variant.opponents or settings.opponents for variant in setup.variants]
-
-    @classmethod
-    def check(cls, settings: Any, setup: Setup) -> None:
-        decisions = setup.num_envs * settings.rollout_steps
-        if decisions > MAX_ROLLOUT:
-            raise UserError(f"'num_envs' times 'rollout_steps' should be at most {MAX_ROLLOUT:,}")
-        if setup.outline_attribute("memory_size") and (layer := batch_norm_in(setup.outline())):
-            raise UserError(
-                f"a network with memory cannot train with batch norm, as in {layer}: it is run one step at a "
-                "time, and a step may hold a single decision. Use layer norm."
-            )
-        setup = setup.largest_board()
-        check_memory(
-            "a rollout", 2 * decisions * setup.decision_bytes(), "Lower num_envs or ppo.rollout_steps."
-        )
-        setup.check_batch_fits(min(settings.batch_size, decisions), "ppo.batch_size")
-
     def __init__(self, settings: Any, setup: Setup) -> None:
         super().__init__(settings, setup)
+        self.entropy_weight = self.shaping = 0.0
         self.snapshots: dict[int, Tensors] = {}  # past weights, by the step at which each was taken
-        self._snapshot_player = None
-        if SNAPSHOTS in self.policy.value.against:
-            self._snapshot_player = SnapshotPlayer(
-                self.policy, settings.snapshot_every, settings.max_snapshots
-            )
+        self._past_policy = copy.deepcopy(self.policy) if SNAPSHOTS in self.policy.value.against else None
         self.actors = [self._actor(board) for board in setup.by_board()]
-        self.entropy_weight = self.shaping = 0.0  # their schedules' values, in this iteration
         self._has_compared_modes = False
-        if setup.games_device != "cpu" and self._has_own_reward:
-            say_on_the_host(f"The reward of {type(self).__name__}, which is computed in NumPy,")
 
     def _actor(self, board: Setup) -> Actor:
-        mixtures = [_with_own_names_lowered(mixture) for mixture in self.opponents(self.settings, board)]
-        variants = tuple(replace(each, opponents=mixture) for each, mixture in zip(board.variants, mixtures))
+        named_agents = {}
+        if self._past_policy is not None:
+            named_agents[SNAPSHOTS] = PolicyAgent(self._past_policy.tied_to(board.game), temperature=1.0)
         games = self.make_games(
-            board=replace(board, variants=variants),
-            mixed_tables=self.settings.mixed_tables,
-            named_agents={SNAPSHOTS: self._snapshot_player.agent_for(board.game)}
-            if self._snapshot_player
-            else {},
+            self.settings.opponents, board, mixed_tables=self.settings.mixed_tables, named_agents=named_agents
         )
         games.reset()
         return Actor(self.policies[board.game.observation_shape], games)
-
-    def value_meaning(self) -> ValueMeaning:
-        against = set()
-        for mixture in self.opponents(self.settings, self.setup):
-            against |= {name for name, weight in _with_own_names_lowered(mixture).items() if weight}
-        reward: Any = "outcome"
-        if any(variant.game.pay_points for variant in self.setup.variants):
-            reward = "points"
-        elif any(self.settings.shaping):
-            reward = "shaped"
-        # Shares from an earlier stage serve as long as the outcome is all that pays.
-        starts_with_shares = self.setup.start is not None and self.setup.start.value.kind == "shares"
-        kind: Any = "shares" if starts_with_shares and reward == "outcome" else "return"
-        return ValueMeaning(
-            kind=kind, against=tuple(sorted(against)), reward=reward, gamma=self.settings.gamma
-        )
-
-    def aids(self) -> dict[str, bool | None]:
-        aids = self.aids_in_setup()
-        if any(self.settings.shaping):
-            aids["shaping"] = True
-        elif self._has_own_reward:
-            aids["shaping"] = None
-        return aids
-
-    def make_optimizers(self) -> list[torch.optim.Optimizer]:
-        """Create Adam and, with `optimizer: muon`, a Muon optimiser for the hidden layers."""
-        hidden, rest = split_hidden(self.network, self.settings.optimizer == "muon")
-        adam = torch.optim.Adam([{"params": rest}], eps=1e-5, fused=True)
-        return [adam, *muon_for(hidden, MUON_WEIGHT_DECAY, self.policy)]
 
     def iterate(self) -> Metrics:
         """Collect a rollout on each size of board, learn from the rollouts, and return the metrics."""
@@ -206,19 +129,14 @@ class PPO(MinibatchAlgorithm):
         with self.evaluating(), gpu_memory_for("a rollout", "num_envs or ppo.rollout_steps"):
             if self.steps == 0:
                 for actor in self.actors:
-                    actor.training_games.stagger()
+                    actor.games.stagger()
             rollouts = [self.collect(actor) for actor in self.actors]
         with gpu_memory_for("an update", "ppo.batch_size or the network's size"):
             metrics = self.update(rollouts)
         self.steps += sum(len(experience.seat) for experience in rollouts)
 
         schedules = {"train/learning_rate": learning_rate, "train/entropy_weight": self.entropy_weight}
-        scores = take_scores(actor.games for actor in self.actors)
-        return metrics | schedules | {f"rollout/{name}": score for name, score in scores.items()}
-
-    def _choose_snapshot(self) -> None:
-        if self._snapshot_player:
-            self._snapshot_player.choose(self.snapshots, self.steps, self.generator)
+        return metrics | schedules | self._scores()
 
     def collect(self, actor: Actor) -> Experience:
         """Play one rollout, and compute the advantage of each of the learner's decisions by GAE.
@@ -226,22 +144,22 @@ class PPO(MinibatchAlgorithm):
         A rollout is about `rollout_steps` moves in each game, counting the opponents' moves.
 
         Args:
-            actor: The learner with its games on one size of board. `actor.play()` makes one step in tensors,
-                and `actor.step(generator)` makes the same step in NumPy.
+            actor: The learner with its games on one size of board. `actor.games` are the `TrainingGames`,
+                and `actor.play()` makes one step in all of them.
 
         Returns:
             The rollout, whose `decisions` field holds every decision as one minibatch.
         """
-        games, settings = actor.training_games, self.settings
-        first_memory = host_copy(actor.seat_memory.flatten(0, 1))
+        games, settings = actor.games, self.settings
+        first_memory = actor.memory.flatten(0, 1)
         enough = games.moves + settings.rollout_steps * games.num_envs
         turns = [actor.play(), actor.play()]
         while games.moves < enough:
             turns.append(actor.play())
         befores, decisions, afters, _ = zip(*turns)
 
-        rewards = self._pay(actor, turns)
-        still_to_come, last_values = actor.bootstrap(lambda later_turns: self._pay(actor, later_turns))
+        rewards = actor.rewards(turns, self.reward)
+        still_to_come, last_values = actor.bootstrap(self.reward)
         rewards[-1] += still_to_come
         steps = Steps(
             player=torch.stack([step.player for step in befores]),
@@ -268,49 +186,26 @@ class PPO(MinibatchAlgorithm):
             returns=joined(credit.returns),
             players=joined(step.players for step in befores),
         )
-        seats = actor.rows * MAX_PLAYERS + host_copy(steps.player)
-        first = host_copy(torch.cat([step.first for step in befores]))
-        return Experience(everything, seats.ravel(), first, first_memory)
+        seats = torch.arange(games.num_envs, device=games.device) * MAX_PLAYERS + steps.player
+        return Experience(everything, joined(seats), joined(step.first for step in befores), first_memory)
 
-    def _pay(self, actor: Actor, turns: Sequence[Turn]) -> Tensor:
-        """(T, N, 4): the games' own rewards with any shaping, or else what a subclass's `reward` says."""
-        games = actor.training_games
-        if self._has_own_reward:
-            outcome = outcome_of(games, [(turn.before, turn.after) for turn in turns])
-            paid = finite_numbers("what reward returns", self.reward(outcome), outcome.points.shape)
-            return torch.tensor(paid, device=games.device).view(len(turns), -1, MAX_PLAYERS)
-        rewards = torch.stack([turn.after.rewards for turn in turns])
-        if self.shaping:
-            points = torch.stack([turn.after.points for turn in turns])
-            players = torch.stack([turn.before.players for turn in turns])[..., None]
-            rewards += self.shaping * lead_in_points(points, players) * ~games.pays_points[:, None]
-        return rewards
-
-    @property
-    def _has_own_reward(self) -> bool:
-        return getattr(self.reward, "__func__", None) is not _BUILT_IN_REWARD
-
-    def reward(self, outcome: Outcome) -> np.ndarray:
+    def reward(self, outcome: Outcome) -> Tensor:
         """Compute each seat's reward. Override this to train on rewards of your own.
 
         The default is the outcome plus any shaping, or the points if the game's `reward` option is `points`.
-        An override runs in NumPy on the CPU, even if the games are on a GPU.
 
         Args:
-            outcome: What followed R of the learner's actions, as a named tuple of NumPy arrays. It has
-                `terminated`, `truncated`, `players` and `pays_points`, each `(R,)`; `points` and `shares` of
-                the win, each `(R, 4)` by absolute seat; and `cut_short`, the last state of each truncated
-                episode.
+            outcome: What followed R of the learner's actions.
 
         Returns:
-            The rewards by absolute seat, `(R, 4)` float32.
+            The rewards by absolute seat, `(R, 4)`. Those of empty seats are ignored.
         """
-        players = outcome.players[:, None]
-        won = outcome_reward(outcome.shares, players) * outcome.terminated[:, None]  # type: ignore[arg-type]
-        shaped = won + self.shaping * lead_in_points(outcome.points, players)
-        paid = np.where(outcome.pays_points[:, None], outcome.points, shaped)
-        is_seated = np.arange(MAX_PLAYERS) < players
-        return (paid * is_seated).astype(np.float32)
+        if not self.shaping:
+            return outcome.rewards
+        points, players = outcome.points, outcome.players[:, None]
+        # Each seat's points less the mean of the others'. It sums to zero, as the outcome does.
+        lead = (points * players - points.sum(dim=1, keepdim=True)) / (players - 1)
+        return outcome.rewards + self.shaping * lead * ~outcome.pays_points[:, None]
 
     def update(self, rollouts: list[Experience]) -> Metrics:
         """Train the network on the rollouts for `epochs` passes.
@@ -321,9 +216,9 @@ class PPO(MinibatchAlgorithm):
         Returns:
             The means of the minibatches' metrics as `train/NAME`, and `train/explained_variance`.
         """
-        reports = []
+        reports, sizes = [], [len(experience.seat) for experience in rollouts]
         for _ in range(self.settings.epochs):
-            for minibatch in self._interleaved(rollouts):
+            for minibatch in interleaved([self.minibatches(experience) for experience in rollouts], sizes):
                 reports.append(self.learn_from(minibatch, self.settings.max_grad_norm))
 
         advantages = torch.cat([experience.decisions.advantage for experience in rollouts])
@@ -331,11 +226,6 @@ class PPO(MinibatchAlgorithm):
         unexplained = (advantages.var() / returns.var()).item()
         explained = 1 - unexplained if math.isfinite(unexplained) else 0
         return averaged(reports) | {"train/explained_variance": explained}
-
-    def _interleaved(self, rollouts: list[Experience]) -> Iterator[Minibatch]:
-        """A minibatch is of one board. The boards take turns, so that all end together."""
-        boards = [self.minibatches(experience) for experience in rollouts]
-        return interleaved(boards, sizes=[len(experience.seat) for experience in rollouts])
 
     def minibatches(self, experience: Experience) -> Iterator[Minibatch]:
         """Split a rollout into the minibatches of one epoch.
@@ -347,15 +237,9 @@ class PPO(MinibatchAlgorithm):
             An iterator of minibatches that hold every decision once, in a random order. For a network with
             memory, each seat's decisions stay together as a sequence.
         """
-        size = self.settings.batch_size
-        if not self.policy.memory_size:
-            yield from shuffled(experience, size)
-            return
-        for rows, sequences in self._whole_sequences(experience, max(len(experience.seat) // size, 1)):
-            yield selected(experience.decisions, self.policy.tensor(rows), sequences)
-
-    def _whole_sequences(self, experience: Experience, count: int) -> Iterator[tuple[np.ndarray, Sequences]]:
-        return whole_sequences(experience, count, self.generator)
+        if self.policy.memory_size:
+            return whole_sequences(experience, self.settings.batch_size, self.generator)
+        return shuffled(experience, self.settings.batch_size)
 
     def loss(self, minibatch: Minibatch) -> tuple[Tensor, Metrics]:
         """Compute PPO's clipped loss, with its value and entropy terms.
@@ -399,30 +283,68 @@ class PPO(MinibatchAlgorithm):
                 "clip_fraction": ((ratio - 1).abs() > clip).float().mean(),
             }
 
-    def tensors(self) -> Tensors:
-        tensors = super().tensors()
-        for index, actor in enumerate(self.actors):
-            tensors |= prefixed(board_key("games", index), actor.tensors())
-        for step, weights in self.snapshots.items():
-            tensors |= prefixed(f"snapshots/{step}", weights)
-        return tensors
+    def make_optimizers(self) -> list[torch.optim.Optimizer]:
+        """Create Adam and, with `optimizer: muon`, a Muon optimiser for the hidden layers."""
+        hidden, rest = split_hidden(self.policy, self.settings.optimizer == "muon")
+        adam = torch.optim.Adam([{"params": rest}], eps=1e-5, fused=True)
+        return [adam, *muon_for(hidden, MUON_WEIGHT_DECAY, self.policy)]
 
-    def restore(self, tensors: Tensors) -> None:
-        super().restore(tensors)
-        self.snapshots = numbered("snapshots", tensors)
-        if self._snapshot_player:
-            for weights in self.snapshots.values():
-                self._snapshot_player.load(weights)  # to see that they fit
-        for index, actor in enumerate(self.actors):
-            actor.restore(under(board_key("games", index), tensors))
+    def _choose_snapshot(self) -> None:
+        """Take a snapshot if one is due, and draw one for the whole rollout, so that its moves batch."""
+        if self._past_policy is None:
+            return
+        if not self.snapshots or self.steps - max(self.snapshots) >= self.settings.snapshot_every:
+            self.snapshots[self.steps] = {
+                name: each.clone() for name, each in network_tensors(self.network).items()
+            }
+        if len(self.snapshots) > self.settings.max_snapshots:
+            del self.snapshots[min(self.snapshots)]
+        drawn = self.generator.choice(sorted(self.snapshots))
+        load_network_tensors(self._past_policy.network, self.snapshots[drawn])
 
+    def _scores(self) -> Metrics:
+        """Return the mean share of the win against each opponent in this iteration, over all boards."""
+        totals: dict[str, np.ndarray] = {}
+        for actor in self.actors:
+            for name, (score, episodes) in actor.games.scores().items():
+                totals[name] = totals.get(name, 0) + np.array([score * episodes, episodes])
+        return {f"rollout/{name}": float(won / episodes) for name, (won, episodes) in sorted(totals.items())}
 
-_BUILT_IN_REWARD = PPO.reward
+    # What a run asks about the method
 
+    @classmethod
+    def opponents(cls, settings: Any, setup: Setup) -> list[Mapping[str, float]]:
+        return [variant.opponents or settings.opponents for variant in setup.variants]
 
-def _with_own_names_lowered(mixture: Mapping[str, float]) -> dict[str, float]:
-    weights: dict[str, float] = {}
-    for name, weight in mixture.items():
-        name = name.lower() if is_own(name) else name
-        weights[name] = weights.get(name, 0.0) + weight
-    return weights
+    @classmethod
+    def check(cls, settings: Any, setup: Setup) -> None:
+        network = setup.outline()
+        if getattr(network, "memory_size", 0) and (layer := batch_norm_in(network)):
+            raise UserError(
+                f"a network with memory cannot train with batch norm, as in {layer}: it is run one step at a "
+                "time, and a step may hold a single decision. Use layer norm."
+            )
+        setup.check_rollout_fits(settings.rollout_steps, "ppo.rollout_steps", copies=2)
+
+    def value_meaning(self) -> ValueMeaning:
+        mixtures = self.opponents(self.settings, self.setup)
+        against = {name for mixture in mixtures for name, weight in mixture.items() if weight}
+        reward: Any = "outcome"
+        if any(variant.game.pay_points for variant in self.setup.variants):
+            reward = "points"
+        elif any(self.settings.shaping):
+            reward = "shaped"
+        # Shares from an earlier stage serve as long as the outcome is all that pays.
+        starts_with_shares = self.setup.start is not None and self.setup.start.value.kind == "shares"
+        kind: Any = "shares" if starts_with_shares and reward == "outcome" else "return"
+        return ValueMeaning(
+            kind=kind, against=tuple(sorted(against)), reward=reward, gamma=self.settings.gamma
+        )
+
+    def aids(self) -> dict[str, bool | None]:
+        aids = self.aids_in_setup()
+        if any(self.settings.shaping):
+            aids["shaping"] = True
+        elif type(self).reward is not PPO.reward:
+            aids["shaping"] = None
+        return aids

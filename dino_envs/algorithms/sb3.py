@@ -1,23 +1,19 @@
 """sb3-contrib's stock `MaskablePPO.learn` on our `VecEnv`, in a run folder like any other."""
 
-import contextlib
-import random
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import numpy as np
 from pydantic import BeforeValidator, Field
 
 from dino_envs.algorithms.base import Algorithm
+from dino_envs.algorithms.errors import DivergedError, say_on_the_host
 from dino_envs.algorithms.metrics import Metrics
-from dino_envs.algorithms.setup import MAX_ROLLOUT, Schedule, Setup, is_own
-from dino_envs.algorithms.stored_games import as_arrays, as_tensors
-from dino_envs.algorithms.troubles import DivergedError, say_on_the_host
+from dino_envs.algorithms.setup import Schedule, Setup, is_own
 from dino_envs.common.errors import UserError
-from dino_envs.common.limits import check_memory
 from dino_envs.common.schema import Count, Flag, Fraction, Positive, Schema, Section, Weight, Whole, listed
 from dino_envs.policies.networks.sb3_mlp import ACTIVATIONS, Activation, Widths
-from dino_envs.policies.tensor_files import Tensors, prefixed, under
+from dino_envs.policies.tensor_files import prefixed, under
 from dino_envs.policies.values import ValueMeaning
 
 _OURS = {"opponents", "policy_kwargs", "ent_coef"}  # the settings that do not go to MaskablePPO as they are
@@ -54,19 +50,6 @@ class _PolicySettings(Schema):
     net_arch: Annotated[_Layers, BeforeValidator(_for_both)] = _Layers(pi=[64, 64], vf=[64, 64])
     activation_fn: Activation = "tanh"
     ortho_init: Flag = True
-
-
-@contextlib.contextmanager
-def _global_generators(seed: int) -> Iterator[None]:
-    """SB3 draws from Python's and NumPy's own. They are seeded here, and given back as they were."""
-    before = random.getstate(), np.random.get_state()
-    random.seed(seed)
-    np.random.seed(seed)
-    try:
-        yield
-    finally:
-        random.setstate(before[0])
-        np.random.set_state(before[1])
 
 
 class SB3(Algorithm):
@@ -137,13 +120,12 @@ class SB3(Algorithm):
                 raise UserError(f"stock MaskablePPO has no {what}: use algorithm: ppo")
         decisions = setup.num_envs * settings.n_steps
         leaves_one_over = settings.normalize_advantage and decisions % settings.batch_size == 1
-        if leaves_one_over or not 2 <= decisions <= MAX_ROLLOUT:
+        if leaves_one_over or decisions < 2:
             raise UserError(
-                f"'num_envs' times 'n_steps' should be 2 to {MAX_ROLLOUT:,}, "
-                "and leave no minibatch of one decision. Change 'num_envs', 'n_steps' or 'batch_size'."
+                "'num_envs' times 'n_steps' should leave no minibatch of one decision. "
+                "Change 'num_envs', 'n_steps' or 'batch_size'."
             )
-        check_memory("a rollout", 8 * decisions * setup.decision_bytes(), "Lower num_envs or sb3.n_steps.")
-        setup.check_batch_fits(min(settings.batch_size, decisions), "sb3.batch_size")
+        setup.check_rollout_fits(settings.n_steps, "sb3.n_steps", copies=8)
 
     def __init__(self, settings: Any, setup: Setup) -> None:
         from sb3_contrib import MaskablePPO
@@ -192,9 +174,9 @@ class SB3(Algorithm):
     def iterate(self) -> Metrics:
         model, decisions = self.model, self.setup.num_envs * self.settings.n_steps
         model.ent_coef, model.ep_info_buffer = self.scheduled(self.settings.ent_coef), None
+        np.random.seed(self.generator.integers(2**32))  # from which SB3 shuffles its minibatches
         try:
-            with _global_generators(int(self.generator.integers(2**32))):
-                model.learn(decisions, reset_num_timesteps=False, log_interval=None)  # type: ignore[arg-type]
+            model.learn(decisions, reset_num_timesteps=False, log_interval=None)  # type: ignore[arg-type]
         except ValueError as error:  # torch's distributions refuse NaN
             weights_are_finite = all(weight.isfinite().all() for weight in model.policy.parameters())
             if weights_are_finite and "nan" not in str(error):
@@ -208,11 +190,11 @@ class SB3(Algorithm):
         rewards = [episode["r"] for episode in model.ep_info_buffer or ()]  # type: ignore[var-annotated]
         return logged | ({"rollout/ep_rew_mean": np.mean(rewards)} if rewards else {})
 
-    def tensors(self) -> Tensors:
-        return super().tensors() | prefixed("games", as_tensors(self.envs.solo.arrays()))
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | prefixed("games", self.envs.solo.arrays())
 
-    def restore(self, tensors: Tensors) -> None:
-        super().restore(tensors)
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        super().load_state_dict(state)
         self.model.policy.load_state_dict(self.network.state_dict())
-        self.envs.solo.restore(as_arrays(under("games", tensors)))
+        self.envs.solo.restore({name: np.asarray(array) for name, array in under("games", state).items()})
         self.model._last_obs = self.envs.solo.observation

@@ -7,10 +7,12 @@ from typing import Annotated, Any
 
 import numpy as np
 import torch
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import BeforeValidator, Field
 
+from dino_envs.agents.opponents import parse_opponents
+from dino_envs.common.errors import UserError, brief
 from dino_envs.common.limits import check_memory
-from dino_envs.common.schema import Weight, listed
+from dino_envs.common.schema import Weight, as_number, listed
 from dino_envs.common.trust import may_import
 from dino_envs.engine.game import Game
 from dino_envs.policies.architecture import Architecture
@@ -21,16 +23,15 @@ MAX_ROLLOUT = 2**23  # steps of all games together
 
 
 def _as_weights(value: Any) -> Any:
-    """One name, or a list of names, stands for equal weights."""
-    names = [value] if isinstance(value, str) else value
-    if isinstance(names, list) and all(isinstance(name, str) for name in names):
-        return {name: names.count(name) for name in names}
-    return value
-
-
-def _not_all_zero(weights: dict[str, float]) -> dict[str, float]:
-    if not any(weights.values()):
-        raise ValueError("should give some opponent a weight above 0")
+    """Read a config's opponents as a dict from names to weights."""
+    if isinstance(value, Mapping):  # its weights may still be text, as in "0.5"
+        value = {name: as_number(weight) for name, weight in value.items()}
+    weights: dict[Any, float] = {}
+    for name, weight in parse_opponents(value):
+        if not isinstance(name, str):
+            raise ValueError(f"should name agents, not {brief(name)}")
+        name = name.lower() if is_own(name) else name
+        weights[name] = weights.get(name, 0) + weight
     return weights
 
 
@@ -41,7 +42,7 @@ A config gives one number, or a list of numbers that are spread evenly over the 
 The setting is always read as a list, and `Algorithm.scheduled` returns its current value.
 """
 
-Opponents = Annotated[dict[str, Weight], BeforeValidator(_as_weights), AfterValidator(_not_all_zero)]
+Opponents = Annotated[dict[str, Weight], BeforeValidator(_as_weights)]
 """The type of a setting that lists training opponents, for use in an algorithm's `Settings`.
 
 A config gives one name, a list of names, or names with weights. The setting is always read as a dict from
@@ -116,9 +117,6 @@ class Setup:
         outline = self.architecture.outline(self.game)
         return self.architecture.build(self.game, 0) if outline is None else outline
 
-    def outline_attribute(self, name: str) -> Any:
-        return getattr(self.outline(), name, None)
-
     def by_board(self) -> list["Setup"]:
         """Split the setup by size of board, since observations of different shapes cannot share a batch.
 
@@ -143,22 +141,16 @@ class Setup:
         ends = np.round(weights / weights[-1] * spare_rows).astype(int)
         return (np.diff(ends) + 1).tolist()
 
-    def largest_board(self) -> "Setup":
-        """Internal: return the setup as if every game were on the largest board, for memory checks."""
-        games = (variant.game for variant in self.variants)
-        return replace(self, game=max(games, key=lambda game: game.layout.observation_high.size))
+    def largest_game(self) -> Game:
+        """Internal: return the variant's game whose observations are largest."""
+        return max((each.game for each in self.variants), key=lambda game: game.layout.observation_high.size)
 
-    def decision_bytes(self) -> int:
-        """Internal: estimate the bytes that a rollout stores for one decision."""
-        features = self.outline_attribute("feature_set")
-        feature_bytes = math.prod(features.shape) if features else 0
-        return self.game.layout.observation_high.size + feature_bytes + self.game.num_actions + 100
-
-    def check_batch_fits(self, rows: int, key: str) -> None:
-        """Internal: refuse a network, or a training step on `rows` decisions, that exceeds the memory."""
-        weights = 16 * self.architecture.weights(self.game)
-        check_memory(f"training the network {self.architecture.kind}", weights, "Choose a smaller one.")
-        if self.device == "cpu" or not torch.cuda.is_available():
-            activations = rows * self.architecture.kept_bytes(self.game)
-            mend = f"Lower {key}, or the network's size."
-            check_memory(f"a step on {rows:,} decisions", weights + activations, mend)
+    def check_rollout_fits(self, steps: int, key: str, copies: int) -> None:
+        """Internal: refuse a rollout that exceeds the memory. `key` sets its `steps` in each game."""
+        if self.num_envs * steps > MAX_ROLLOUT:
+            raise UserError(f"'num_envs' times {key!r} should be at most {MAX_ROLLOUT:,}")
+        game = self.largest_game()
+        decision = (
+            game.layout.observation_high.size + math.prod(game.layout.feature_shape) + game.num_actions + 100
+        )
+        check_memory("a rollout", copies * self.num_envs * steps * decision, f"Lower num_envs or {key}.")

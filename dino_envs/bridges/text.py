@@ -147,7 +147,9 @@ class TextBatch:
         self.game, self.envs = first.game, [TextEnv(first, attempts)]
         for row in range(1, self.num_envs):
             shared: dict[str, Any] = {
-                "opponent": [_InRow(agent, row) for agent in first.seated.agents],
+                "opponent": [
+                    (_InRow(agent, row), weight) for agent, weight in zip(first.agents, first.weights)
+                ],
                 "opponent_settings": None,
             }
             self.envs.append(TextEnv(SoloBatch(env_id, 1, **arguments | shared), attempts))

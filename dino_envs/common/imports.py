@@ -149,3 +149,11 @@ def trusting(references: list[str]) -> Iterator[None]:
     finally:
         for reference in added:
             at_hand.pop(reference, None)
+
+
+def loaded_class(module: str, name: str) -> Any:
+    """Return a class by its module and qualified name, or None. Nothing is imported."""
+    found: Any = sys.modules.get(module)
+    for part in name.split("."):
+        found = getattr(found, "__dict__", {}).get(part)
+    return found if isinstance(found, type) else None

@@ -55,7 +55,7 @@ class DinoEnv(AECEnv):
         return {name: value for name, value in vars(self).items() if name != "_step_one"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        self.__dict__.update(state)
         self._step_one = env_kernels(self.game.spec).step_one
 
     def observation_space(self, agent: str) -> spaces.Dict:

@@ -14,6 +14,7 @@ from dino_envs.agents.seat_draws import LEARNER
 from dino_envs.common.errors import UserError, brief, flag, keywords, whole_number
 from dino_envs.common.limits import check_memory
 from dino_envs.common.threads import thread_count
+from dino_envs.common.trust import may_import
 from dino_envs.engine.chance import mix_arrays, seed_key
 from dino_envs.engine.contract import MAX_PLAYERS, Symmetries
 from dino_envs.engine.game import MAX_GAMES, WHY_MAX_GAMES, Game
@@ -25,7 +26,7 @@ from dino_envs.experience.gpu_check import compare_with_cpu
 from dino_envs.experience.kernels import FIRST_SEAT_KEY, NEW_EPISODE, Request, TrainingStep, advance_kernel
 from dino_envs.experience.opponents import Question, read_mixture
 from dino_envs.experience.roster import Roster
-from dino_envs.experience.saving import check_episodes, check_shapes
+from dino_envs.experience.saving import check_endings, check_episodes, check_shapes, results_of
 from dino_envs.experience.tables import Table, empty_step, new_episodes, new_games, table_arrays
 from dino_envs.experience.transitions import TransitionRecorder, Transitions
 from dino_envs.policies.values import SELF
@@ -113,6 +114,7 @@ class TrainingGames:
         self._is_dealt = False
         self._current: TrainingStep | None = None
         self._steps = 0
+        self._moves_left_out: Tensor | int = 0  # by `step(only=...)`
 
     def _new_guard(self) -> ActionGuard:
         legal_bits, symmetry = self._games.tensors.legal_bits, self._episodes.tensors.symmetry
@@ -145,8 +147,6 @@ class TrainingGames:
     def current(self) -> TrainingStep:
         """Return the step that the last `reset` or `step` returned.
 
-        After `load_state_dict`, the step has the waiting decisions, but no rewards or endings.
-
         Raises:
             UserError: If the games have not been reset.
         """
@@ -174,6 +174,8 @@ class TrainingGames:
         is_playing = self._every_row if only is None else self._checked_choice_of_rows(only)
         step = self._advance(self._guard.checked_moves(Proposal(self._rows, actions, is_playing)))
         self._steps += 1
+        if only is not None:
+            self._moves_left_out = self._moves_left_out + (~is_playing).sum()
         if self._recorder is not None:
             self._recorder.note(actions, step)
         return step
@@ -191,8 +193,8 @@ class TrainingGames:
             self._launch(Request(replies, self._guard.flags, starts_step=False), step)
         symmetry = self._episodes.tensors.symmetry
         self._current = step._replace(
-            observation=self._as_seen(step.observation, self._symmetries.observations, symmetry),
-            action_mask=self._as_seen(step.action_mask, self._symmetries.actions, symmetry),
+            observation=permuted(step.observation, self._symmetries.observations, symmetry),
+            action_mask=permuted(step.action_mask, self._symmetries.actions, symmetry),
         )
         self._guard.poll()
         return self._current
@@ -222,13 +224,6 @@ class TrainingGames:
     def _seat_ids(self, rows: np.ndarray, seats: np.ndarray) -> np.ndarray:
         """The ids in an agent's context."""
         return mix_arrays(host_copy(self._episodes.tensors.key)[rows], FIRST_SEAT_KEY + seats)
-
-    @staticmethod
-    def _as_seen(plain: Tensor, permutations: Any, symmetry: Tensor) -> Tensor:
-        """Each row under its own symmetry."""
-        if len(permutations) == 1:
-            return plain
-        return plain.flatten(1).gather(1, permutations[symmetry]).view(plain.shape)
 
     def stagger(self, most_moves: int = 64) -> TrainingStep:
         """Play a random number of random moves in each game, so that the episodes do not all end together.
@@ -307,7 +302,7 @@ class TrainingGames:
         kernel = env_kernels(self.game.spec).observe_endings
         tensors.launch(kernel, self.device, self.num_envs, states, places, final)
         symmetry = step.final_symmetry.clamp(min=0)[:, None].expand(-1, MAX_PLAYERS).flatten()
-        return self._as_seen(final.flatten(0, 1), self._symmetries.observations, symmetry).view(final.shape)
+        return permuted(final.flatten(0, 1), self._symmetries.observations, symmetry).view(final.shape)
 
     def scores(self) -> dict[str, tuple[float, int]]:
         """Return the learner's results in the episodes that ended since the last call.
@@ -328,12 +323,29 @@ class TrainingGames:
         by_opponents = (
             0 if self._roster.is_self_play_alone else int(self._episodes.tensors.opponent_moves.sum())
         )
-        return self._steps * self.num_envs + by_opponents
+        return self._steps * self.num_envs - int(self._moves_left_out) + by_opponents
 
     @property
     def pays_points(self) -> Tensor:
         """Whether each game's `reward` option is `points`, `(N,)` bool."""
         return self._tables.tensors.pays_points.clone()
+
+    def state(self) -> Tensor:
+        """Return each game's whole state, hidden parts included, for centralised critics, int8 `(N, ...)`.
+
+        It is the position of `current()`, in the layout of `Batch.state`: by absolute seat, and without the
+        symmetry under which the learner sees it.
+        """
+        truth = self.current().observation.new_empty((self.num_envs, *self.game.state_high.shape))
+        kernel, states = env_kernels(self.game.spec).reveal, self._games.tensors.states
+        tensors.launch(kernel, self.device, self.num_envs, states, truth, threads=self.threads)
+        return truth
+
+    @property
+    def templates(self) -> np.ndarray:
+        """Internal: for each row, a state that holds only the settings of its table, as a search needs."""
+        templates = np.concatenate([table.game.template for table in self.tables])
+        return templates.view(self.game.spec.dtype).repeat([table.num_envs for table in self.tables])
 
     def symmetry(self) -> Tensor:
         """Return the symmetry under which each episode is seen, as `(N,)` indices into `game.symmetries`."""
@@ -361,6 +373,10 @@ class TrainingGames:
             opponents: The new opponents, in any form that the constructor accepts.
         """
         self._set_mixtures([opponents] * len(self.tables))
+
+    def live_opponents(self) -> list[Any]:
+        """Return the agent objects that can be drawn or are still seated, for `load_state_dict`."""
+        return [member.given for member in self._roster.members if member.given is not None]
 
     def _set_mixtures(self, given: Sequence[Any]) -> None:
         mixtures = [read_mixture(opponents, self.named_agents) for opponents in given]
@@ -412,32 +428,47 @@ class TrainingGames:
             "seed_key": self._seed_key,
             "is_running": self._current is not None,
             "steps": self._steps,
+            "moves_left_out": int(self._moves_left_out),
+            "results": None if self._current is None else results_of(self._current),
         }
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Restore the games from a saved state. `current()` then returns the waiting decisions.
+    @classmethod
+    def for_state(cls, state: Mapping[str, Any], device: torch.device) -> "TrainingGames":
+        """Internal: make games into which `state` can be loaded."""
+        identity = state["identity"]
+        return cls(
+            [Table(Game(env_id, **options), rows, SELF) for env_id, options, rows in identity["tables"]],
+            transitions=identity["transitions"],
+            symmetries=identity["symmetries"] > 1,
+            mixed_tables=identity["mixed_tables"],
+            device=device if device.type == "cuda" else "cpu",
+            allow_imports=may_import(),
+        )
 
-        Give these games the same live opponents first. If one is missing, a warning says which opponent takes
-        its place.
+    def load_state_dict(self, state: Mapping[str, Any], live_opponents: Sequence[Any] | None = None) -> None:
+        """Restore the games from a saved state. `current()` then returns the step at which they were saved.
 
         Args:
             state: What `state_dict` returned, on any device, for games with the same id, options, `num_envs`,
                 `symmetries`, `mixed_tables` and `transitions`.
+            live_opponents: What `live_opponents()` returned when the state was saved, or copies of those
+                agents. It can be left out if these games were given the same agent objects as opponents.
 
         Raises:
-            UserError: If the state is damaged, or comes from games with other settings.
+            UserError: If the state is damaged, comes from games with other settings, or had an agent object
+                as an opponent that is missing.
         """
-        before = None if self._current is None else self.state_dict()
+        before = None if self._current is None else (self.state_dict(), self.live_opponents())
         try:
-            self._load(state)
+            self._load(state, live_opponents)
         except (KeyError, TypeError, IndexError, AttributeError, RuntimeError, ValueError) as error:
             if before is not None:
-                self._load(before)
+                self._load(*before)
             if isinstance(error, UserError):
                 raise
             raise UserError(f"the saved games are damaged, or are not from state_dict: {error!r}") from None
 
-    def _load(self, state: Mapping[str, Any]) -> None:
+    def _load(self, state: Mapping[str, Any], live_opponents: Sequence[Any] | None) -> None:
         for key, own in self._identity().items():
             if not _is_same(state["identity"][key], own):
                 raise UserError(
@@ -445,7 +476,11 @@ class TrainingGames:
                     "Make these games with the same arguments as the saved ones."
                 )
         check_shapes(state, self._kept_tensors())
-        members = self._roster.members_in(state["opponents"])
+        results = state.get("results") or {}  # release 0.3.0 kept none
+        if results:
+            check_shapes(results, results_of(empty_step(self.game, self.num_envs, self.device)))
+            check_endings(results, self.tables, self._tables.tensors.symmetries)
+        members = self._roster.members_in(state["opponents"], live_opponents)
         if state["is_running"]:
             check_episodes(state, self.tables, len(members), self._tables.tensors.symmetries)
 
@@ -455,16 +490,25 @@ class TrainingGames:
         self._roster.load_state_dict(state["opponents"], members, self._all_seat_ids())
         self._check_the_device()
         self._seed_key, self._steps = int(state["seed_key"]), int(state["steps"])
-        for index, member in enumerate(members):
-            if member.name == SELF:  # it may stand in for a live opponent
-                self._episodes.tensors.seats.masked_fill_(self._episodes.tensors.seats == index, LEARNER)
+        self._moves_left_out = int(state.get("moves_left_out", 0))
         self._is_dealt = bool(state["is_running"])
         if not self._is_dealt:
             self._episodes.tensors.seats.fill_(LEARNER)
             return
-        self._start_recording(self._advance(torch.full_like(self._rows, NO_MOVE)))
+        waiting = self._advance(torch.full_like(self._rows, NO_MOVE))
+        self._current = waiting._replace(
+            **{name: each.to(self.device, copy=True) for name, each in results.items()}
+        )
+        self._start_recording(self._current)
         if self._recorder is not None:
             self._recorder.load_state_dict(state["recorded"])
+
+
+def permuted(rows: Tensor, permutations: Any, chosen: Tensor) -> Tensor:
+    """Return each row under its `chosen` one of the `permutations` of its entries."""
+    if len(permutations) == 1:
+        return rows
+    return rows.flatten(1).gather(1, permutations[chosen]).view(rows.shape)
 
 
 def _is_same(saved: Any, own: Any) -> bool:

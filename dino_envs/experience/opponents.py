@@ -1,5 +1,6 @@
 """The opponents of `TrainingGames`: how each one is given, and how it gets to move."""
 
+import itertools
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,10 +14,10 @@ from dino_envs.agents.base import BuiltInAgent, act_function
 from dino_envs.agents.compiled import Script, any_script_of
 from dino_envs.agents.contexts import Context
 from dino_envs.agents.memory import Memory
-from dino_envs.agents.names import is_name, parse_name
+from dino_envs.agents.names import check_may_make, is_name
+from dino_envs.agents.opponents import parse_opponents
 from dino_envs.agents.policy import PolicyAgent
-from dino_envs.common.errors import UserError, brief, real_number
-from dino_envs.common.trust import check_may_import
+from dino_envs.common.errors import UserError
 from dino_envs.engine.contract import MAX_PLAYERS
 from dino_envs.engine.game import Game, integers
 from dino_envs.envs.tensors import host_copy
@@ -25,8 +26,6 @@ from dino_envs.policies.logits import masked
 from dino_envs.policies.model import NotFiniteError
 from dino_envs.policies.policy import Policy
 from dino_envs.policies.values import SELF
-
-MAX_OPPONENTS = 1000  # in one mixture
 
 
 class Choice(NamedTuple):
@@ -52,50 +51,28 @@ class Question(NamedTuple):
 
 
 def read_mixture(opponents: Any, named_agents: Mapping[str, Any]) -> list[Choice]:
-    """From one opponent, a list of opponents or of (opponent, weight) pairs, or a dict of weights."""
-    pairs: list[Any]
-    if isinstance(opponents, Mapping):
-        pairs = list(opponents.items())
-    elif isinstance(opponents, list | tuple):
-        pairs = [
-            each if isinstance(each, list | tuple) and len(each) == 2 else (each, 1) for each in opponents
-        ]
-    else:
-        pairs = [(opponents, 1)]
-    if len(pairs) > MAX_OPPONENTS:
-        raise UserError(f"a mixture has at most {MAX_OPPONENTS:,} opponents, not {len(pairs):,}")
-
-    choices, unnamed = [], 0
-    for opponent, weight in pairs:
-        weight = real_number(f"the weight of the opponent {brief(opponent)}", weight, 0)
+    """Give a name to each of `opponents` that can be drawn."""
+    choices, unnamed = [], itertools.count()
+    for opponent, weight in parse_opponents(opponents):
         if is_name(opponent):
             name = os.fspath(opponent).strip()
             name = SELF if name.lower() == SELF else name
             choices.append(Choice(name, named_agents.get(name), weight))
-        elif opponent is None:
-            raise UserError('an opponent should be "self", a name, an agent or a policy, not None')
         else:
-            choices.append(Choice(f"agent-{unnamed}", opponent, weight))
-            unnamed += 1
-    if not any(choice.weight for choice in choices):
-        raise UserError(
-            f"opponents should give at least one opponent a weight above 0, not {brief(opponents)}"
-        )
+            choices.append(Choice(f"agent-{next(unnamed)}", opponent, weight))
     return [choice for choice in choices if choice.weight]
 
 
 def check_opponents_may_import(opponents: Any, game: Game, named_agents: Mapping[str, Any]) -> None:
-    """For opponents whose names were read from a file."""
+    """Refuse any module:factory among opponents that a file names, unless imports are allowed."""
     for choice in read_mixture(opponents, named_agents):
         if choice.agent is None and choice.name != SELF:
-            parsed = parse_name(choice.name, game)
-            if parsed.kind == "factory":
-                check_may_import(parsed.target)
+            check_may_make(choice.name, game)
 
 
 @dataclass(eq=False)
 class Opponent:
-    """One agent at one table. As it is, it stands for self-play, or for a script that the kernel plays."""
+    """An opponent at one table. The base class serves for self-play and for scripts in the kernel."""
 
     name: str
     table: int
@@ -187,7 +164,7 @@ class HostOpponent(AskedOpponent):
 
     @property
     def _memory(self) -> Memory | None:
-        """Only ours is known to be all that the agent keeps."""
+        """The memory of a built-in agent, which is all of its state. It is None for any other agent."""
         return self.agent.memory if isinstance(self.agent, BuiltInAgent) else None
 
     def state_dict(self, seat_ids: np.ndarray) -> dict[str, Any]:

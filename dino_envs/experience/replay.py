@@ -1,6 +1,7 @@
 """A replay buffer for any named columns of tensors."""
 
 import collections
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,7 +9,9 @@ import torch
 from torch import Tensor
 
 from dino_envs.common.errors import UserError, brief, whole_number
+from dino_envs.common.imports import loaded_class
 from dino_envs.common.limits import check_memory
+from dino_envs.envs.pairing import Transitions
 from dino_envs.policies.devices import find_device
 
 MAX_CAPACITY = 2**31
@@ -36,7 +39,7 @@ class ReplayBuffer:
     def clear(self) -> None:
         """Remove all rows, and forget the names and shapes of their columns."""
         self._columns: dict[str, Tensor] = {}
-        self._form: Any = dict  # what `sample` returns: a dict, or the named tuple that was added
+        self._form: Any = dict  # what `sample` returns: a dict, the named tuple that was added, or `_rows`
         self._size = 0
         self._next = 0  # where the next row goes
 
@@ -126,10 +129,18 @@ class ReplayBuffer:
         return {name: column[: self._size] for name, column in self._columns.items()}
 
     def state_dict(self) -> dict[str, Any]:
-        """Return a copy of the rows, for `load_state_dict`."""
-        columns = {name: column.clone() for name, column in self.columns().items()}
-        is_on_gpu = any(column.is_cuda for column in columns.values())
-        return {"columns": columns, "is_dict": self._form is dict, "is_on_gpu": is_on_gpu}
+        """Return a copy of the rows, oldest first, for `load_state_dict`."""
+        oldest, is_full = self._oldest, self._size == self.capacity
+        columns = {
+            name: column.roll(-oldest, 0) if is_full else column[: self._size].clone()
+            for name, column in self._columns.items()
+        }
+        return {
+            "columns": columns,
+            "is_dict": self._form is dict,
+            "class": [self._form.__module__, self._form.__qualname__],
+            "is_on_gpu": any(column.is_cuda for column in columns.values()),
+        }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Replace the buffer's rows with saved ones. If they exceed the capacity, the newest are kept.
@@ -151,8 +162,9 @@ class ReplayBuffer:
         if columns:
             loaded.add(columns)
         if not is_dict:
-            is_known = getattr(self._form, "_fields", None) == tuple(columns)
-            loaded._form = self._form if is_known else collections.namedtuple("Rows", list(columns))
+            forms = self._form, loaded_class(*state.get("class", ("", ""))), Transitions
+            fitting = (form for form in forms if getattr(form, "_fields", None) == tuple(columns))
+            loaded._form = next(fitting, _rows)
         vars(self).update(vars(loaded))
 
 
@@ -168,3 +180,17 @@ def _columns_of(rows: Any) -> dict[str, Tensor]:
     if len(set(lengths.values())) > 1:
         raise UserError(f"the columns should have the same number of rows, not {lengths}")
     return columns
+
+
+def _rows(**columns: Tensor) -> Any:
+    """Return a named tuple of `columns`, for saved rows whose own class is not imported."""
+    return _rows_class(tuple(columns))(**columns)
+
+
+@functools.cache
+def _rows_class(names: tuple[str, ...]) -> type:
+    def reduce(rows: Any) -> tuple[Any, ...]:
+        """Pickle could not find a class that is made on the spot."""
+        return functools.partial(_rows, **rows._asdict()), ()
+
+    return type("Rows", (collections.namedtuple("Rows", names),), {"__reduce__": reduce})

@@ -1,7 +1,6 @@
 """Every opponent that can be drawn or is still seated, with its odds and the learner's scores against it."""
 
 import dataclasses
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ from torch import Tensor
 
 from dino_envs.agents.mixtures import plain_agents_in
 from dino_envs.agents.names import as_agent, parse_name
+from dino_envs.agents.opponents import cumulative_weights
 from dino_envs.agents.scripts import RANDOM
 from dino_envs.agents.seat_draws import LEARNER
 from dino_envs.common.errors import UserError
@@ -31,7 +31,9 @@ from dino_envs.experience.opponents import (
 from dino_envs.policies.policy import Policy
 from dino_envs.policies.values import SELF
 
-WHOLE_WEIGHT = 2**40  # what a mixture's weights add up to, as the whole numbers that the kernel draws from
+
+class MissingOpponentError(UserError):
+    """Saved games had an agent object as an opponent, and the games that load them lack it."""
 
 
 class Roster:
@@ -112,12 +114,10 @@ class Roster:
 
         odds = np.zeros((len(self._games), len(members)))
         odds[[each.table for each in members], np.arange(len(members))] = weights
-        odds /= odds.max(axis=1, keepdims=True)  # so that their sum cannot overflow
-        shares = np.ceil(WHOLE_WEIGHT * odds / odds.sum(axis=1, keepdims=True)).astype(np.int64)
         templates = [each.script.template if each.script else self._games[0].template for each in members]
         self.arrays = Resident(
             Opponents(
-                weights=torch.tensor(shares.cumsum(axis=1), device=self._device),
+                weights=torch.tensor(cumulative_weights(odds), device=self._device),
                 kinds=torch.tensor([self._kind(each) for each in members], device=self._device),
                 templates=Records.of(np.concatenate(templates).view(templates[0].dtype), self._device),
                 memory_bytes=torch.tensor([each.memory_bytes for each in members], device=self._device),
@@ -171,39 +171,34 @@ class Roster:
         past_scores = {name: totals.tolist() for name, totals in self._past_scores.items()}
         return {"members": members, "scores": self.arrays.tensors.scores.clone(), "past_scores": past_scores}
 
-    def members_in(self, state: Mapping[str, Any]) -> list[Opponent]:
-        """Who stands for each saved member. It changes nothing."""
-        unmatched = dict(zip(self.members, self.weights))
+    def members_in(self, state: Mapping[str, Any], live: Sequence[Any] | None) -> list[Opponent]:
+        """Return the opponent for each saved member, without changing anything.
+
+        `live` has the agent objects of the saved members, in their order. Without it, they go by name.
+        """
+        unmatched, given = dict(zip(self.members, self.weights)), iter(live or ())
         members = []
         for saved in state["members"]:
+            name, table = saved["name"], saved["table"]
             alike = [member for member in unmatched if _is_saved_as(member, saved)]
             # A live agent's name may have passed to its successor, so it also has to be as much in use.
             as_much_in_use = [member for member in alike if bool(unmatched[member]) == bool(saved["weight"])]
             matches = as_much_in_use if saved["is_live"] else as_much_in_use or alike
-            if matches:
+            if saved["is_live"] and (agent := next(given, None)) is not None:
+                members.append(self._new_member(Choice(name, agent, 0.0), table))
+            elif matches:
                 members.append(matches[0])
                 del unmatched[matches[0]]
             elif saved["is_live"]:
-                members.append(self._stand_in(saved["name"], saved["table"]))
+                raise MissingOpponentError(
+                    f"the saved games had an agent object as the opponent {name}, which these games lack. "
+                    "Pass load_state_dict the agents that live_opponents() returned when the state was saved."
+                )
             else:
                 with imports_allowed(self._allow_imports):
-                    check_opponents_may_import(saved["name"], self._games[saved["table"]], {})
-                members.append(self._new_member(Choice(saved["name"], None, 0.0), saved["table"]))
+                    check_opponents_may_import(name, self._games[table], {})
+                members.append(self._new_member(Choice(name, None, 0.0), table))
         return members
-
-    def _stand_in(self, name: str, table: int) -> Opponent:
-        """A state holds no live agent, so the likeliest opponent takes the place of one that we lack."""
-        weights = {
-            member: weight for member, weight in zip(self.members, self.weights) if member.table == table
-        }
-        stand_in = max(weights, key=weights.__getitem__)
-        warnings.warn(
-            f"The saved games had the live opponent {name}, which these games have not been given. "
-            f"Their opponent {stand_in.name} takes its place. To avoid this, give the games the same live "
-            "opponents before load_state_dict.",
-            stacklevel=2,
-        )
-        return stand_in
 
     def load_state_dict(
         self, state: Mapping[str, Any], members: list[Opponent], seat_ids: np.ndarray

@@ -9,8 +9,9 @@ from torch import Tensor
 from dino_envs.agents.seat_draws import LEARNER
 from dino_envs.common.errors import UserError
 from dino_envs.engine.contract import RUNNING
-from dino_envs.envs.kernels import DRAWS, SCRIPTED
+from dino_envs.envs.kernels import DRAWS, NOT_ENDED, SCRIPTED
 from dino_envs.envs.tensors import Records, host_copy
+from dino_envs.experience.kernels import TrainingStep
 from dino_envs.experience.tables import Table
 
 
@@ -41,3 +42,22 @@ def check_episodes(
     for problem, is_found in problems.items():
         if is_found.any():
             raise UserError(f"the saved games are damaged: {problem}")
+
+
+def results_of(step: TrainingStep) -> dict[str, Tensor]:
+    """Return a copy of what the last actions led to, which the games' positions do not tell."""
+    names = "moved", "rewards", "points", "shares", "terminated", "truncated", "final_symmetry"
+    results = {name: getattr(step, name).clone() for name in names}
+    has_ended = step.final_symmetry != NOT_ENDED
+    return results | {"final_states": step.final_states * has_ended[:, None]}
+
+
+def check_endings(results: Mapping[str, Tensor], tables: Sequence[Table], symmetries: int) -> None:
+    """Check the last states of the episodes that had just ended, as `results_of` gave them."""
+    states = Records(results["final_states"], tables[0].game.spec.dtype).numpy()
+    symmetry = host_copy(results["final_symmetry"])
+    if ((symmetry < NOT_ENDED) | (symmetry >= symmetries)).any():
+        raise UserError("the saved games are damaged: a symmetry is out of range")
+    of_row = np.arange(len(tables)).repeat([table.num_envs for table in tables])
+    for index, table in enumerate(tables):
+        table.game.checked_states(states[(of_row == index) & (symmetry != NOT_ENDED)])

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from pydantic import BaseModel
-from torch import Tensor, nn
+from torch import nn
 
 from dino_envs.common.errors import UserError, brief, described, keywords
 from dino_envs.common.limits import check_memory
@@ -15,7 +15,7 @@ from dino_envs.common.registry import NETWORKS
 from dino_envs.common.schema import parse
 from dino_envs.engine.game import Game
 from dino_envs.policies.network_arguments import checked_arguments
-from dino_envs.policies.network_calls import TRIAL_ROWS, check_outputs, trial_call
+from dino_envs.policies.network_calls import check_outputs
 
 DEFAULT_KIND = "mlp"
 
@@ -89,28 +89,10 @@ class Architecture:
         outline = self.outline(game)
         return 0 if outline is None else sum(weight.numel() for weight in outline.parameters())
 
-    def kept_bytes(self, game: Game) -> int:
-        """The memory that a training step keeps of each decision for its gradients."""
-        network = self.build(game, seed=0)
-        network.eval()
-        bytes_by_address: dict[int, int] = {}
-
-        def note(tensor: Tensor) -> Tensor:
-            if tensor.layout == torch.strided:  # a sparse tensor has no storage to ask
-                storage = tensor.untyped_storage()
-                bytes_by_address[storage.data_ptr()] = storage.nbytes()
-            return tensor
-
-        with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
-            trial_call(network, game)
-        for weight in network.parameters():
-            if weight.layout == torch.strided:
-                bytes_by_address.pop(weight.untyped_storage().data_ptr(), None)
-        return sum(bytes_by_address.values()) // TRIAL_ROWS
-
     def build(self, game: Game, seed: int | None = None) -> nn.Module:
         """With a `seed`, torch's own generator is left as it was."""
-        check_memory(f"the network {self.kind}", 4 * self.weights(game), "Choose a smaller one.")
+        # Training keeps a gradient and two moments beside each weight.
+        check_memory(f"the network {self.kind}", 16 * self.weights(game), "Choose a smaller one.")
         with torch.random.fork_rng(devices=[], enabled=seed is not None), torch.inference_mode(False):
             if seed is not None:
                 torch.default_generator.manual_seed(seed)

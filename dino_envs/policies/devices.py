@@ -1,9 +1,11 @@
 """Where, and in what precision, torch runs."""
 
 import contextlib
+import random
 from collections.abc import Collection, Iterator
 from typing import Any
 
+import numpy as np
 import torch
 from llvmlite import binding
 
@@ -58,7 +60,12 @@ def torch_threads(threads: int) -> Iterator[None]:
 
 
 def seed_generators(seed: int, devices: Collection[torch.device]) -> None:
-    """Those of the CPU and of `devices`. `torch.manual_seed` would reseed every other GPU's too."""
+    """Seed the global generators of Python, NumPy and torch, on the CPU and on `devices`.
+
+    `torch.manual_seed` would reseed every other GPU's too.
+    """
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
     torch.default_generator.manual_seed(seed)
     for device in devices:
         if device.type == "cuda":
@@ -70,8 +77,10 @@ def seed_generators(seed: int, devices: Collection[torch.device]) -> None:
 
 @contextlib.contextmanager
 def own_generators(devices: Collection[torch.device]) -> Iterator[None]:
-    """Afterwards, the generators of the CPU and of `devices` are as they were before."""
+    """Put the generators that `seed_generators` seeds back as they were, after the block."""
     with contextlib.ExitStack() as stack:
+        stack.callback(random.setstate, random.getstate())
+        stack.callback(np.random.set_state, np.random.get_state())
         stack.enter_context(torch.random.fork_rng(devices=[]))
         for device in devices:
             if device.type not in ("cpu", "meta"):

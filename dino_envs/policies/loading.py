@@ -97,10 +97,10 @@ def _check_size(outline: nn.Module | None, tensors: Tensors) -> None:
 def first_not_finite(network: nn.Module) -> str | None:
     """The name of a parameter that is NaN or infinite, or of a buffer that is NaN."""
     for name, weight in network.named_parameters():
-        if not weight.to_dense().isfinite().all():
+        if not weight.isfinite().all():
             return name
     for name, buffer in network.named_buffers():
-        if buffer.to_dense().isnan().any():  # it may hold an infinity, as an attention mask does
+        if buffer.isnan().any():  # it may hold an infinity, as an attention mask does
             return name
     return None
 

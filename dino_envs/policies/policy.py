@@ -224,9 +224,12 @@ class Policy(Model):
         """
         if as_path(path).suffix.lower() in (".zip", ".onnx"):
             raise UserError(f"{path} would be taken for another kind of file: name it .safetensors")
-        header = self._header()
         self.check_savable()
-        write_tensors(path, self._tensors(), header)
+        self.write(path)
+
+    def write(self, path: PathLike) -> None:
+        """Internal: save without `check_savable`, which a run calls only at its start and at its end."""
+        write_tensors(path, self._tensors(), self._header())
 
     def check_savable(self) -> None:
         """Check that saving and loading would give the same network, without writing a file.

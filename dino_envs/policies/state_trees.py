@@ -12,15 +12,18 @@ from typing import Any, cast
 import numpy as np
 import torch
 
+from dino_envs.policies.tensor_files import DTYPES
+
 STRUCTURE = "~structure"  # the name of the tensor that holds the JSON
+_MOST_LONG_NAMES = 10_000  # further tensors are numbered, since a file's list of names has a limit
 _SEQUENCES: dict[str, type] = {"list": list, "tuple": tuple, "set": set}
 
 
 class UnsavableError(TypeError):
     """A state holds something that only a pickle could keep."""
 
-    def __init__(self, path: str, value: Any) -> None:
-        super().__init__(f"{path or 'it'} is a {type(value).__name__}")
+    def __init__(self, path: str, what: str) -> None:
+        super().__init__(f"{path or 'it'} is a {what}")
 
 
 def flatten_state(state: Any) -> dict[str, torch.Tensor]:
@@ -46,11 +49,13 @@ def unflatten_state(tensors: Mapping[str, torch.Tensor]) -> Any:
 
 def _is_named_tensor(item: tuple[Any, Any]) -> bool:
     name, value = item
-    return isinstance(name, str) and isinstance(value, torch.Tensor)
+    return isinstance(name, str) and isinstance(value, torch.Tensor) and value.layout == torch.strided
 
 
 def _add_tensor(tensor: torch.Tensor, path: str, tensors: dict[str, torch.Tensor]) -> str:
-    name = path or "value"
+    if tensor.layout != torch.strided or tensor.dtype not in DTYPES:
+        raise UnsavableError(path, f"{tensor.dtype} tensor of layout {tensor.layout}")
+    name = (path or "value") if len(tensors) < _MOST_LONG_NAMES else f"~{len(tensors)}"
     while name in tensors:  # as for the keys 1 and "1"
         name += "+"
     tensors[name] = tensor
@@ -79,7 +84,7 @@ def _describe(value: Any, path: str, tensors: dict[str, torch.Tensor]) -> dict[s
         if type(value) is sequence:  # not a named tuple, which would come back as a plain one
             items: list[Any] = list(cast(Iterable[Any], value))
             return {kind: [describe_part(*item) for item in enumerate(items)]}
-    raise UnsavableError(path, value)
+    raise UnsavableError(path, type(value).__name__)
 
 
 def _rebuild(node: dict[str, Any], tensors: Mapping[str, torch.Tensor]) -> Any:

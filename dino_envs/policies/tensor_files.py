@@ -7,15 +7,21 @@ from pathlib import Path
 from typing import Any
 
 import safetensors
-import safetensors.torch
 import torch
 
 from dino_envs.common.errors import UserError
-from dino_envs.common.files import PathLike, write_file
+from dino_envs.common.files import PathLike, atomic_file
 from dino_envs.common.formats import Format
 from dino_envs.policies.header import HEADER_KEY
 
 Tensors = dict[str, torch.Tensor]
+# The types that safetensors has, with its names for them.
+DTYPES = {
+    torch.bool: "BOOL", torch.bfloat16: "BF16", torch.complex64: "C64",
+    torch.float16: "F16", torch.float32: "F32", torch.float64: "F64",
+    torch.int8: "I8", torch.int16: "I16", torch.int32: "I32", torch.int64: "I64",
+    torch.uint8: "U8", torch.uint16: "U16", torch.uint32: "U32", torch.uint64: "U64",
+}  # fmt: skip
 
 
 def prefixed(prefix: str, named: Mapping[str, Any]) -> dict[str, Any]:
@@ -29,13 +35,6 @@ def under(prefix: str, named: Mapping[str, Any]) -> dict[str, Any]:
     return {name.removeprefix(start): value for name, value in named.items() if name.startswith(start)}
 
 
-def numbered(prefix: str, tensors: Tensors) -> dict[int, Tensors]:
-    """The groups `prefix/0`, `prefix/1`, ..."""
-    inside = under(prefix, tensors)
-    numbers = sorted({int(name.partition("/")[0]) for name in inside})
-    return {number: under(str(number), inside) for number in numbers}
-
-
 def digest_of(tensors: Mapping[str, torch.Tensor], facts: Any = None) -> str:
     """A SHA-256 of the tensors' names, types, shapes and values, and of `facts`, which must be JSON."""
     digest = hashlib.sha256(json.dumps(facts, sort_keys=True).encode())
@@ -46,29 +45,36 @@ def digest_of(tensors: Mapping[str, torch.Tensor], facts: Any = None) -> str:
 
 
 def _bytes_of(tensor: torch.Tensor) -> memoryview:
-    flat = tensor.detach().cpu().resolve_conj().resolve_neg().reshape(-1)
+    """Return the tensor's entries in row order. A contiguous tensor on the CPU is not copied."""
+    flat = tensor.detach().cpu().reshape(-1)
     if flat.stride(0) != 1:  # `contiguous` would leave any stride on a tensor of one element, or of none
         flat = torch.empty(len(flat), dtype=flat.dtype).copy_(flat)
     return flat.view(torch.uint8).numpy().data
 
 
-def first_mismatch(found: Mapping[str, torch.Tensor], expected: Mapping[str, torch.Tensor]) -> str | None:
-    for name in sorted(found.keys() | expected.keys()):
-        if name not in found or name not in expected:
-            return f"{name} is {'missing' if name in expected else 'not expected'}"
-        if found[name].shape != expected[name].shape:
-            return f"{name} has shape {tuple(found[name].shape)}, not {tuple(expected[name].shape)}"
-    return None
-
-
 def write_tensors(path: PathLike, tensors: Mapping[str, torch.Tensor], header: dict[str, Any]) -> None:
-    copies = {name: _packed_copy(tensor) for name, tensor in tensors.items()}
-    write_file(path, safetensors.torch.save(copies, {HEADER_KEY: json.dumps(header)}))
+    """Write a safetensors file, one tensor at a time.
 
-
-def _packed_copy(tensor: torch.Tensor) -> torch.Tensor:
-    """safetensors refuses tensors that share memory, as tied weights do, or that are not in row order."""
-    return torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu").copy_(tensor.detach())
+    The library's writers either hold two more copies of everything, or go through a file of their own that
+    only its owner may read.
+    """
+    names = sorted(tensors, key=lambda name: (-tensors[name].element_size(), name))  # so that each is aligned
+    index: dict[str, Any] = {"__metadata__": {HEADER_KEY: json.dumps(header)}}
+    start = 0
+    for name in names:
+        tensor = tensors[name]
+        index[name] = {
+            "dtype": DTYPES[tensor.dtype],
+            "shape": tensor.shape,
+            "data_offsets": [start, start + tensor.nbytes],
+        }
+        start += tensor.nbytes
+    text = json.dumps(index, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    with atomic_file(path) as file:
+        file.write(len(text).to_bytes(8, "little") + text)
+        for name in names:
+            file.write(_bytes_of(tensors[name]))
 
 
 def read_tensors(path: Path, kind: Format) -> tuple[Tensors, dict[str, Any]]:

@@ -6,10 +6,13 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from dino_envs.algorithms.base import Algorithm
+from dino_envs.algorithms.state import check_whole
+from dino_envs.algorithms.upgrades import load_earlier_format
 from dino_envs.common.errors import UserError
 from dino_envs.common.formats import Content, Format
-from dino_envs.common.schema import Schema, Weight, Whole, parse
+from dino_envs.common.schema import Flag, Schema, Weight, Whole, parse
 from dino_envs.policies.effort import NO_EFFORT, Effort
+from dino_envs.policies.state_trees import UnsavableError, flatten_state, unflatten_state
 from dino_envs.policies.tensor_files import Tensors, digest_of, read_tensors, write_tensors
 from dino_envs.runs.folder import RunFolder
 from dino_envs.runs.metrics import Row
@@ -21,11 +24,16 @@ def _from_format_1(old: Content) -> Content:
 
 
 def _from_format_2(old: Content) -> Content:
-    """It kept only the keys of its config that can never change. Algorithms still read its tensors' names."""
+    """It kept only the keys of its config that can never change."""
     return old | {"config": old["task"]}
 
 
-CHECKPOINT = Format("checkpoint", upgrades=(_from_format_1, _from_format_2))
+def _from_format_3(old: Content) -> Content:
+    """Its tensors had fixed names, which `load_earlier_format` reads."""
+    return old | {"has_fixed_names": True}
+
+
+CHECKPOINT = Format("checkpoint", upgrades=(_from_format_1, _from_format_2, _from_format_3))
 
 
 class Header(Schema):
@@ -40,6 +48,7 @@ class Header(Schema):
     values: Literal["return", "shares"] | None
     history: list[dict[str, int | float]]
     before: Effort | None = None
+    has_fixed_names: Flag = False
 
 
 @dataclass
@@ -50,10 +59,23 @@ class Progress:
     before: Effort = NO_EFFORT  # of the policy that the run started from
 
 
+def checkpoint_tensors(algorithm: Algorithm) -> Tensors:
+    """Return the algorithm's whole state, or refuse it by the name of the attribute that cannot be kept."""
+    state = algorithm.state_dict()
+    check_whole(algorithm, state)
+    try:
+        return flatten_state(state)
+    except UnsavableError as error:
+        raise UserError(
+            f"a checkpoint cannot keep what {type(algorithm).__name__}.state_dict returns, since {error}. "
+            "Return only tensors, arrays, numbers and text, in lists, tuples and dicts."
+        ) from None
+
+
 def save_checkpoint(
     folder: RunFolder, config: dict[str, Any], algorithm: Algorithm, progress: Progress
 ) -> None:
-    tensors = algorithm.tensors()
+    tensors = checkpoint_tensors(algorithm)
     game = algorithm.policy.game
     header = CHECKPOINT.stamped(
         env=game.id,
@@ -91,13 +113,20 @@ def restore_checkpoint(folder: RunFolder, config: dict[str, Any], algorithm: Alg
     """For a checkpoint that `check_resumable` has found to be of this run."""
     tensors, header = read_checkpoint(folder)
     try:
-        algorithm.steps = header.steps
-        algorithm.reseed()
-        algorithm.restore(tensors)
+        if header.has_fixed_names:
+            algorithm.steps = header.steps
+            algorithm.reseed()
+            load_earlier_format(algorithm, tensors)
+        else:
+            algorithm.load_state_dict(unflatten_state(tensors))
     except KeyError as error:
         raise misfit_error(folder, f"it lacks {error}") from None
     except (ValueError, RuntimeError) as error:
         raise misfit_error(folder, error) from None
+    if algorithm.steps != header.steps:
+        raise UserError(
+            f"{type(algorithm).__name__}.load_state_dict should call super().load_state_dict(state)"
+        )
     if header.values:
         algorithm.policy.value = algorithm.policy.value.model_copy(update={"kind": header.values})
     # Format 1 does not say what its start took.

@@ -3,9 +3,8 @@
 import warnings
 from typing import TYPE_CHECKING, Any
 
-from dino_envs.agents.names import build_agent, parse_name
+from dino_envs.agents.names import build_agent, check_may_make
 from dino_envs.common.errors import UserError
-from dino_envs.common.trust import check_may_import
 from dino_envs.engine.game import Game
 from dino_envs.policies.onnx_policy import OnnxPolicy
 
@@ -13,15 +12,8 @@ if TYPE_CHECKING:
     from dino_envs.policies.policy import Policy
 
 
-def check_trusted(name: str, game: Game) -> None:
-    """Refuse a module:factory that only a file names, unless imports are allowed."""
-    parsed = parse_name(name, game)
-    if parsed.kind == "factory":
-        check_may_import(parsed.target)
-
-
 def trusted_agent(name: str, game: Game) -> Any:
-    check_trusted(name, game)
+    check_may_make(name, game)
     return build_agent(name, game, 0)
 
 

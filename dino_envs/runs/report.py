@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from dino_envs.agents.names import is_name
+from dino_envs.agents.names import check_may_make, is_name
 from dino_envs.arena.display import options_text, shortcomings
 from dino_envs.arena.entrants import Method, labelled
 from dino_envs.arena.result import Result
@@ -23,7 +23,6 @@ from dino_envs.common.terminal import printable, say
 from dino_envs.common.trust import decides_trust
 from dino_envs.common.workers import Workers
 from dino_envs.engine.game import Game
-from dino_envs.runs.config_agents import check_trusted
 from dino_envs.runs.config_paths import located
 from dino_envs.runs.cross_play_maps import cross_play_csv, cross_play_of, plot_cross_play
 from dino_envs.runs.curves import curves_csv, plot_curves
@@ -89,7 +88,7 @@ def _their_opponents(configs: dict[Path, StoredConfig], game: Game) -> list[str]
         names += [located(name, RunFolder(run).path_bases(), game.id) for name in theirs]
     names = list(dict.fromkeys(names)) or scripts
     for name in names:
-        check_trusted(name, game)
+        check_may_make(name, game)
     return names
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from dino_envs.algorithms.troubles import DivergedError
+from dino_envs.algorithms.errors import DivergedError
 from dino_envs.common import stopping
 from dino_envs.common.errors import UserError, brief
 from dino_envs.common.schema import parse
@@ -16,7 +16,7 @@ from dino_envs.common.terminal import progress_bar
 from dino_envs.policies.effort import NO_EFFORT, Aids, Effort, effort_of, note_time
 from dino_envs.policies.locating import kept_file, kept_steps
 from dino_envs.runs.callbacks import Callback, RunView
-from dino_envs.runs.checkpoints import Progress, restore_checkpoint, save_checkpoint
+from dino_envs.runs.checkpoints import Progress, checkpoint_tensors, restore_checkpoint, save_checkpoint
 from dino_envs.runs.metrics import MetricsLog, Row, dispensable
 from dino_envs.runs.plan import Stage
 
@@ -38,11 +38,12 @@ class Run:
         self.stage = stage
         self.folder = stage.folder
         self.callbacks = callbacks
-        self.algorithm = stage.algorithm(stage.settings, stage.setup)
+        self.algorithm = stage.algorithm.started(stage.settings, stage.setup)
         self.is_resumed = self.folder.checkpoint.exists()
         if self.is_resumed:
             self.progress = restore_checkpoint(self.folder, stage.config, self.algorithm)
         else:
+            checkpoint_tensors(self.algorithm)  # to refuse what cannot be kept before any work
             start = stage.setup.start
             self.progress = Progress(before=NO_EFFORT if start is None else effort_of(start.facts))
         self.saved_steps = self.algorithm.steps
@@ -80,6 +81,8 @@ class Run:
             while not self.is_finished and not stopping.requested.is_set():
                 steps_before = self.algorithm.steps
                 metrics = self._iterate()
+                if steps_before == 0:  # many attributes first appear now
+                    checkpoint_tensors(self.algorithm)
                 self._keep_policy(since=steps_before)
                 self._evaluate_and_log(log, metrics, since=steps_before)
                 if time.monotonic() - last_save >= self.stage.config["checkpoint_seconds"]:
@@ -135,7 +138,7 @@ class Run:
         }
 
     def _save_policy(self, file: Path) -> None:
-        """With the facts of its training so far."""
+        """Save the policy with the facts of its training so far."""
         policy, config, steps = self.algorithm.policy, self.stage.config, self.algorithm.steps
         trained_on = [variant.game.options for variant in self.stage.setup.variants]
         own_effort = Effort(
@@ -148,7 +151,7 @@ class Run:
         facts |= (self.progress.before + own_effort).model_dump()
         # The time goes in a file of its own, so that the same seed gives a policy of the same bytes.
         policy.facts = {name: value for name, value in facts.items() if name != "cpu_seconds"}
-        policy.save(file)
+        policy.write(file)
         policy.facts = facts
         if facts["cpu_seconds"] is not None:
             with dispensable():
@@ -175,6 +178,7 @@ class Run:
         save_checkpoint(self.folder, self.stage.config, self.algorithm, self.progress)
         self.saved_steps = self.algorithm.steps
         if is_last:
+            self.algorithm.policy.check_savable()
             self._save_policy(self.folder.policy)
         else:
             with dispensable():  # Windows cannot replace it while somebody is loading it to play

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 
-from dino_envs.algorithms.troubles import gpu_memory_for
+from dino_envs.algorithms.errors import gpu_memory_for
 from dino_envs.common import stopping
 from dino_envs.runs.callbacks import Callback
 from dino_envs.runs.plan import Plan, Stage, current_stage

@@ -1,18 +1,24 @@
 """A batch in which the learner holds one seat of each game, and agents play the others."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from dino_envs.agents.base import BuiltInAgent
+from dino_envs.agents.lineup import Lineup
+from dino_envs.agents.memory import Memory
 from dino_envs.agents.names import as_agent, is_made_here
-from dino_envs.agents.seat_draws import mixed_seats_kernel
-from dino_envs.agents.seated import SeatedBatch
-from dino_envs.common.errors import UserError, brief, flag, keywords, whole_number
+from dino_envs.agents.opponents import cumulative_weights, parse_opponents
+from dino_envs.agents.seat_draws import seats_kernel
+from dino_envs.common.errors import UserError, flag, keywords, whole_number
 from dino_envs.common.trust import imports_allowed
+from dino_envs.engine.chance import SEAT_STREAM, mix_arrays
+from dino_envs.engine.contract import TRUNCATED
 from dino_envs.engine.game import Game
-from dino_envs.envs.batch import Batch
+from dino_envs.envs.batch import Batch, Timestep
+
+MAX_EMPTY_EPISODES = 100  # in a row, that end before the learner has a move
 
 
 class SoloStep(NamedTuple):
@@ -28,24 +34,12 @@ class SoloStep(NamedTuple):
     final_length: np.ndarray
 
 
-@dataclass(frozen=True)
-class OneSeat:
-    """Each episode draws the learner's seat, unless it is fixed, and an opponent for each other seat."""
-
-    width: int  # the most players that an episode has
-    opponents: int
-    seat: int | None
-
-    def __call__(self, keys: np.ndarray, players: np.ndarray) -> np.ndarray:
-        seats = np.empty((len(keys), self.width), np.int64)
-        learner_seats = keys % players if self.seat is None else np.full(len(keys), self.seat)
-        equal_weights = np.arange(1, self.opponents + 1)
-        mixed_seats_kernel(len(keys), seats, keys, learner_seats, equal_weights)
-        return seats
-
-
 class SoloBatch:
-    """`opponent` is an agent, or a list or a dict of weights from which each episode draws one a seat."""
+    """The games behind the Gymnasium, Stable-Baselines3 and text views.
+
+    Each episode draws the learner's seat, unless `seat` fixes it, and draws from `opponent`: once for each
+    other seat, or without `mixed_tables` once for all of them.
+    """
 
     def __init__(
         self,
@@ -58,19 +52,20 @@ class SoloBatch:
         opponent_settings: Mapping[str, Any] | None = None,
         allow_imports: bool = False,
         max_episode_steps: int | None = None,
+        mixed_tables: bool = True,
         **options: Any,
     ) -> None:
         self.game = game = Game(env_id, **options)
         self.batch = Batch(game, num_envs, autoreset=False, on_illegal=on_illegal, threads=threads)
         self._fixed_seat = None if seat is None else whole_number("seat", seat, 0, game.fewest_players - 1)
+        self._is_mixed = flag("mixed_tables", mixed_tables)
         self._settings = keywords("opponent_settings", opponent_settings)
         self._allow_imports = flag("allow_imports", allow_imports)
         self._max_steps = None
         if max_episode_steps is not None:
             self._max_steps = whole_number("max_episode_steps", max_episode_steps, 1, 2**62)
-        self.opponent = opponent
-        self.seated = SeatedBatch(self.batch, *self._opponents(opponent))
-        if self._settings and not any(map(is_made_here, _listed(opponent))):
+        self.swap_opponent(opponent)
+        if self._settings and not any(is_made_here(agent) for agent, _ in parse_opponents(opponent)):
             raise UserError(
                 "opponent_settings are for opponents that are given by name. "
                 "Configure an agent object when you create it."
@@ -78,82 +73,124 @@ class SoloBatch:
         self.seat = np.zeros(self.batch.num_envs, np.int64)
         self._return, self._length = np.zeros(len(self.seat), np.float32), np.zeros_like(self.seat)
 
-    def _opponents(self, opponent: Any) -> tuple[list[Any], OneSeat]:
-        if not _listed(opponent):
-            raise UserError(f"opponent must name at least one agent, not {brief(opponent)}")
-        with imports_allowed(self._allow_imports):
-            agents = [as_agent(each, self.game, self._settings) for each in _listed(opponent)]
-        return agents, OneSeat(self.game.players, len(agents), self._fixed_seat)
-
     def swap_opponent(self, opponent: Any) -> None:
-        """From the next move on, in the episodes that are running too."""
-        self.seated.swap(*self._opponents(opponent))
-        self.opponent = opponent
+        """Seat other agents from the next move on, in the episodes that are running too."""
+        given, weights = zip(*parse_opponents(opponent))
+        with imports_allowed(self._allow_imports):
+            self.agents = [as_agent(each, self.game, self._settings) for each in given]
+        self.opponent, self.weights = opponent, weights
+        are_equal = len(set(weights)) == 1  # a seed's draws from a plain list are fixed by earlier results
+        self._tickets = np.arange(1, len(weights) + 1) if are_equal else cumulative_weights(weights)
+        if self.batch.is_reset:
+            contexts = self._lineup.contexts
+            self._take_seats(self._now)
+            self._lineup.contexts = contexts
+
+    def _take_seats(self, t: Timestep) -> None:
+        self._now = t  # the decisions that wait, with the rewards since their deal
+        self._seat_key = mix_arrays(self.batch.live.seed, SEAT_STREAM)
+        self._lineup: Lineup = Lineup(self.agents, self._drawn_seats(self.batch.rows), self.batch.live.seed)
+
+    def _drawn_seats(self, rows: np.ndarray) -> np.ndarray:
+        keys = mix_arrays(self._seat_key, self._now.episode[rows])
+        if self._fixed_seat is None:
+            learner_seats = keys % self.batch.live.states["players"][rows]
+        else:
+            learner_seats = np.full(len(rows), self._fixed_seat)
+        seats = np.empty((len(rows), self.game.players), np.int64)
+        seats_kernel(len(rows), seats, keys, learner_seats, self._tickets, self._is_mixed)
+        return seats
 
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, np.ndarray]:
-        self.seated.reset(seed, options)
-        self._note_starts(self.seated.rows)
-        return self.seated.now.observation, self.seated.now.action_mask.copy()
+        self._take_seats(self.batch.reset(seed, options))
+        self._begin(self.batch.rows)
+        return self._now.observation, self._now.action_mask.copy()
 
     def restart(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Move `rows` on to their next episodes, and show all rows."""
-        seated = self.seated
-        seated.now.observation = self.observation.copy()  # the last one is the caller's now
-        seated.restart(rows)
-        self._note_starts(rows)
-        return seated.now.observation, seated.now.action_mask.copy()
+        """Move `rows`, in ascending order, on to their next episodes, and show all rows."""
+        self._now.observation = self.observation.copy()  # the last one is the caller's now
+        if len(rows):
+            self.batch.restart_into(self._now, rows)
+            self._begin(rows)
+        return self._now.observation, self._now.action_mask.copy()
 
-    def _note_starts(self, rows: np.ndarray) -> None:
-        self.seat[rows] = self.seated.now.player[rows]
-        self._return[rows] = self._length[rows] = 0
+    def _begin(self, rows: np.ndarray) -> None:
+        """Seat the players of fresh episodes, and play up to the learner's first move."""
+        now, unstarted = self._now, rows
+        for _ in range(MAX_EMPTY_EPISODES):
+            self._lineup.seats[unstarted] = self._drawn_seats(unstarted)
+            self._lineup.play(self.batch, now, unstarted)
+            unstarted = now.done.nonzero()[0]  # ended before the learner had a move: deal again
+            if not len(unstarted):
+                self.seat[rows] = now.player[rows]
+                self._return[rows] = self._length[rows] = 0
+                return
+            self.batch.restart_into(now, unstarted)
+        raise UserError(
+            "episodes keep ending before the learner's seat has a move: raise max_turns, or change seat"
+        )
 
     @property
     def observation(self) -> np.ndarray:
         self.batch.live  # noqa: B018  (raises before the first reset)
-        return self.seated.now.observation
+        return self._now.observation
 
     @property
     def action_mask(self) -> np.ndarray:
         self.batch.live  # noqa: B018
-        return self.seated.now.action_mask
+        return self._now.action_mask
 
     def step(self, actions: Any, restart: bool = True) -> SoloStep:
-        """Without `restart`, an ended row shows its last observation, and ignores actions until restarted."""
-        seated = self.seated
-        step = seated.step(actions, restart=False)
-        reward, truncated, ended = step.rewards[seated.rows, self.seat], step.truncated, step.ended
+        """Play the learner's actions and the replies.
+
+        Without `restart`, an ended row shows its last observation, and ignores actions until it is restarted.
+        """
+        live, rows = self.batch.live, self.batch.rows
+        now = self._lineup.step(self.batch, actions)
+        reward = now.rewards[rows, self.seat] + self._now.rewards[rows, self.seat]
+        terminated, truncated = now.terminated, now.truncated
+        now.terminated, now.truncated = np.zeros((2, len(rows)), bool)
+        now.rewards[:] = 0
+        self._now = now
         self._return += reward
         self._length += 1
         if self._max_steps is not None:
-            out_of_time = np.flatnonzero((self._length == self._max_steps) & self.batch.running())
-            seated.truncate(out_of_time)
-            truncated[out_of_time], ended = True, np.union1d(ended, out_of_time)
+            out_of_time = (self._length == self._max_steps) & self.batch.running()
+            live.states["status"][out_of_time] = TRUNCATED
+            live.legal_bits[out_of_time] = now.action_mask[out_of_time] = 0
+            truncated |= out_of_time
+
+        ended = (terminated | truncated).nonzero()[0]
         final = np.empty((len(ended), *self.game.observation_shape), np.int8)
         totals = self.seat[ended], self._return[ended], self._length[ended]
         if len(ended):
-            self.game.compiled.observe(self.batch.live.states.take(ended), self.seat[ended], final)
+            self.game.compiled.observe(live.states.take(ended), self.seat[ended], final)
             if self._max_steps is not None:  # the game itself goes on, so the observation should say so
-                final[np.isin(ended, out_of_time)] = seated.now.observation[out_of_time]
+                final[out_of_time[ended]] = now.observation[out_of_time]
             if restart:
-                seated.restart(ended)
-                self._note_starts(ended)
+                self.batch.restart_into(now, ended)
+                self._begin(ended)
             else:
-                seated.now.observation[ended] = final
-        shown = seated.now.observation, seated.now.action_mask.copy()
-        return SoloStep(*shown, reward, step.terminated, truncated, ended, final, *totals)
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        """For a checkpoint."""
-        return self.seated.arrays() | {"return": self._return, "length": self._length}
-
-    def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
-        self.seated.restore(arrays)
-        self.seat[:], self._return[:], self._length[:] = (
-            self.seated.now.player,
-            arrays["return"],
-            arrays["length"],
+                now.observation[ended] = final
+        return SoloStep(
+            now.observation, now.action_mask.copy(), reward, terminated, truncated, ended, final, *totals
         )
 
+    def _memories(self) -> dict[str, Memory]:
+        ours = {index: agent for index, agent in enumerate(self.agents) if isinstance(agent, BuiltInAgent)}
+        return {f"memory/{index}": agent.memory for index, agent in ours.items() if agent.memory is not None}
 
-def _listed(opponent: Any) -> list[Any]:
-    return list(opponent) if isinstance(opponent, list | tuple) else [opponent]
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Return all that decides how the games go on, for a checkpoint, but the state of a user's agent."""
+        contexts = self._lineup.contexts
+        memories = {name: memory.read(contexts.current()) for name, memory in self._memories().items()}
+        totals = {"owed": self._now.rewards, "return": self._return, "length": self._length}
+        return self.batch.live.arrays() | contexts.arrays() | memories | totals
+
+    def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
+        self._take_seats(self.batch.set_state(self.batch.live.with_arrays(arrays)))
+        self._lineup.contexts.restore(arrays)
+        for name, memory in self._memories().items():
+            memory.write(self._lineup.contexts.current(), arrays[name])
+        self._now.rewards[:], self.seat[:] = arrays["owed"], self._now.player
+        self._return[:], self._length[:] = arrays["return"], arrays["length"]

@@ -25,7 +25,7 @@ SECTIONS = {
     "Agents": """make_agent Agent agents.base:BuiltInAgent Analysis Context Contexts Memory PolicyAgent
         register_agent""",
     "Training": """train Callback RunView Policy ValueMeaning features_of register_network PPO Minibatch
-        Experience AlphaZero""",
+        Experience Outcome AlphaZero""",
     "New algorithms": """Algorithm Setup Opponents Schedule Metrics averaged register_algorithm TrainingGames
         TrainingStep Transitions ReplayBuffer""",
     "Evaluation": """tournament Method Result arena.payoffs:Payoffs arena.replay:Replay load_result cross_play

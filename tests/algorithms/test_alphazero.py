@@ -20,6 +20,6 @@ def test_td_lambda_blends_the_searches_values_with_what_followed(td_lambda, expe
     searched = torch.tensor([[[0.2, 0.8]], [[0.4, 0.6]], [[0.6, 0.4]], [[0.8, 0.2]]])
     ended = torch.tensor([[False], [True], [False], [False]])
     final = ended[..., None] * torch.tensor([1.0, 0.0])
-    targets = value_targets(searched.numpy(), ended.numpy(), final.numpy(), td_lambda)
+    targets = value_targets(searched, ended, final, td_lambda)
     assert targets[:, 0, 0].tolist() == pytest.approx(expected)
     assert targets[:, 0, 1].tolist() == pytest.approx([1 - share for share in expected])

@@ -1,51 +1,33 @@
-"""Whatever an algorithm keeps is in its checkpoint, or is named in a warning."""
+"""A run either resumes exactly, or is refused at its start with the attribute named."""
 
 import collections
 import copy
 import dataclasses
+import enum
+import itertools
+import pathlib
 import random
 import threading
-import warnings
+import types
 
 import numpy as np
+import pydantic
 import pytest
 import safetensors.torch
 import torch
-from support import DOMINANCE, planned
+from small_trainers import CONFIG, advance, made
 from torch import nn
 
 import dino_envs
-from dino_envs.policies.tensor_files import digest_of
-
-CONFIG = {
-    "env": DOMINANCE,
-    "options": {"size": 5, "match": False},
-    "num_envs": 4,
-    "precision": "float32",
-    "network": {"width": 8, "depth": 1, "features": False},
-    "ppo": {"opponents": "random", "rollout_steps": 16, "batch_size": 16, "epochs": 1},
-}
-
-
-def made(algorithm, /, **changes):
-    plan = planned(CONFIG | changes, allow_imports=True)
-    torch.manual_seed(0)
-    return algorithm(plan.settings, plan.setup)
-
-
-def advance(trainer, iterations):
-    for _ in range(iterations):
-        trainer.reseed()
-        trainer.iterate()
-    return trainer
+from dino_envs.policies.state_trees import unflatten_state
+from dino_envs.policies.tensor_files import digest_of, write_tensors
+from dino_envs.runs.checkpoints import checkpoint_tensors
 
 
 def resumed(trainer, **changes):
-    tensors = {name: tensor.contiguous().clone() for name, tensor in trainer.tensors().items()}
+    write_tensors("saved.safetensors", checkpoint_tensors(trainer), {})
     other = made(type(trainer), **changes)
-    other.steps = trainer.steps
-    other.reseed()
-    other.restore(safetensors.torch.load(safetensors.torch.save(tensors)))
+    other.load_state_dict(unflatten_state(safetensors.torch.load_file("saved.safetensors")))
     return other
 
 
@@ -94,27 +76,6 @@ class Hoarder(dino_envs.PPO):
         return loss + 0.01 * (pull + self.counts @ [1, 2, 3]) * self.network.value_head.bias[0], metrics
 
 
-class LateHead(dino_envs.PPO):
-    """Only its own code can make the head and its optimiser."""
-
-    head = None
-
-    def loss(self, minibatch):
-        if self.head is None:
-            self.head = nn.Linear(25, 1)
-            self.head_optimizer = torch.optim.Adam(self.head.parameters(), 0.1)
-            self.teacher = copy.deepcopy(self.network)
-        self.head_optimizer.step(), self.head_optimizer.zero_grad()
-        loss, metrics = super().loss(minibatch)
-        wanted = self.teacher(minibatch.observation)[1][:, :1].detach()
-        return loss + (self.head(self.outputs(minibatch).logits) - wanted - 1).square().mean(), metrics
-
-    def update(self, rollouts):
-        metrics = super().update(rollouts)
-        self.head_optimizer.zero_grad()  # gradients are no part of a module's state
-        return metrics
-
-
 class ChannelsLast(nn.Module):
     def __init__(self, game):
         super().__init__()
@@ -133,7 +94,6 @@ EVERY_KIND_OF_OPPONENT = {"opponents": ["self", "snapshots", "random"], "snapsho
     ("algorithm", "changes"),
     [
         (Hoarder, {}),
-        (LateHead, {}),
         (dino_envs.PPO, {"network": {"kind": f"{__name__}:ChannelsLast"}}),
         (
             dino_envs.PPO,
@@ -144,161 +104,292 @@ EVERY_KIND_OF_OPPONENT = {"opponents": ["self", "snapshots", "random"], "snapsho
             },
         ),
     ],
-    ids=["every kind of attribute", "a late module", "channels last", "memory and snapshots"],
+    ids=["every kind of attribute", "channels last", "memory and snapshots"],
 )
 def test_a_resumed_trainer_goes_on_exactly(algorithm, changes):
     unbroken = advance(made(algorithm, **changes), 3)
     other = advance(resumed(unbroken, **changes), 2)
     assert other.policy.digest() == advance(unbroken, 2).policy.digest()
-    assert digest_of(other.tensors()) == digest_of(unbroken.tensors())
+    assert digest_of(checkpoint_tensors(other)) == digest_of(checkpoint_tensors(unbroken))
 
 
-class Unkeepable(dino_envs.PPO):
-    not_saved = ("cache",)
-
-    def __init__(self, settings, setup):
-        super().__init__(settings, setup)
-        self.locks, self.cache = {"main": threading.Lock()}, object()
-        self.many = [torch.zeros(1)] * 30_000
-        self.function, self.game, self.planned_steps = print, setup.game, setup.steps
+class Phase(enum.Enum):
+    EARLY = 1
+    LATE = 2
 
 
-def test_what_cannot_be_kept_is_named_once():
-    trainer = made(Unkeepable)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        trainer.tensors(), trainer.tensors()
-    (warning,) = caught
-    message = str(warning.message)
-    assert "locks['main'] (lock), many (it has too many parts" in message
-    assert not any(name in message for name in ("cache", "function", "game"))
+class Mood(pydantic.BaseModel):
+    weight: float = 1.0
 
 
-@pytest.mark.filterwarnings("ignore:Unkeepable")
-def test_a_value_that_follows_the_config_is_not_put_back():
-    assert resumed(advance(made(Unkeepable, steps=500), 1), steps=900).planned_steps == 900
+class Counting:
+    def __init__(self):
+        self.count = 0
+
+    def next(self):
+        self.count += 1
+        return self.count
 
 
-class GrowingList(dino_envs.PPO):
-    def __init__(self, settings, setup):
-        super().__init__(settings, setup)
-        self.critics = []
+class Cycler(Counting):
+    """An agent of a user's own, which keeps state."""
 
-    def update(self, rollouts):
-        self.critics.append(nn.Linear(2, 1))
-        return super().update(rollouts)
+    def act(self, observation, action_mask):
+        shift = self.next()
+        return (np.roll(action_mask, -shift, axis=1).argmax(axis=1) + shift) % action_mask.shape[1]
 
 
-def test_what_cannot_be_made_again_is_named_on_resuming():
-    with pytest.warns(UserWarning, match="holds critics, which could not be put back"):
-        assert resumed(advance(made(GrowingList), 1)).critics == []
+def put(algorithm, **values):
+    vars(algorithm).update(values)
+    return 0
 
 
-class FreshOptimizer(dino_envs.PPO):
-    def update(self, rollouts):
-        self.auxiliary = torch.optim.SGD(self.network.parameters(), 0.1, momentum=0.9)
-        self.network.value_head.bias.grad = torch.ones(4)
-        self.auxiliary.step()
-        return super().update(rollouts)
+def scheduled(make):
+    def step(self):
+        self.optimizers[0].step(), self.x.step()
+        return self.optimizers[0].param_groups[0]["lr"]
+
+    return lambda self: make(torch.optim.lr_scheduler, self.optimizers[0]), step
 
 
-def test_an_object_that_is_made_anew_each_time_starts_afresh():
-    unbroken = advance(made(FreshOptimizer), 2)
-    with pytest.warns(UserWarning, match="holds auxiliary"):
-        other = resumed(unbroken)
-    for trainer in (unbroken, other):
-        trainer.network.zero_grad()
-    assert advance(other, 1).policy.digest() == advance(unbroken, 1).policy.digest()
+def played(self):
+    games = self.x
+    total = float(games.current().moved.sum())
+    for _ in range(9):
+        games.step(torch.multinomial(games.current().action_mask.float(), 1)[:, 0])
+    return total + float((games.current().observation.flatten().cumsum(0) % 7).sum())
 
 
-def test_a_name_that_our_own_steps_use_is_kept_too():
-    trainer = made(dino_envs.AlphaZero, algorithm="alphazero", ppo={})
-    trainer.replay = dino_envs.ReplayBuffer(4)
-    trainer.replay.add({"number": torch.arange(3)})
-    assert len(resumed(trainer, algorithm="alphazero", ppo={}).replay) == 3
+def league(as_opponent):
+    """The oldest member leaves the pool while it is still seated."""
+
+    def step(self):
+        with torch.no_grad():
+            self.network.policy_head.weight.normal_()
+        pool = [*getattr(self, "pool", [])[-1:], as_opponent(copy.deepcopy(self.policy))]
+        self.x.set_opponents([(each, 1 + index) for index, each in enumerate(pool)])
+        return put(self, pool=pool) + played(self)
+
+    return lambda self: started(self.make_games("self")), step
 
 
-def test_outputs_are_computed_once_in_a_loss_and_are_never_stale():
-    class Asking(dino_envs.PPO):
-        def loss(self, minibatch):
-            with torch.no_grad():
-                self.outputs(minibatch)
-            assert self.outputs(minibatch) is self.outputs(minibatch)
-            return super().loss(minibatch)
-
-    trainer = made(Asking)
-    with trainer.evaluating():
-        minibatch = trainer.collect(trainer.actors[0]).decisions
-    before = trainer.outputs(minibatch).logits
-    trainer.learn_from(minibatch, 1.0)
-    assert not torch.equal(trainer.outputs(minibatch).logits, before)
+def started(games):
+    games.reset()
+    return games
 
 
-class WithLayer(nn.Module):
-    def __init__(self, game, layer="Identity", memory=0):
-        super().__init__()
-        self.memory_size = memory
-        self.body = nn.Sequential(nn.Flatten(), nn.Linear(125, 16), LAYERS[layer](), nn.Linear(16, 26))
-
-    def forward(self, observation, memory=None):
-        logits, values = self.body(observation).split([25, 1], dim=1)
-        return (logits, values[:, 0]) if memory is None else (logits, values[:, 0], memory)
+def new_games(self):
+    if self.steps == 1:
+        self.x = started(self.make_games("random", symmetries=True))
+    return played(self)
 
 
-WITH_LAYER = f"{__name__}:WithLayer"
-LAYERS = {
-    "dropout": lambda: nn.Dropout(0.1),
-    "batch": lambda: nn.BatchNorm1d(16),
-    "layer": lambda: nn.LayerNorm(16),
+def accumulate(self):
+    self.x(torch.ones(2)).sum().backward()
+    return self.x.weight.grad.sum()
+
+
+def anneal(self):
+    self.x.p *= 0.9
+    if self.steps == 1:
+        self.x.eval()
+    return self.x.p + self.x.training
+
+
+def swap(self):
+    self.x = self.x[::-1]
+    self.x[0].bias.data += self.steps
+    return self.x[0].bias.item()
+
+
+def copied(self):
+    if self.steps == 1:
+        self.target, self.own = copy.deepcopy(self.x), self.x.bias
+    self.x.bias.data += 1
+    return 0 if self.steps < 1 else self.target.bias.item() + self.own.item()
+
+
+def shared(self):
+    self.x[0].append(self.steps)
+    return len(self.x[1])
+
+
+def forget(self):
+    if self.steps == 1:
+        del self.x
+    return hasattr(self, "x")
+
+
+def double_the_rate(self):
+    self.settings = self.settings.model_copy(update={"rate": 2 * self.settings.rate})
+    return self.settings.rate
+
+
+def switched(first, later, read):
+    def step(self):
+        if self.steps == 1:
+            self.x = later()
+        return 0 if self.x is None else read(self.x)
+
+    return lambda self: first, step
+
+
+# How `self.x` starts, and a step that changes it and returns a number that depends on it.
+WAYS = {
+    "enum": switched(Phase.EARLY, lambda: Phase.LATE, lambda x: x.value),
+    "pydantic": switched(Mood(), lambda: Mood(weight=3), lambda x: x.weight),
+    "path": switched(None, lambda: pathlib.Path("a/bc"), lambda x: len(x.name)),
+    "dtype": switched(torch.float32, lambda: torch.float16, lambda x: x.itemsize),
+    "game": switched(None, lambda: dino_envs.game("dominance-v0", size=6), lambda x: x.num_actions),
+    "numpy number": switched(0, lambda: np.float32(0.1), lambda x: x * 3),
+    "late generator": switched(None, lambda: np.random.default_rng(3), lambda x: x.random()),
+    "late object": switched(None, Counting, lambda x: x.next()),
+    "late defaultdict": switched(
+        None, lambda: collections.defaultdict(list), lambda x: len(x[len(x)]) + len(x)
+    ),
+    "namespace": (
+        lambda self: types.SimpleNamespace(n=0),
+        lambda self: put(self.x, n=self.x.n + 1) + self.x.n,
+    ),
+    "plain object": (lambda self: Counting(), lambda self: self.x.next()),
+    "counter": (
+        lambda self: collections.Counter(),
+        lambda self: self.x.update([1]) or self.x[1] + self.x[-1],
+    ),
+    "set": (lambda self: set(), lambda self: self.x.add(self.steps) or len(self.x)),
+    "RandomState": (lambda self: np.random.RandomState(0), lambda self: self.x.randn()),
+    "global generators": (lambda self: None, lambda self: random.random() + np.random.rand()),
+    "settings": (lambda self: None, double_the_rate),
+    "shared list": (lambda self: [[]] * 2, shared),
+    "deleted": (lambda self: 1, forget),
+    "gradients": (lambda self: nn.Linear(2, 1), accumulate),
+    "a layer's rate and mode": (lambda self: nn.Dropout(0.5), anneal),
+    "swapped modules": (lambda self: (nn.Linear(1, 1), nn.Linear(1, 1)), swap),
+    "copied module": (lambda self: nn.Linear(1, 1), copied),
+    "warm-up": scheduled(lambda schedulers, adam: schedulers.ConstantLR(adam, 0.1, total_iters=2)),
+    "lambda schedule": scheduled(
+        lambda schedulers, adam: schedulers.LambdaLR(adam, lambda n: min(1, (n + 1) / 3))
+    ),
+    "milestones": scheduled(lambda schedulers, adam: schedulers.MultiStepLR(adam, [1, 4])),
+    "pool of policies": league(lambda policy: policy),
+    "pool of sampling agents": league(lambda policy: dino_envs.PolicyAgent(policy, temperature=1)),
+    "pool of mixtures": league(lambda policy: {policy: 1, "random": 1}),
+    "own opponent": (lambda self: started(self.make_games(Cycler())), played),
+    "new games": (lambda self: started(self.make_games("self")), new_games),
 }
 
 
-@pytest.mark.parametrize(("layer", "warnings_given"), [("dropout", 1), ("batch", 1), ("layer", 0)])
-def test_ppo_says_when_a_network_trains_otherwise_than_it_plays(layer, warnings_given):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        advance(made(dino_envs.PPO, network={"kind": WITH_LAYER, "layer": layer}), 2)
-    assert sum("dropout or batch norm" in str(each.message) for each in caught) == warnings_given
+def algorithm_with(first, step):
+    class Way(dino_envs.Algorithm):
+        section = "way"
+
+        class Settings(dino_envs.Algorithm.Settings):
+            rate: float = 1.0
+
+        def __init__(self, settings, setup):
+            super().__init__(settings, setup)
+            self.x, self.trace = first(self), []
+
+        def make_optimizers(self):
+            return [torch.optim.Adam(self.network.parameters())]
+
+        def iterate(self):
+            self.trace.append(float(step(self)))
+            self.steps += 1
+            return {}
+
+    return Way
 
 
-def test_batch_norm_is_refused_where_it_would_meet_a_single_row():
-    with pytest.raises(dino_envs.UserError, match=r"batch norm, as in body.2 \(BatchNorm1d\)"):
-        made(dino_envs.PPO, network={"kind": WITH_LAYER, "layer": "batch", "memory": 2})
-    alone = {"algorithm": "alphazero", "ppo": {}, "alphazero": {"batch_size": 1}}
-    with pytest.raises(dino_envs.UserError, match="batch_size' of at least 2"):
-        made(dino_envs.AlphaZero, network={"kind": WITH_LAYER, "layer": "batch"}, **alone)
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("way", WAYS)
+def test_each_way_to_keep_state_resumes_exactly(way):
+    algorithm = algorithm_with(*WAYS[way])
+    unbroken = advance(made(algorithm, algorithm=algorithm, ppo={}), 3)
+    other = advance(resumed(unbroken, algorithm=algorithm, ppo={}), 3)
+    assert other.trace == advance(unbroken, 3).trace and len(set(other.trace)) > 1
 
 
-@pytest.mark.parametrize(("step", "key"), [("collect", "num_envs"), ("update", "ppo.batch_size")])
-def test_a_gpu_that_runs_out_of_memory_names_the_key_to_lower(step, key):
-    def run_out(*arguments):
-        raise torch.OutOfMemoryError
-
-    trainer = made(dino_envs.PPO)
-    setattr(trainer, step, run_out)
-    with pytest.raises(dino_envs.UserError, match=f"Lower {key}"):
-        trainer.iterate()
+def trained(algorithm, steps=3, **arguments):
+    config = CONFIG | {
+        "algorithm": algorithm,
+        "ppo": {},
+        "evaluation": {"opponents": [], "final_episodes": 0},
+    }
+    return dino_envs.train(config, "run", steps=steps, quiet=True, **arguments)
 
 
-@pytest.mark.parametrize("paid", [np.zeros(3), np.nan], ids=["wrong shape", "NaN"])
-def test_a_reward_that_makes_no_sense_is_refused(paid):
-    trainer = made(dino_envs.PPO)
-    trainer.reward = lambda outcome: paid
-    with pytest.raises(dino_envs.UserError, match="what reward returns"):
-        trainer.iterate()
+@pytest.mark.parametrize(
+    ("first", "step", "message"),
+    [
+        (lambda self: self.iterate, None, "self.x, because a method"),
+        (lambda self: lambda: 1, None, "self.x, because a function"),
+        (lambda self: itertools.count(), None, "self.x, because a count"),
+        (
+            lambda self: {"main": types.SimpleNamespace(lock=threading.Lock())},
+            None,
+            r"self.x\['main'\].lock, because",
+        ),
+        (
+            lambda self: None,
+            lambda self: put(self, x=nn.Linear(3, 3)),
+            "self.x, because this Linear was made after",
+        ),
+        (
+            lambda self: None,
+            lambda self: put(self, x=self.make_optimizers()),
+            r"self.x\[0\], because this Adam",
+        ),
+    ],
+)
+def test_what_cannot_be_kept_is_refused_by_name_before_a_second_iteration(first, step, message):
+    with pytest.raises(dino_envs.UserError, match=f"{message}.*list 'x' in not_saved"):
+        trained(algorithm_with(first, step), steps=10**6)
+    assert not list(pathlib.Path("run").glob("*.safetensors"))
 
 
-def test_the_numpy_reward_is_the_one_that_ppo_uses():
-    class Same(dino_envs.PPO):
-        def reward(self, outcome):
-            return super().reward(outcome)
+class Counted(algorithm_with(lambda self: itertools.count(), lambda self: self.count())):
+    not_saved = ("report",)
+    report = []
 
-    variants = [{"options": {"players": 3, "match": True}}, {"options": {"reward": "points", "match": True}}]
-    changes = {"variants": variants, "ppo": CONFIG["ppo"] | {"opponents": "self", "rollout_steps": 64}}
-    returns = []
-    for algorithm in (dino_envs.PPO, Same):
-        trainer = made(algorithm, **changes)
-        trainer.shaping = 0.3
-        with trainer.evaluating():
-            returns.append(trainer.collect(trainer.actors[0]).decisions.returns)
-    assert returns[0].abs().max() > 0.2 and torch.allclose(*returns, atol=1e-6)
+    def count(self):
+        self.report.append(next(self.x))
+        return self.report[-1]
+
+    def state_dict(self):
+        return super().state_dict() | {"x": len(self.trace)}
+
+    def load_state_dict(self, state):
+        super().load_state_dict(state)
+        self.x = itertools.count(state["x"])
+
+
+def test_a_subclass_may_save_an_attribute_itself():
+    trained(Counted), trained(Counted, steps=5, resume=True)
+    assert Counted.report == [0, 1, 2, 3, 4]
+
+
+def test_a_state_dict_that_forgets_the_base_class_is_refused():
+    class Forgetful(Counted):
+        def state_dict(self):
+            return {"x": 0}
+
+    with pytest.raises(dino_envs.UserError, match=r"leaves out self.settings. Add to what super\(\)"):
+        trained(Forgetful)
+
+
+def test_a_value_that_follows_the_config_is_not_put_back():
+    algorithm = algorithm_with(lambda self: {"total": self.setup.steps}, lambda self: 0)
+    changes = {"algorithm": algorithm, "ppo": {}}
+    assert resumed(advance(made(algorithm, **changes, steps=500), 1), **changes, steps=900).x == {
+        "total": 900
+    }
+
+
+def test_a_file_cannot_name_any_class_that_it_likes():
+    algorithm = algorithm_with(lambda self: Counting(), lambda self: 0)
+    trainer = made(algorithm, algorithm=algorithm, ppo={})
+    state = trainer.state_dict()
+    state["x"]["class"] = ["threading", "Thread"]
+    with pytest.raises(ValueError, match="threading:Thread"):
+        trainer.load_state_dict(state)

@@ -45,7 +45,7 @@ def test_a_seats_last_decision_is_bootstrapped_from_its_next_turn(opponents):
     )
     assert set(faction.unique().tolist()) == {1, 2, 3, 4}
     # With four players a seat keeps its faction through a game.
-    in_first_game = ppo.actors[0].games.view().observation[:, 3, 4, 4] == 3
+    in_first_game = ppo.actors[0].games.current().observation[:, 3, 4, 4] == 3
     assert in_first_game.sum() > 8
     assert torch.equal(returns[:, in_first_game], 0.5 * faction[:, in_first_game])
 
@@ -105,9 +105,9 @@ def test_each_variant_can_have_its_own_opponents():
         ppo={"opponents": "random"},
     )
     experience = collect(ppo)
-    assert list(ppo.actors[0].training_games.scores()) == ["random"]
+    assert list(ppo.actors[0].games.scores()) == ["random"]
     first, seats = experience.first.reshape(-1, 16), experience.seat.reshape(-1, 16)
-    changes_seat_within_an_episode = ((np.diff(seats, axis=0) != 0) & ~first[1:]).any(axis=0)
+    changes_seat_within_an_episode = ((seats.diff(dim=0) != 0) & ~first[1:]).any(axis=0)
     assert changes_seat_within_an_episode.tolist() == [True] * 8 + [False] * 8
 
 
@@ -118,7 +118,7 @@ def test_mixed_tables_draw_an_opponent_for_each_seat():
             num_envs=64,
             ppo={"opponents": ["random", "greedy"], "mixed_tables": mixed},
         )
-        tables = ppo.actors[0].training_games.state_dict()["seats"].tolist()
+        tables = ppo.actors[0].games.state_dict()["seats"].tolist()
         return {len(set(seats) - {-1}) for seats in tables}
 
     assert kinds_at_a_table(False) == {1} and kinds_at_a_table(True) == {1, 2}

@@ -7,7 +7,7 @@ from support import DOMINANCE, GIGANTOSAURUS, planned
 
 import dino_envs
 from dino_envs.algorithms import base
-from dino_envs.algorithms.minibatches import Experience, Minibatch
+from dino_envs.algorithms.rollout import Experience, Minibatch
 from dino_envs.envs import gpu_check, tensors
 from dino_envs.envs.returns import Steps
 from dino_envs.experience.advantages import tensor_advantages
@@ -87,7 +87,7 @@ def test_steps_of_ppo_and_an_update(env_id, network, launches):
     ppo.shaping, ppo._has_compared_modes = 0.1, True
     with ppo.evaluating():
         first, turn = ppo.actors[0].play(), ppo.actors[0].play()
-    rewards, before, decision = ppo._pay(ppo.actors[0], [turn]), turn.before, turn.decision
+    rewards, before, decision = ppo.actors[0].rewards([turn], ppo.reward), turn.before, turn.decision
     by_step = before.player[None], rewards, turn.after.terminated[None], turn.after.truncated[None]
     credit = tensor_advantages(Steps(*by_step, decision.value[None], rewards[0], rewards), 1.0, 0.9)
     assert first.after is before and "returns and advantages" in launches

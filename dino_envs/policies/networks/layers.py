@@ -84,6 +84,10 @@ class Network(nn.Module):
         high = torch.from_numpy(np.maximum(game.layout.observation_high, 1).astype(np.float32))
         self.register_buffer("scale", high.rsqrt())
 
+    def heads(self) -> list[nn.Module]:
+        """Return the output layers, which Muon does not suit. The last one gives the values."""
+        return [self.get_submodule("policy_head"), self.get_submodule("value_head")]
+
     def scaled(self, observation: Tensor) -> Tensor:
         """Each entry divided by the root of its largest value, in the type that the layers compute in."""
         dtype = autocast_dtype(observation) or self.scale.dtype

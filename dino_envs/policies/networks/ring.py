@@ -126,6 +126,10 @@ class Ring(Network):
             self.slots = SlotMemory(memory)
             self.recalled_to_table = linear((SLOTS + 1) * KINDS, width, 1.0)
 
+    def heads(self) -> list[nn.Module]:
+        memories = [module for module in self.children() if isinstance(module, SlotMemory)]
+        return [*(memory.read_head for memory in memories), self.query_head, *super().heads()]
+
     def forward(
         self, observation: Tensor, features: Tensor | None = None, memory: Tensor | None = None
     ) -> tuple[Tensor, ...]:

@@ -1,4 +1,4 @@
-"""What can go wrong in training, and how it is told to the user."""
+"""What can go wrong in training, and how the user is told."""
 
 import contextlib
 import warnings
