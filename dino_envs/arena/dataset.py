@@ -9,15 +9,14 @@ import numpy as np
 from dino_envs.arena import seating
 from dino_envs.arena.entrants import Entrant, enter
 from dino_envs.arena.episodes import Played
-from dino_envs.arena.exports.arrays import GAMES, arrays_of, is_array_file, store_arrays
-from dino_envs.arena.exports.transcripts import is_transcript_file, store_transcripts
+from dino_envs.arena.exports.arrays import GAMES, arrays_of, store_arrays
+from dino_envs.arena.exports.transcripts import store_transcripts
 from dino_envs.arena.packing import MAX_EPISODES
 from dino_envs.arena.shards import Logistics, played_in_shards, refuse_forfeits
 from dino_envs.arena.tournament import rated_game
 from dino_envs.common.errors import UserError, brief, require, whole_number
-from dino_envs.common.files import PathLike, as_path
+from dino_envs.common.files import PathLike, as_path, check_writable
 from dino_envs.common.limits import check_memory
-from dino_envs.common.replacing import check_replaceable
 from dino_envs.common.terminal import printable, say
 from dino_envs.common.trust import decides_trust
 from dino_envs.common.workers import Workers
@@ -89,7 +88,7 @@ def export_games(
         raise UserError(f"give a list of 1 to {game.players} agents, to share the seats, not {brief(agents)}")
     as_transcripts = out is not None and as_path(out).suffix.lower() == ".jsonl"
     if out is not None:
-        check_replaceable(out, "an export of games", is_transcript_file if as_transcripts else is_array_file)
+        check_writable(out)
     if minari is not None:
         require("A Minari data set", "minari", "h5py")
         from dino_envs.arena.exports import minari_data

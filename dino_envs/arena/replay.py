@@ -12,7 +12,7 @@ from dino_envs.arena.packing import EVALUATION, TOURNAMENT, unpack
 from dino_envs.arena.replay_page.page import Commentary, page_of
 from dino_envs.common.errors import UserError, brief, whole_number
 from dino_envs.common.files import PathLike, check_writable, write_file
-from dino_envs.common.formats import Content, Format, read_json, write_json
+from dino_envs.common.formats import Content, Format, as_json, read_json
 from dino_envs.common.schema import Schema, Whole, parse
 from dino_envs.engine.game import Game
 from dino_envs.engine.registry import find_spec
@@ -129,7 +129,10 @@ class Replay(Schema):
         Args:
             path: The file to write.
         """
-        write_json(path, REPLAY.stamped(**self.model_dump()), indent=None)
+        write_file(path, self.as_json())
+
+    def as_json(self) -> str:
+        return as_json(REPLAY.stamped(**self.model_dump()), indent=None)
 
     def save_html(self, path: PathLike) -> None:
         """Write a self-contained web page that steps through the episode.
@@ -146,11 +149,6 @@ class Replay(Schema):
     def _repr_html_(self) -> str:
         frame = 'sandbox="allow-scripts" title="A replay" style="width: 100%; height: 48rem; border: 0"'
         return f'<iframe {frame} srcdoc="{html.escape(self.page())}"></iframe>'
-
-
-def is_single_replay(path: PathLike) -> bool:
-    """Whether the file holds one replay, and not a whole result."""
-    return read_json(path, REPLAY, TOURNAMENT, EVALUATION)["kind"] == REPLAY.kind
 
 
 def _episode_of_result(result: Content, episode: int, path: PathLike) -> Content:

@@ -19,7 +19,8 @@ from dino_envs.arena.standings import Row, distinct_names, scored_arrays
 from dino_envs.common import tables
 from dino_envs.common.errors import UserError, brief, one_of, real_number, text, whole_number
 from dino_envs.common.files import PathLike
-from dino_envs.common.formats import write_json
+from dino_envs.common.formats import as_json, write_json
+from dino_envs.common.output import write_output
 from dino_envs.common.terminal import printable
 
 FIGURES = ("seeds", "episodes", "rating", "low", "high", "score", "score_low", "score_high")
@@ -296,3 +297,8 @@ class Result:
             path: The file to write. An existing file is overwritten.
         """
         write_json(path, self.data)
+
+
+def store_result(result: Result, path: PathLike) -> None:
+    """Write a result as a command's output, so that any file at `path` is moved aside."""
+    write_output(path, as_json(result.data))

@@ -14,7 +14,7 @@ from dino_envs.arena.estimates import INTERVAL_METHOD, estimate
 from dino_envs.arena.luck import Judge, has_luck
 from dino_envs.arena.packing import MAX_EPISODES, TOURNAMENT, pack
 from dino_envs.arena.payoffs import payoff_intervals
-from dino_envs.arena.result import Result
+from dino_envs.arena.result import Result, store_result
 from dino_envs.arena.seeds import Review, review_seeds, seeds_of, training_of
 from dino_envs.arena.sequential import SEQUENTIAL_METHOD, Duel, DuelEstimates
 from dino_envs.arena.shards import DEFAULT_TIMEOUT, Logistics, played_in_shards
@@ -28,10 +28,9 @@ from dino_envs.arena.standings import (
     scored_arrays,
     summarise,
 )
-from dino_envs.arena.storing import check_result_path, store_result
 from dino_envs.arena.tallies import Tallies
 from dino_envs.common.errors import UserError, brief, flag, keywords, suggestion, text, whole_number
-from dino_envs.common.files import PathLike
+from dino_envs.common.files import PathLike, check_writable
 from dino_envs.common.formats import Format
 from dino_envs.common.limits import check_memory
 from dino_envs.common.trust import decides_trust
@@ -108,8 +107,7 @@ def tournament(
         ray: Plays on Ray. Give `"local"`, `"auto"` or a cluster's address.
         timeout: The seconds that one call of an agent may take before the agent forfeits, or `None` for no
             limit. Built-in agents and saved policies have no limit.
-        out: A JSON file to write the result to. A different result that is already there is moved aside
-            first.
+        out: A JSON file to write the result to. A file that is already there is moved aside.
         journal: A folder that keeps finished work, so that the same call resumes after an interruption.
         progress: Whether to show a progress bar.
         allow_imports: Whether a policy file may import the module that defines its network.
@@ -134,7 +132,7 @@ def tournament(
     logistics = Logistics(Workers(jobs, ray), timeout, journal, progress)
     episodes = whole_number("episodes", episodes, 1, MAX_EPISODES)
     if out is not None:
-        check_result_path(out)
+        check_writable(out)
     seed_counts = [len(seeds) for _, seeds, _ in labelled(agents)]
     if len(seed_counts) < 2:
         raise UserError("a tournament needs at least two agents")

@@ -8,6 +8,7 @@ import typer
 from dino_envs.cli.arguments import Env, InWindow, Options, count_option, game_options
 from dino_envs.common.errors import UserError, is_installed, require, whole_number
 from dino_envs.common.files import as_path, check_writable, input_path
+from dino_envs.common.output import move_aside, write_output
 from dino_envs.common.terminal import printable, say
 
 Record = Annotated[
@@ -53,12 +54,6 @@ def play(
     sit_down(Game(env, **options), against, seat, seed, window, save, position)
 
 
-def _check_spares_the_record(out: Path, file: Path) -> None:
-    """A result holds many episodes, which one replay or one GIF must not replace."""
-    if as_path(out).exists() and as_path(out).samefile(input_path(file)):
-        raise UserError(f"writing {out} would replace the record that is being read. Give another name.")
-
-
 def replay(
     file: Record,
     episode: WhichEpisode = None,
@@ -77,7 +72,7 @@ def replay(
     window: InWindow = None,
 ) -> None:
     """Step through a recorded episode, or write it as a web page, a GIF or a replay file."""
-    from dino_envs.arena.replay import is_single_replay, load_replay
+    from dino_envs.arena.replay import load_replay
     from dino_envs.watch.replays import step_through, write_analysed_page, write_gif
 
     if analyse and html is None:
@@ -88,13 +83,8 @@ def replay(
     if len(set(outputs)) < len(outputs):
         raise UserError("--gif, --save and --html each need a file of their own")
     record = load_replay(file, episode)
-    for out in filter(None, [gif, html]):
+    for out in outputs:
         check_writable(out)
-        _check_spares_the_record(out, file)
-    if save is not None:
-        check_writable(save)
-        if not is_single_replay(file):
-            _check_spares_the_record(save, file)
 
     if not outputs:
         step_through(record, window)
@@ -102,13 +92,13 @@ def replay(
         if analyse:
             write_analysed_page(record, html, agent)
         else:
-            record.save_html(html)
+            write_output(html, record.page())
         say(printable(f"Wrote {html}"))
     if gif is not None:
         write_gif(record, gif)
         say(printable(f"Wrote {gif}"))
     if save is not None:
-        record.save(save)
+        write_output(save, record.as_json())
         say(printable(f"Wrote {save}"))
 
 
@@ -140,6 +130,7 @@ def analyse(
     found = review(record, agent, progress=True)
     print_review(found, top)
     if is_installed("matplotlib"):
+        move_aside([figure])
         draw_review(found, top, figure)
         say(printable(f"Wrote {figure}"))
     else:

@@ -57,8 +57,12 @@ class Format:
         return content | {"format": self.number}
 
 
+def as_json(content: Any, indent: int | None = 1) -> str:
+    return json.dumps(content, indent=indent, allow_nan=False) + "\n"
+
+
 def write_json(path: PathLike, content: Any, indent: int | None = 1) -> None:
-    write_file(path, json.dumps(content, indent=indent, allow_nan=False) + "\n")
+    write_file(path, as_json(content, indent))
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> Content:

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from dino_envs.arena.loading import load_result
+from dino_envs.common.output import write_output
 from dino_envs.leaderboard.ranking import Leaderboard
 
 FOLDER = "episodes"
@@ -30,5 +31,5 @@ def write_episode_pages(leaderboard: Leaderboard, folder: Path) -> dict[tuple[st
                 index for index, episode in enumerate(result.records) if last_opponent in episode.lineup
             )
             links[board.track.id, name] = link = f"{FOLDER}/{board.track.id}/{_file_name(name)}"
-            result.replay(next(meetings, 0)).save_html(folder / link)
+            write_output(folder / link, result.replay(next(meetings, 0)).page())
     return links

@@ -6,14 +6,13 @@ from typing import Any
 
 from dino_envs.arena.entrants import enter
 from dino_envs.arena.packing import EVALUATION
-from dino_envs.arena.result import Result
+from dino_envs.arena.result import Result, store_result
 from dino_envs.arena.seeds import training_of
 from dino_envs.arena.shards import DEFAULT_TIMEOUT, Logistics, played_in_shards
 from dino_envs.arena.standings import outcome_arrays
-from dino_envs.arena.storing import check_result_path, store_result
 from dino_envs.arena.tournament import build_result
 from dino_envs.common.errors import whole_number
-from dino_envs.common.files import PathLike
+from dino_envs.common.files import PathLike, check_writable
 from dino_envs.common.trust import decides_trust
 from dino_envs.common.workers import Workers
 from dino_envs.leaderboard.budget import budget_of
@@ -60,8 +59,7 @@ def evaluate(
         ray: Plays on Ray. Give `"local"`, `"auto"` or a cluster's address.
         timeout: The seconds that one call of an agent may take before the agent forfeits, or `None` for no
             limit. Built-in agents and saved policies have no limit.
-        out: A JSON file to write the result to. A different result that is already there is moved aside
-            first.
+        out: A JSON file to write the result to. A file that is already there is moved aside.
         journal: A folder that keeps finished work, so that the same call resumes after an interruption.
         progress: Whether to show a progress bar.
         allow_imports: Whether a policy file may import the module that defines its network.
@@ -81,7 +79,7 @@ def evaluate(
     logistics = Logistics(Workers(jobs, ray), timeout, journal, progress)
     count = chosen.episodes if episodes is None else whole_number("episodes", episodes, 1, chosen.episodes)
     if out is not None:
-        check_result_path(out)
+        check_writable(out)
 
     entrant = enter(agent, game, name, any_board=bool(chosen.boards))
     for board in chosen.boards:  # so that a misfit shows before any play

@@ -1,7 +1,6 @@
 """The leaderboard as Markdown and as one static HTML page."""
 
 import json
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,8 +10,8 @@ import jinja2
 from dino_envs.arena.display import rating_text, score_text
 from dino_envs.arena.seeds import described
 from dino_envs.arena.standings import Row
-from dino_envs.common.files import PathLike, as_path, write_file
-from dino_envs.common.replacing import check_replaceable, holds_something, move_files_aside
+from dino_envs.common.files import PathLike, as_path, check_writable
+from dino_envs.common.output import write_output
 from dino_envs.common.tables import markdown_text
 from dino_envs.common.terminal import printable
 from dino_envs.leaderboard.budget import AIDS
@@ -24,8 +23,6 @@ from dino_envs.leaderboard.tracks import Track
 AID_HEADINGS = ["Features", "Search hints", "Shaping", "Scripted opponents"]
 BUDGET_HEADINGS = ["Steps", "CPU minutes", "Parameters", "Simulations", *AID_HEADINGS]
 MARKDOWN_PAGE, HTML_PAGE = "leaderboard.md", "index.html"
-# By which a page is known to be one of ours, of any release.
-_SIGNATURE = "Ratings are on the Elo scale, from one fit over all results of a track."
 
 
 def _amount(number: float | None) -> str:
@@ -108,29 +105,13 @@ def _render(leaderboard: Leaderboard, name: str, links: Mapping[tuple[str, str],
     )
 
 
-def _read_page(path: Path) -> str:
-    return path.read_text(encoding="utf-8", errors="replace")
-
-
-def _rows_in(markdown: str) -> set[tuple[str, str]]:
-    """The track and the name of every row of a page, without the remarks in brackets."""
-    rows = set()
-    for section in markdown.split("\n## ")[1:]:
-        track = section.partition("\n")[0].strip()
-        rows |= {(track, name) for name in re.findall(r"^\| (.*?) [(|]", section, re.MULTILINE)}
-    return rows
-
-
 def write_pages(leaderboard: Leaderboard, folder: PathLike, with_episodes: bool = False) -> list[Path]:
-    """An earlier leaderboard is brought up to date. If it has rows that this one lacks, it is moved aside."""
+    """Write the Markdown and the HTML page into `folder`, and return their paths."""
     folder = as_path(folder)
-    for name in (MARKDOWN_PAGE, HTML_PAGE):
-        check_replaceable(folder / name, "a leaderboard", lambda path: _SIGNATURE in _read_page(path))
+    pages = [folder / MARKDOWN_PAGE, folder / HTML_PAGE]
+    for page in pages:
+        check_writable(page)
     links = write_episode_pages(leaderboard, folder) if with_episodes else {}
-    pages = {name: _render(leaderboard, name, links) for name in (MARKDOWN_PAGE, HTML_PAGE)}
-    earlier = folder / MARKDOWN_PAGE
-    if holds_something(earlier) and _rows_in(_read_page(earlier)) - _rows_in(pages[MARKDOWN_PAGE]):
-        move_files_aside(folder, list(pages), "a leaderboard with other entries")
-    for name, page in pages.items():
-        write_file(folder / name, page)
-    return [folder / name for name in pages]
+    for page in pages:
+        write_output(page, _render(leaderboard, page.name, links))
+    return pages

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dino_envs.arena.seeds import Seed, review_seeds
-from dino_envs.arena.storing import stored_content
 from dino_envs.common.errors import UserError
 from dino_envs.common.schema import parse
 from dino_envs.leaderboard.claims import Claims

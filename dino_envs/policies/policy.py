@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from dino_envs.common.errors import UserError, brief, described, keywords, require, whole_number
-from dino_envs.common.files import PathLike, as_path, check_writable, write_file
-from dino_envs.common.replacing import holds_something, move_file_aside
+from dino_envs.common.files import PathLike, as_path, check_writable
+from dino_envs.common.output import write_output
 from dino_envs.common.schema import parse
 from dino_envs.common.trust import decides_trust
 from dino_envs.engine.features import Features
@@ -264,9 +264,7 @@ class Policy(Model):
             ) from error
         content = as_onnx(traced, self.game, header)
         check_export(content, Policy(self.game, self.architecture, compared, self.value))
-        if holds_something(as_path(path)) and as_path(path).read_bytes() != content:
-            move_file_aside(as_path(path), "a different policy")
-        write_file(path, content)
+        write_output(path, content)
 
     def _tensors(self) -> Tensors:
         try:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dino_envs.arena.report import print_standings
+from dino_envs.arena.result import store_result
 from dino_envs.arena.tournament import tournament
 from dino_envs.common.errors import UserError, flag, keywords, require
 from dino_envs.common.files import PathLike
@@ -12,7 +13,6 @@ from dino_envs.common.terminal import printable, say
 from dino_envs.common.trust import decides_trust, may_import
 from dino_envs.common.workers import Workers
 from dino_envs.runs.callbacks import Callback, as_callbacks
-from dino_envs.runs.closing import save_closing_result
 from dino_envs.runs.config_files import plain
 from dino_envs.runs.overrides import Overrides, check_not_shadowed_by_variants, check_order, with_arguments
 
@@ -120,7 +120,7 @@ def _train_and_rank(plan: "Plan", callbacks: Sequence[Callback], quiet: bool) ->
             progress=not quiet,
             allow_imports=may_import(),
         )
-        save_closing_result(result, folder.tournament)
+        store_result(result, folder.tournament)
         if not quiet:
             print_standings(result)
     if not quiet:

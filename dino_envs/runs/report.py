@@ -12,12 +12,11 @@ from dino_envs.arena.result import Result
 from dino_envs.arena.seeds import described
 from dino_envs.arena.shards import Logistics
 from dino_envs.arena.standings import ANCHOR, distinct_names
-from dino_envs.arena.storing import check_result_path, holds_the_same_job
 from dino_envs.arena.tournament import tournament
 from dino_envs.common.errors import UserError, brief, flag, keywords, require, suggestion, text, whole_number
-from dino_envs.common.files import PathLike, as_path, write_file
+from dino_envs.common.files import PathLike, as_path, check_writable, write_file
+from dino_envs.common.output import move_aside
 from dino_envs.common.registry import versioned
-from dino_envs.common.replacing import check_replaceable, holds_something, move_files_aside
 from dino_envs.common.schema import listed
 from dino_envs.common.terminal import printable, say
 from dino_envs.common.trust import decides_trust
@@ -103,13 +102,9 @@ def _anchor(given: str | None, opponents: list[str]) -> str:
 
 
 def _check_folder(folder: Path) -> None:
-    """Files with a report's names may be replaced only if a report's standings lie beside them."""
     if RunFolder(folder).facts.exists():
         raise UserError(f"{folder} is a run's or a sweep's own folder: choose another --out for the report")
-    check_result_path(folder / STANDINGS)
-    holds_a_report = holds_something(folder / STANDINGS)
-    for name in [*TABLES, *FIGURES]:
-        check_replaceable(folder / name, "part of a report", lambda _: holds_a_report)
+    check_writable(folder / STANDINGS)
 
 
 def _curve_warnings(histories: dict[str, list[History]], game: Game) -> list[str]:
@@ -128,9 +123,8 @@ def _curve_warnings(histories: dict[str, list[History]], game: Game) -> list[str
 
 
 def _write(folder: Path, result: Result, histories: dict[str, list[History]], points: list[Point]) -> None:
-    if holds_something(folder / STANDINGS) and not holds_the_same_job(folder / STANDINGS, result):
-        move_files_aside(folder, [STANDINGS, *TABLES, *FIGURES], "a different report")
-    result.save(folder / STANDINGS)  # first, since it marks the other files as a report's
+    move_aside(folder / name for name in [STANDINGS, *TABLES, *FIGURES])  # all, so that two reports never mix
+    result.save(folder / STANDINGS)
     for file, format in TABLES.items():
         write_file(folder / file, result.table(format))
 
@@ -162,7 +156,7 @@ def report(
     Args:
         runs: Run folders, sweep folders or `Method`s of runs, in a list or in a dict by label. Their final
             policies play each other and the opponents.
-        out: The folder to write to. A different report that is already there is moved aside.
+        out: The folder to write to. The files of an earlier report there are moved aside.
         opponents: The names of the opponents. By default they are those of the runs' evaluations.
         anchor: The opponent that is rated 1,000. By default it is `greedy`, or else the first opponent.
         episodes: The number of episodes for each table of agents.

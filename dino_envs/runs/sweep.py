@@ -9,7 +9,7 @@ from typing import Any
 
 from dino_envs.arena.entrants import Method
 from dino_envs.arena.report import print_standings
-from dino_envs.arena.result import Result
+from dino_envs.arena.result import Result, store_result
 from dino_envs.arena.tournament import check_size, tournament
 from dino_envs.common.errors import UserError, is_installed
 from dino_envs.common.files import write_file
@@ -19,7 +19,6 @@ from dino_envs.common.workers import Workers
 from dino_envs.engine.game import Game
 from dino_envs.policies.sweeps import write_points
 from dino_envs.runs.callbacks import Callback
-from dino_envs.runs.closing import save_closing_result
 from dino_envs.runs.evaluation import options_label
 from dino_envs.runs.folder import RunFolder
 from dino_envs.runs.grid import Point, Sweep
@@ -113,7 +112,7 @@ def _rank(rankings: list[_Ranking], folder: RunFolder, workers: Workers, quiet: 
             allow_imports=may_import(),
         )
         file = folder.tournament if number == 1 else folder.path / f"tournament-{number}.json"
-        save_closing_result(result, file)
+        store_result(result, file)
         results.append(result)
         if not quiet:
             if ranking.game_label:

@@ -13,6 +13,7 @@ from dino_envs.arena.referee import refereed
 from dino_envs.arena.replay import Replay
 from dino_envs.common.errors import UserError, whole_number
 from dino_envs.common.files import PathLike, check_writable
+from dino_envs.common.output import move_aside
 from dino_envs.common.terminal import printable, say
 from dino_envs.engine.game import Game
 from dino_envs.envs.batch import Batch
@@ -92,6 +93,8 @@ def play(
                 raise UserError(f"{names[mover]} {cause}")
             record.actions.append(int(actions[0]))
             if save is not None:
+                if len(record.actions) == 1:
+                    move_aside([save])
                 record.save(save)
             move, *details = words_of(game).narrate(before[0], record.actions[-1], states[0])
             is_mid_turn = mover == seat and states[0].player == seat  # the next prompt shows the move

@@ -7,7 +7,8 @@ import numpy as np
 from dino_envs.arena.replay import Replay
 from dino_envs.arena.replay_page.page import Commentary
 from dino_envs.common.errors import UserError
-from dino_envs.common.files import PathLike, atomic_file, check_writable, write_file
+from dino_envs.common.files import PathLike, check_writable
+from dino_envs.common.output import output_file, write_output
 from dino_envs.envs.rendering import draw, require_picture
 from dino_envs.watch.analysis import LEAST_COST, Review, Verdict, review
 from dino_envs.watch.analysis_figure import chances_of
@@ -47,7 +48,7 @@ def write_analysed_page(replay: Replay, path: PathLike, agent: str | None) -> No
     game, found = replay.game(), review(replay, agent, progress=True)
     chances = [chances_of(seat, found, game) for seat in range(game.players)]
     remarks = [_remark(found, verdict) for verdict in found.verdicts]
-    write_file(path, replay.page(Commentary(found.agent, chances, remarks)))
+    write_output(path, replay.page(Commentary(found.agent, chances, remarks)))
 
 
 def write_gif(replay: Replay, path: PathLike) -> None:
@@ -72,5 +73,5 @@ def write_gif(replay: Replay, path: PathLike) -> None:
     first, *rest = frames
     durations = [MILLISECONDS_A_FRAME] * len(rest) + [MILLISECONDS_AT_THE_END]
     duration = durations if rest else durations[0]  # Pillow takes no list for a single frame
-    with atomic_file(path) as file:
+    with output_file(path) as file:
         first.save(file, "GIF", save_all=True, append_images=rest, duration=duration, loop=0)

@@ -101,13 +101,11 @@ def test_a_best_response_goes_on_only_against_the_same_weights():
     assert_refused_and_unchanged("response", "target has changed", lambda: best_response(resume=True))
 
 
-def test_a_second_test_of_the_same_policy_keeps_the_first():
+def test_a_second_closing_tournament_keeps_the_first():
     first = (
         small_run(overrides={"evaluation.opponents": "random", "evaluation.final_episodes": 4})
         / "tournament.json"
     )
-    resume(), resume(steps=200)
-    assert not list(Path("run").glob("*.old-*"))
     before = first.read_bytes()
     resume(overrides={"evaluation.final_episodes": 2})
     assert Path("run/tournament.json.old-1").read_bytes() == before != first.read_bytes()

@@ -1,8 +1,6 @@
 """Episodes as arrays, with a row for each step."""
 
 import json
-import zipfile
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,9 +9,8 @@ import numpy as np
 
 from dino_envs.arena.episodes import Episode
 from dino_envs.arena.replay import replayed
-from dino_envs.common.files import atomic_file
 from dino_envs.common.formats import Format
-from dino_envs.common.replacing import holds_something, move_file_aside
+from dino_envs.common.output import output_file
 from dino_envs.engine.game import Game
 from dino_envs.envs.batch import Batch
 from dino_envs.envs.pairing import SeatPairing
@@ -77,29 +74,6 @@ def header_of(arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
     return GAMES.opened(json.loads(str(arrays["metadata"])), "the export")
 
 
-def _job_of(arrays: Mapping[str, np.ndarray]) -> tuple[Any, ...]:
-    """All the other arrays follow from these."""
-    header = header_of(arrays)
-    return header["env"], header["options"], header["seed"], header["agents"], arrays["action"].tobytes()
-
-
-def _stored_job(path: Path) -> tuple[Any, ...] | None:
-    """None unless `path` is an export of games."""
-    if not zipfile.is_zipfile(path):
-        return None
-    try:
-        with np.load(path, allow_pickle=False) as arrays:
-            return _job_of(arrays)
-    except (ValueError, KeyError, OSError, zipfile.BadZipFile, zlib.error):
-        return None
-
-
-def is_array_file(path: Path) -> bool:
-    return _stored_job(path) is not None
-
-
 def store_arrays(arrays: Arrays, path: Path) -> None:
-    if holds_something(path) and _stored_job(path) != _job_of(arrays):
-        move_file_aside(path, "other games")
-    with atomic_file(path) as file:
+    with output_file(path) as file:
         np.savez_compressed(file, **arrays)  # type: ignore[arg-type]

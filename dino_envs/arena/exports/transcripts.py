@@ -1,6 +1,5 @@
 """Episodes as chat transcripts in JSON Lines: for each decision, the prompt and the move as a reply."""
 
-import hashlib
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,13 +9,11 @@ import numpy as np
 
 from dino_envs.agents.prompts import question_about
 from dino_envs.arena.exports.arrays import Arrays, header_of
-from dino_envs.common.files import atomic_file
 from dino_envs.common.formats import Format
-from dino_envs.common.replacing import holds_something, move_file_aside
+from dino_envs.common.output import output_file
 from dino_envs.engine.game import Game
 
 TRANSCRIPT = Format("transcript")
-_LONGEST_LINE = 2**20
 
 
 def _lines(game: Game, arrays: Arrays) -> Iterator[bytes]:
@@ -48,24 +45,6 @@ def _lines(game: Game, arrays: Arrays) -> Iterator[bytes]:
         yield json.dumps(line).encode() + b"\n"
 
 
-def is_transcript_file(path: Path) -> bool:
-    try:
-        with path.open("rb") as file:
-            return json.loads(file.readline(_LONGEST_LINE))["metadata"]["kind"] == TRANSCRIPT.kind
-    except (ValueError, KeyError, TypeError, OSError, RecursionError):
-        return False
-
-
 def store_transcripts(game: Game, arrays: Arrays, path: Path) -> None:
-    digest = hashlib.sha256()
-    with atomic_file(path) as file:
-        for line in _lines(game, arrays):
-            file.write(line)
-            digest.update(line)
-        if holds_something(path) and _digest_of(path) != digest.digest():
-            move_file_aside(path, "other games")
-
-
-def _digest_of(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
+    with output_file(path) as file:
+        file.writelines(_lines(game, arrays))
