@@ -145,7 +145,7 @@ def lost_node(scratch: Path) -> bool:
             alone, attacked = scratch / f"{job}-alone", scratch / f"{job}-on-ray"
             subprocess.run(list(map(str, [*command, *arguments(alone)])), check=True, capture_output=True)
             node = cluster.add_node(num_cpus=1, node_ip_address="127.0.0.1")
-            on_ray = [*command, *arguments(attacked), "--ray", cluster.address]
+            on_ray = [*command, *arguments(attacked), "--ray-address", cluster.address]
             with subprocess.Popen(list(map(str, on_ray)), stdout=subprocess.DEVNULL) as driver:
                 while driver.poll() is None and not is_under_way(attacked):
                     time.sleep(0.05)

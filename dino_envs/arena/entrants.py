@@ -1,5 +1,6 @@
 """Agents as a tournament holds them: named, fingerprinted, and ready to be shipped to a worker."""
 
+import glob
 import hashlib
 import os
 import sys
@@ -15,7 +16,7 @@ from dino_envs.agents.name_syntax import AgentName
 from dino_envs.agents.names import as_agent, build_agent, fitted_to_board, is_name, parse_name
 from dino_envs.arena.episodes import warm_up
 from dino_envs.common.errors import UserError, brief, text
-from dino_envs.common.files import matching, read_bytes
+from dino_envs.common.files import read_bytes
 from dino_envs.engine.game import Game
 from dino_envs.policies.sweeps import sweep_points
 
@@ -38,11 +39,12 @@ class Method:
 
 
 def parse_method(typed: str) -> Method:
-    """NAME=AGENT,AGENT,... from the command line, where no shell expands wildcards."""
+    """Read NAME=AGENT,AGENT,... from the command line. No shell expands a wildcard there, so this does."""
     name, _, seeds = typed.partition("=")
     if not name or not seeds:
         raise UserError(f"--method takes NAME=AGENT,AGENT,..., not {brief(typed)}")
-    return Method(name, [agent for seed in seeds.split(",") for agent in matching(seed)])
+    expanded = [sorted(glob.glob(os.path.expanduser(seed))) or [seed] for seed in seeds.split(",")]  # noqa: PTH111, PTH207
+    return Method(name, [agent for agents in expanded for agent in agents])
 
 
 @dataclass

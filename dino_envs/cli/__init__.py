@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from dino_envs.cli import learning, listing, rating, watching
-from dino_envs.cli.arguments import AllowImports, Imports, with_ray_address
+from dino_envs.cli.arguments import AllowImports, Imports
 from dino_envs.common.allocator import keep_freed_memory
 from dino_envs.common.errors import UserError
 from dino_envs.common.imports import import_parts
@@ -95,9 +95,9 @@ for _name, _command in _COMMANDS.items():
 
 def main(arguments: list[str] | None = None) -> None:
     if arguments is None:  # the process is ours, not that of somebody's program
-        arguments = sys.argv[1:]
         keep_freed_memory()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a name that the terminal cannot encode
-    app(with_ray_address(arguments), prog_name="dino-envs")
+    # Given no arguments, Typer reads them itself, and on Windows expands * and ~ as other shells do.
+    app(arguments, prog_name="dino-envs")

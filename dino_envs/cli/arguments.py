@@ -53,12 +53,10 @@ Anchor = Annotated[
     typer.Option(metavar="NAME", help="The agent whose rating is fixed at 1,000. The default is greedy."),
 ]
 Jobs = Annotated[int, count_option("The number of processes to run in parallel.", "J")]
-Ray = Annotated[
+Ray = Annotated[bool, typer.Option("--ray", help="Start a local Ray cluster, and run on it.")]
+RayAddress = Annotated[
     str | None,
-    typer.Option(
-        metavar="[ADDRESS]",
-        help="Run on the Ray cluster at ADDRESS. Without an address, start a local cluster.",
-    ),
+    typer.Option(metavar="ADDRESS", help="Run on the Ray cluster at ADDRESS, or with auto on a running one."),
 ]
 Timeout = Annotated[
     float,
@@ -98,22 +96,9 @@ InWindow = Annotated[
 ]
 
 
-def with_ray_address(arguments: list[str]) -> list[str]:
-    """Typer has no option whose value is optional, so a bare --ray is given one."""
-    completed = []
-    for word, next_word in zip(arguments, [*arguments[1:], ""]):
-        is_bare = word == "--ray" and not _is_ray_address(next_word)
-        completed.append("--ray=local" if is_bare else word)
-    return completed
-
-
-def _is_ray_address(word: str) -> bool:
-    word = word.lower()
-    if word in ("auto", "local") or word.startswith("ray://"):
-        return True
-    is_host_and_port = re.fullmatch(r"[\w.:\[\]-]+:\d+", word) is not None
-    is_searching_agent = re.match(r"(mcts|champion)(-v\d+)?:", word) is not None  # as in mcts:1000
-    return is_host_and_port and not is_searching_agent
+def cluster(ray: bool, ray_address: str | None) -> str | None:
+    """Return the `ray` argument of a function, for the two flags."""
+    return ray_address or ("local" if ray else None)
 
 
 def game_options(assignments: list[str] | None) -> dict[str, Any]:
@@ -122,17 +107,10 @@ def game_options(assignments: list[str] | None) -> dict[str, Any]:
     return parse_assignments(assignments, "--option")
 
 
-def agent_names(typed: list[str] | None) -> list[str]:
-    """With wildcards expanded, which Windows leaves to the program."""
-    from dino_envs.common.files import matching
-
-    return [name for pattern in typed or () for name in matching(pattern)]
-
-
 def typed_agents(typed: list[str] | None) -> list[Any]:
     from dino_envs.agents.names import typed_agent
 
-    return [typed_agent(name) for name in agent_names(typed)]
+    return [typed_agent(name) for name in typed or ()]
 
 
 def journal_for(out: Path | None) -> Path | None:

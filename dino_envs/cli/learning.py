@@ -11,11 +11,12 @@ from dino_envs.cli.arguments import (
     Methods,
     Options,
     Ray,
+    RayAddress,
     Resume,
     RunOut,
     Seed,
     Settings,
-    agent_names,
+    cluster,
     count_option,
     game_options,
 )
@@ -43,7 +44,8 @@ def train(
     settings: Settings = None,
     resume: Resume = False,
     jobs: Jobs = 1,
-    ray: Ray = None,
+    ray: Ray = False,
+    ray_address: RayAddress = None,
 ) -> None:
     """Train a policy from a config, then rank it against the baselines."""
     from dino_envs.common.yaml_input import parse_assignments
@@ -58,7 +60,7 @@ def train(
         overrides=overrides,
         resume=resume,
         jobs=jobs,
-        ray=ray,
+        ray=cluster(ray, ray_address),
         allow_imports=may_import(),
     )
 
@@ -184,7 +186,7 @@ def report(
 
     methods = [parse_method(text) for text in method or ()]
     result = write(
-        [*agent_names(runs), *methods],
+        [*(runs or ()), *methods],
         out,
         opponents=opponent or None,
         anchor=anchor,

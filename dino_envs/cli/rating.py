@@ -12,8 +12,10 @@ from dino_envs.cli.arguments import (
     Methods,
     Options,
     Ray,
+    RayAddress,
     Seed,
     Timeout,
+    cluster,
     count_option,
     game_options,
     journal_for,
@@ -44,7 +46,8 @@ def tournament(
     ] = None,
     method: Methods = None,
     anchor: Anchor = None,
-    ray: Ray = None,
+    ray: Ray = False,
+    ray_address: RayAddress = None,
     timeout: Timeout = 60,
     details: Details = True,
     correct_luck: Annotated[
@@ -73,7 +76,7 @@ def tournament(
         seed,
         options=game_options(option),
         jobs=jobs,
-        ray=ray,
+        ray=cluster(ray, ray_address),
         timeout=timeout,
         out=out,
         journal=journal_for(out),
@@ -120,7 +123,8 @@ def evaluate(
         typer.Option(metavar="FILE", help="Check a result file by replaying it, and play no track."),
     ] = None,
     jobs: Jobs = 1,
-    ray: Ray = None,
+    ray: Ray = False,
+    ray_address: RayAddress = None,
     timeout: Timeout = 60,
     details: Details = False,
 ) -> None:
@@ -136,7 +140,7 @@ def evaluate(
             "name": name,
             "method": method,
             "episodes": episodes,
-            "ray": ray,
+            "ray": cluster(ray, ray_address),
         }
         others |= {"budget": budget or None, "jobs": None if jobs == 1 else jobs}
         _verify(verify, unused=[flag for flag, value in others.items() if value is not None])
@@ -158,7 +162,7 @@ def evaluate(
             method=submission.method,
             episodes=episodes,
             jobs=jobs,
-            ray=ray,
+            ray=cluster(ray, ray_address),
             timeout=timeout,
             out=file,
             journal=journal_for(file),

@@ -7,7 +7,7 @@ import typer
 
 from dino_envs.cli.arguments import Env, InWindow, Options, count_option, game_options
 from dino_envs.common.errors import UserError, is_installed, require, whole_number
-from dino_envs.common.files import as_path, check_writable, input_path
+from dino_envs.common.files import as_path, check_writable
 from dino_envs.common.output import move_aside, write_output
 from dino_envs.common.terminal import printable, say
 
@@ -122,7 +122,7 @@ def analyse(
     top = whole_number("--top", top, 1)
     if out is None:
         episode_suffix = "" if episode is None else f"-{episode}"
-        figure = Path(f"{input_path(file).stem}{episode_suffix}-analysis.png")
+        figure = Path(f"{as_path(file).stem}{episode_suffix}-analysis.png")
     else:
         require("Drawing a figure", "matplotlib")
         figure = out

@@ -2,9 +2,7 @@
 
 import codecs
 import contextlib
-import glob
 import os
-import re
 import secrets
 import time
 from collections.abc import Iterator
@@ -33,44 +31,6 @@ def as_path(path: Any) -> Path:
         reason = getattr(error, "strerror", None) or error
         raise UserError(f"cannot use the path {brief(str(path), 200)}: {reason}") from None
     return expanded
-
-
-def matching(pattern: PathLike) -> list[str]:
-    """The paths that a wildcard names, since the shells of Windows leave that to the program.
-
-    A path without wildcards, one that exists as it is written, or one that matches nothing names itself.
-    """
-    text = os.fspath(pattern)
-    if "\0" in text or not glob.has_magic(text):
-        return [text]
-    if os.path.lexists(os.path.expanduser(text)):  # noqa: PTH111
-        return [text]
-    return sorted(glob.glob(_with_home_escaped(text))) or [text]  # noqa: PTH207
-
-
-def _with_home_escaped(pattern: str) -> str:
-    """Expand `~` so that brackets in the home folder's name are not read as a wildcard."""
-    start = re.match(r"~[^/\\]*", pattern)
-    if start is None:
-        return pattern
-    home = os.path.expanduser(start[0])  # noqa: PTH111
-    if home == start[0]:  # an ordinary name that starts with ~
-        return pattern
-    return glob.escape(home) + pattern[start.end() :]
-
-
-def one_matching(pattern: PathLike) -> str:
-    first, *others = matching(pattern)
-    if others:
-        raise UserError(f"{pattern} matches {len(others) + 1} paths, where one is needed")
-    return first
-
-
-def input_path(path: Any) -> Path:
-    """`as_path` for something to read, which a wildcard may name."""
-    if isinstance(path, str | Path) and path:
-        path = one_matching(path)
-    return as_path(path)
 
 
 def _replace(draft: Path, path: Path) -> None:
@@ -133,7 +93,7 @@ def check_writable(path: PathLike) -> None:
 
 def read_bytes(path: PathLike, max_bytes: int) -> bytes:
     try:
-        with input_path(path).open("rb") as file:
+        with as_path(path).open("rb") as file:
             size = os.fstat(file.fileno()).st_size  # 0 for a pipe
             content = b""
             if size <= max_bytes:

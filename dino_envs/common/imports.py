@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from dino_envs.common.errors import UserError, brief, described
-from dino_envs.common.files import as_path, matching
+from dino_envs.common.files import as_path
 
 # What no import can find again: objects that were handed to us, and those of a script or a notebook.
 # Workers get a copy.
@@ -99,8 +99,7 @@ def _run_under_new_name(file: Path) -> None:
 def import_parts(name: str) -> None:
     """Run a module for what it registers. `name` is the module's name, or the path of its file."""
     if name.lower().endswith(".py"):
-        for file in matching(name):
-            _import_file(as_path(file))
+        _import_file(as_path(name))
         return
     if "/" in name or "\\" in name:
         raise UserError(f"cannot import {name}: give a module's name, or the path of a .py file")

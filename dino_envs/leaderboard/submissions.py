@@ -5,8 +5,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from dino_envs.arena.packing import EVALUATION, TOURNAMENT
 from dino_envs.arena.seeds import Seed, review_seeds
 from dino_envs.common.errors import UserError
+from dino_envs.common.formats import Content, read_json
 from dino_envs.common.schema import parse
 from dino_envs.leaderboard.claims import Claims
 from dino_envs.leaderboard.tracks import ENTRANT, find_track
@@ -24,12 +26,20 @@ class Submission:
     method: str | None
 
 
+def _result_in(file: Path) -> Content:
+    """Return the result that a file holds, or nothing if it holds something else."""
+    try:
+        return read_json(file, TOURNAMENT, EVALUATION)
+    except UserError:
+        return {}
+
+
 def default_file(track: str, label: str) -> Path:
     """results/TRACK/NAME.json, or else NAME-2.json and so on if that file is not a result of this name."""
     folder = RESULTS / find_track(track).id
     stem = re.sub(r"[^A-Za-z0-9_.]+", "-", label).strip("-.")[-80:] or "agent"
     path, number = folder / f"{stem}.json", 1
-    while path.exists() and (stored_content(path) or {}).get("agent") != label:
+    while path.exists() and _result_in(path).get("agent") != label:
         number += 1
         path = folder / f"{stem}-{number}.json"
     return path
@@ -69,8 +79,8 @@ def _earlier_results(track: str) -> dict[Path, Claims]:
     """Those that the leaderboard would join with new ones, which is to say that they have a method."""
     found = {}
     for file in sorted((RESULTS / find_track(track).id).glob("*.json")):
-        content = stored_content(file)
-        if content and content.get("method"):
+        content = _result_in(file)
+        if content.get("method"):
             found[file] = parse(Claims, content, f"{file} is damaged")
     return found
 

@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 
 from dino_envs.common.errors import UserError, brief
-from dino_envs.common.files import one_matching
 from dino_envs.common.schema import as_number
 
 POLICY_FILE = "policy.safetensors"
@@ -24,7 +23,7 @@ def existing_path(text: str) -> Path | None:
     """The text may be no path at all. So this uses os.path, where Path would raise for an overlong name."""
     if not text or "\0" in text:
         return None
-    path = os.path.expanduser(one_matching(text))  # noqa: PTH111
+    path = os.path.expanduser(text)  # noqa: PTH111
     return Path(path) if os.path.exists(path) else None  # noqa: PTH110
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dino_envs.common.errors import UserError, brief, suggestion
-from dino_envs.common.files import PathLike, input_path, read_text
+from dino_envs.common.files import PathLike, as_path, read_text
 from dino_envs.common.registry import ALGORITHMS, NETWORKS
 from dino_envs.common.yaml_input import MAX_BYTES, MAX_DEPTH, parse_yaml
 
@@ -33,7 +33,7 @@ def names_a_config(start_from: Any) -> bool:
 
 def find_config(name: PathLike) -> Path:
     """A file, a run folder's config, or a shipped config by name."""
-    path = input_path(name)
+    path = as_path(name)
     for candidate in (path, path / CONFIG_FILE):
         if candidate.is_file():
             return candidate

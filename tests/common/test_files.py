@@ -62,7 +62,7 @@ def home(monkeypatch):
 def test_a_wildcard_works_under_a_home_folder_with_brackets(home):
     assert files.matching("~/a?.json") == [str(home / "a1.json"), str(home / "a2.json")]
     with pytest.raises(UserError, match="matches 2 paths"):
-        files.input_path("~/a?.json")
+        files.as_path("~/a?.json")
 
 
 def test_a_name_with_brackets_means_that_file_where_it_exists(home):
