@@ -23,8 +23,8 @@ from .algorithms.setup import Setup as Setup
 from .arena.cross_play import cross_play as cross_play
 from .arena.dataset import export_games as export_games
 from .arena.entrants import Method as Method
-from .arena.loading import load_result as load_result
 from .arena.result import Result as Result
+from .arena.result import load_result as load_result
 from .arena.tournament import tournament as tournament
 from .bridges.jax.env import JaxState as JaxState
 from .bridges.openspiel.agent import OpenSpielAgent as OpenSpielAgent

@@ -10,8 +10,8 @@ from pathlib import Path
 import dino_envs
 from dino_envs.common.files import write_file
 from dino_envs.common.registry import TRACKS
+from dino_envs.leaderboard.claims import read_evaluation
 from dino_envs.leaderboard.entries import Entry, write_references
-from dino_envs.leaderboard.evaluation import read_evaluation
 from dino_envs.leaderboard.pages import write_pages
 from dino_envs.leaderboard.ranking import build_leaderboard, result_files
 from dino_envs.runs.curves import plot_curves

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from dino_envs.agents.contexts import Context, checked_context
-from dino_envs.agents.description import NO_COST, Cost, Description, digest_of_files, listed_files
+from dino_envs.agents.description import Description, digest_of_files, listed_files
 from dino_envs.agents.memory import Memory
 from dino_envs.agents.name_syntax import names_a_built_in
 from dino_envs.common.errors import UserError, brief
 from dino_envs.common.files import PathLike
 from dino_envs.engine.chance import seed_key
 from dino_envs.engine.game import Game
+from dino_envs.policies.provenance import UNTRAINED, Provenance
 
 
 class Analysis(NamedTuple):
@@ -180,8 +181,9 @@ class BuiltInAgent:
         # A script reads all other options from its observation.
         return is_ours(self) and not is_patched and self.game.layout.memory == game.layout.memory
 
-    def known_cost(self) -> Cost:
-        return NO_COST if self.is_untrained and is_ours(self) else Cost()
+    def provenance(self) -> Provenance:
+        """Internal: what the agent cost to train and to run, as far as it knows."""
+        return UNTRAINED if self.is_untrained and is_ours(self) else Provenance()
 
     def for_game(self, game: Game) -> "BuiltInAgent | None":
         """Internal: the same agent for observations of another shape, or None if it must be made by name."""
@@ -209,8 +211,8 @@ def files_of(agent: Any) -> list[PathLike]:
     return agent.played_files() if is_ours(agent) else listed_files(agent)
 
 
-def cost_of(agent: Any) -> Cost:
-    return agent.known_cost() if isinstance(agent, BuiltInAgent) else Cost()
+def provenance_of(agent: Any) -> Provenance:
+    return agent.provenance() if isinstance(agent, BuiltInAgent) else Provenance()
 
 
 def _as_a_stranger(agent: Any) -> Description:

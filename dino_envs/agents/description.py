@@ -1,4 +1,4 @@
-"""What an agent says of itself in a result: who it is, which files it plays from, and what it cost."""
+"""What an agent says of itself in a result: who it is, and which files it plays from."""
 
 import hashlib
 from collections.abc import Sequence
@@ -14,34 +14,6 @@ class Description:
     label: str  # in the standings, unless it is given another
     identity: str  # a versioned name only if it plays as that name does, and otherwise live:SOMETHING
     digest: str | None  # a SHA-256 of the weights with which it plays, if it has any
-
-
-@dataclass(frozen=True)
-class Cost:
-    """An agent's budget, as far as it knows it. None stands for what it does not know."""
-
-    steps: int | None = None  # of training
-    cpu_minutes: float | None = None
-    parameters: int | None = None
-    features: bool | None = None  # whether its network is given our hand-made ones
-    hints: bool | None = None  # these three are as in `Aids`
-    shaping: bool | None = None
-    scripted_opponents: bool | None = None
-    simulations: int | None = None  # for each move
-    trained_on: Sequence[dict[str, Any]] | None = None  # the options of each variant
-
-
-NO_COST = Cost(
-    steps=0,
-    cpu_minutes=0,
-    parameters=0,
-    features=False,
-    hints=False,
-    shaping=False,
-    scripted_opponents=False,
-    simulations=0,
-    trained_on=(),
-)
 
 
 def listed_files(agent: Any) -> list[PathLike]:

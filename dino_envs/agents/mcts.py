@@ -1,16 +1,14 @@
 """`mcts:N`: tree search with the game's own hints and playouts."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from dino_envs.agents.base import Analysis, BuiltInAgent, is_ours
 from dino_envs.agents.contexts import Context
-from dino_envs.agents.description import Cost
 from dino_envs.common.errors import UserError, whole_number
 from dino_envs.common.limits import check_memory
 from dino_envs.common.threads import thread_count
 from dino_envs.engine.game import Game
+from dino_envs.policies.provenance import Provenance
 from dino_envs.search import mcts
 
 
@@ -31,10 +29,10 @@ class MctsAgent(BuiltInAgent):
         is_as_made = self.name == f"mcts-v0:{self.simulations}" and repr(self.game) == repr(game)
         return is_as_made and super().plays_as_named(game)
 
-    def known_cost(self) -> Cost:
+    def provenance(self) -> Provenance:
         if not is_ours(self):
-            return Cost()
-        return replace(super().known_cost(), simulations=self.simulations, hints=True)
+            return Provenance()
+        return super().provenance().model_copy(update={"simulations": self.simulations, "hints": True})
 
     def choose(
         self, observations: np.ndarray, masks: np.ndarray, keys: np.ndarray, context: Context | None

@@ -10,20 +10,20 @@ from dino_envs.agents.base import (
     Analysis,
     BuiltInAgent,
     act_function,
-    cost_of,
     files_of,
     is_ours,
     label_of,
+    provenance_of,
     runs_only_our_code,
 )
 from dino_envs.agents.contexts import Context, part_of
-from dino_envs.agents.description import Cost
 from dino_envs.agents.memory import Memory
 from dino_envs.agents.scripts import random_kernel
 from dino_envs.common.errors import real_number
 from dino_envs.common.files import PathLike
 from dino_envs.engine.chance import mix_arrays, uniform_numbers
 from dino_envs.engine.game import Game, integers
+from dino_envs.policies.provenance import Provenance
 
 # Each draw has a stream of its own, apart from the small numbers with which the members mix their keys.
 _WHETHER_TO_ERR, _WHICH_ERROR, _WHICH_MEMBER = (2**40 + stream for stream in range(3))
@@ -83,8 +83,8 @@ class EpsilonAgent(CompositeAgent):
         is_as_made = self.epsilon == self._epsilon_as_made and is_ours(self.agent)
         return is_as_made and self.agent.plays_as_named(game) and super().plays_as_named(game)
 
-    def known_cost(self) -> Cost:
-        return cost_of(self.agent)
+    def provenance(self) -> Provenance:
+        return provenance_of(self.agent)
 
     def choose(
         self, observations: np.ndarray, masks: np.ndarray, keys: np.ndarray, context: Context | None

@@ -21,8 +21,8 @@ from dino_envs.common.trust import check_may_import
 from dino_envs.common.yaml_input import parse_assignments, parse_yaml
 from dino_envs.engine.chance import seed_key
 from dino_envs.engine.game import Game
-from dino_envs.policies.locating import find_policy_file
 from dino_envs.policies.model import Model
+from dino_envs.policies.run_files import find_policy_file
 
 
 def register_agent(name: str, factory: Callable[..., Any]) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from dino_envs.agents.base import Analysis, BuiltInAgent, label_of
 from dino_envs.agents.calibration import calibrated
 from dino_envs.agents.contexts import Context
-from dino_envs.agents.description import Cost, Description, listed_files
+from dino_envs.agents.description import Description, listed_files
 from dino_envs.agents.memory import Memory
 from dino_envs.agents.name_syntax import names_a_built_in, split_name
 from dino_envs.common.errors import UserError, brief, flag, one_of, real_number, require, whole_number
@@ -20,9 +20,9 @@ from dino_envs.common.trust import may_import
 from dino_envs.common.yaml_input import parse_assignments
 from dino_envs.engine.chance import gumbel_noise
 from dino_envs.engine.game import Game
-from dino_envs.policies.effort import effort_of
 from dino_envs.policies.model import Model, Prediction
 from dino_envs.policies.onnx_policy import OnnxPolicy
+from dino_envs.policies.provenance import Provenance
 from dino_envs.policies.values import Calibration, Reading, stated_reading
 from dino_envs.search import gumbel
 
@@ -130,19 +130,13 @@ class PolicyAgent(BuiltInAgent):
         is_as_made = (self.simulations, self.temperature, self.search) == as_made
         return is_as_made and super().plays_as_named(game)
 
-    def known_cost(self) -> Cost:
-        effort = effort_of(self.policy.facts)
-        return Cost(
-            steps=effort.total_steps,
-            cpu_minutes=None if effort.cpu_seconds is None else round(effort.cpu_seconds / 60, 2),
-            parameters=self.policy.num_parameters,
-            features=self.policy.feature_set is not None,
-            hints=effort.hints,
-            shaping=effort.shaping,
-            scripted_opponents=effort.scripted_opponents,
-            simulations=self.simulations,
-            trained_on=effort.trained_on,
-        )
+    def provenance(self) -> Provenance:
+        in_play = {
+            "parameters": self.policy.num_parameters,
+            "features": self.policy.feature_set is not None,
+            "simulations": self.simulations,
+        }
+        return Provenance.of_facts(self.policy.facts).model_copy(update=in_play)
 
     def for_game(self, game: Game) -> "PolicyAgent | None":
         if names_a_built_in(self.name):  # a champion is made again by its name, which it then keeps

@@ -6,11 +6,12 @@ from typing import Any
 
 from dino_envs.arena import seating
 from dino_envs.arena.entrants import Method, enter, labelled
-from dino_envs.arena.packing import MAX_EPISODES, TOURNAMENT
+from dino_envs.arena.match import Match
 from dino_envs.arena.result import Result
-from dino_envs.arena.shards import DEFAULT_TIMEOUT, Logistics, played_in_shards
+from dino_envs.arena.result_file import MAX_EPISODES
+from dino_envs.arena.shards import DEFAULT_TIMEOUT, Logistics
 from dino_envs.arena.standings import distinct_names
-from dino_envs.arena.tournament import build_result, check_size, rated_game
+from dino_envs.arena.tournament import check_size, rated_game
 from dino_envs.common.errors import UserError, whole_number
 from dino_envs.common.trust import decides_trust
 from dino_envs.common.workers import Workers
@@ -76,7 +77,4 @@ def play_seeds(game: Game, agents: Sequence[Any], episodes: int, seed: int, logi
         for number, pair in enumerate(itertools.combinations(range(len(agents)), 2))
     ]
     entries = [(name, [index]) for index, name in enumerate(names)]
-    with played_in_shards(game, entrants, fixtures, seed, logistics) as played:
-        return build_result(
-            TOURNAMENT, game, seed, entrants, entries, played, episodes_per_table=len(fixtures[0])
-        )
+    return Match(game, entrants, fixtures, seed, entries).play(logistics)

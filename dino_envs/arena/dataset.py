@@ -11,8 +11,9 @@ from dino_envs.arena.entrants import Entrant, enter
 from dino_envs.arena.episodes import Played
 from dino_envs.arena.exports.arrays import GAMES, arrays_of, store_arrays
 from dino_envs.arena.exports.transcripts import store_transcripts
-from dino_envs.arena.packing import MAX_EPISODES
-from dino_envs.arena.shards import Logistics, played_in_shards, refuse_forfeits
+from dino_envs.arena.match import Match
+from dino_envs.arena.result_file import MAX_EPISODES
+from dino_envs.arena.shards import Logistics
 from dino_envs.arena.tournament import rated_game
 from dino_envs.common.errors import UserError, brief, require, whole_number
 from dino_envs.common.files import PathLike, as_path, check_writable
@@ -126,9 +127,7 @@ def export_games(
 
 def _play(game: Game, entrants: list[Entrant], episodes: int, seed: int, logistics: Logistics) -> Played:
     fixtures = seating.duplicate(seating.orders(range(len(entrants)), game.players), episodes)[:episodes]
-    with played_in_shards(game, entrants, [fixtures], seed, logistics, with_probabilities=True) as played:
-        refuse_forfeits(played.episodes, entrants)
-    return played
+    return Match(game, entrants, [fixtures], seed).record(logistics, with_probabilities=True)
 
 
 def _count_steps(played: Played) -> int:

@@ -18,7 +18,7 @@ from dino_envs.arena.episodes import warm_up
 from dino_envs.common.errors import UserError, brief, text
 from dino_envs.common.files import read_bytes
 from dino_envs.engine.game import Game
-from dino_envs.policies.sweeps import sweep_points
+from dino_envs.policies.run_files import sweep_points
 
 MAX_POLICY_BYTES = 2**32
 

@@ -31,6 +31,7 @@ class Journal:
         for shard in shards:
             digest.update(shard.deals.tobytes() + shard.lineups.tobytes() + json.dumps(shard.board).encode())
         self.folder: Path = as_path(root) / digest.hexdigest()[:24]
+        self._owns_root = self.folder.parent.suffix == ".partial" or not self.folder.parent.exists()
         check_writable(self.folder / "0.json")
 
     def read(self, index: int) -> Played | None:
@@ -57,4 +58,5 @@ class Journal:
             for file in self.folder.iterdir():
                 file.unlink()
             self.folder.rmdir()
-            self.folder.parent.rmdir()  # only if no other journal is in it
+            if self._owns_root:  # it was made for journals, and is not a folder that the user keeps
+                self.folder.parent.rmdir()  # only if no other journal is in it

@@ -8,8 +8,8 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from dino_envs.arena.packing import EVALUATION, TOURNAMENT, unpack
 from dino_envs.arena.replay_page.page import Commentary, page_of
+from dino_envs.arena.result_file import EVALUATION, TOURNAMENT, unpack
 from dino_envs.common.errors import UserError, brief, whole_number
 from dino_envs.common.files import PathLike, check_writable, write_file
 from dino_envs.common.formats import Content, Format, as_json, read_json

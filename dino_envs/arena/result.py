@@ -9,18 +9,19 @@ from typing import Any
 import numpy as np
 
 from dino_envs.arena.display import cautions, game_text, mishaps, shortcomings, standings_cells
-from dino_envs.arena.display import with_interval as with_interval
 from dino_envs.arena.episodes import Episode
 from dino_envs.arena.intervals import episodes_to_settle
 from dino_envs.arena.payoffs import Payoffs, nash_weights, payoff_intervals
 from dino_envs.arena.ratings import ANCHOR_RATING
 from dino_envs.arena.replay import Replay, options_of_deal
+from dino_envs.arena.result_file import EVALUATION, TOURNAMENT, ResultFile, unpack
 from dino_envs.arena.standings import Row, distinct_names, scored_arrays
 from dino_envs.common import tables
 from dino_envs.common.errors import UserError, brief, one_of, real_number, text, whole_number
 from dino_envs.common.files import PathLike
-from dino_envs.common.formats import as_json, write_json
+from dino_envs.common.formats import as_json, read_json, write_json
 from dino_envs.common.output import write_output
+from dino_envs.common.schema import parse
 from dino_envs.common.terminal import printable
 
 FIGURES = ("seeds", "episodes", "rating", "low", "high", "score", "score_low", "score_high")
@@ -99,7 +100,7 @@ class Result:
         return self.data[name]
 
     def __getitem__(self, name: str) -> Any:
-        return self.data[name]
+        return self.records if name == "records" else self.data[name]
 
     def __repr__(self) -> str:
         return f"<Result of {self.episodes:,} episodes; {'; '.join(map(_in_brief, self.standings))}>"
@@ -302,3 +303,33 @@ class Result:
 def store_result(result: Result, path: PathLike) -> None:
     """Write a result as a command's output, so that any file at `path` is moved aside."""
     write_output(path, as_json(result.data))
+
+
+def load_result(path: PathLike) -> Result:
+    """Read the result of a tournament or an evaluation from its JSON file.
+
+    Args:
+        path: The file to read.
+
+    Returns:
+        The `Result`. Its `records` have each episode's deal, lineup, shares and actions.
+
+    Raises:
+        UserError: If the file cannot be read, is not a result, or is damaged.
+    """
+    data = read_json(path, TOURNAMENT, EVALUATION)
+    stored = parse(ResultFile, data, f"{path} is damaged")
+    columns = unpack(data.get("records"), path)
+    matrices = [stored.head_to_head]
+    if "head_to_head_low" in data:
+        matrices += [stored.head_to_head_low or [], stored.head_to_head_high or []]
+    sides = [side for matrix in matrices for side in (len(matrix), *map(len, matrix))]
+    if any(side != len(stored.standings) for side in sides):
+        raise UserError(f"{path} is damaged: head_to_head does not fit its standings")
+    if max(max(lineup, default=0) for lineup in columns.lineups) >= len(stored.agents):
+        raise UserError(f"{path} is damaged: its records name agents that it does not list")
+    for key in ("standings", "comparisons", "forfeits"):
+        data[key] = [Row(row) for row in data[key]]
+    records = zip(columns.deals, columns.lineups, columns.shares, columns.actions)
+    episodes = [Episode(number, *record, trace=0) for number, record in enumerate(records)]
+    return Result(data, episodes, [agent.label for agent in stored.agents])

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from dino_envs.arena.entrants import Entrant
 from dino_envs.arena.episodes import Episode
-from dino_envs.policies.training_record import TrainingRecord, are_equally_long, training_record
+from dino_envs.policies.provenance import Provenance, are_equally_long, provenance_in
 
 
 @dataclass
 class Seed:
     label: str
-    training: TrainingRecord | None = None
+    training: Provenance | None = None
     fingerprints: Sequence[Hashable] = ()  # two seeds that share one are the same agent
 
 
@@ -92,11 +92,11 @@ def _name_the_copies(review: Review, method: str, seeds: Sequence[Seed]) -> None
         )
 
 
-def training_of(entrant: Entrant) -> TrainingRecord | None:
+def training_of(entrant: Entrant) -> Provenance | None:
     """Ask before any play, since a run that is still training goes on to replace its policy."""
     if entrant.name is None or entrant.name.kind != "policy":
         return None
-    return training_record(Path(entrant.name.target))
+    return provenance_in(Path(entrant.name.target))
 
 
 def _who_it_is(entrant: Entrant) -> Hashable:
@@ -107,7 +107,7 @@ def _who_it_is(entrant: Entrant) -> Hashable:
 
 
 def seeds_of(
-    entrants: Sequence[Entrant], trainings: Sequence[TrainingRecord | None], episodes: Sequence[Episode]
+    entrants: Sequence[Entrant], trainings: Sequence[Provenance | None], episodes: Sequence[Episode]
 ) -> list[Seed]:
     """Each entrant as a seed, known by who it is and by how it played against whom."""
     own_seat = -1

@@ -11,7 +11,7 @@ from dino_envs.arena.entrants import Entrant
 from dino_envs.arena.episodes import Episode, Fixtures, Played, play_episodes
 from dino_envs.arena.journal import Journal, has_forfeit
 from dino_envs.arena.luck import Judge, note_luck
-from dino_envs.common.errors import UserError, flag, real_number, whole_number
+from dino_envs.common.errors import flag, real_number, whole_number
 from dino_envs.common.files import PathLike
 from dino_envs.common.terminal import progress_bar, say
 from dino_envs.common.workers import Workers
@@ -229,11 +229,3 @@ def merged(shards: list[Played]) -> Played:
             for agent, part in getattr(shard, name).items():
                 totals[agent] = np.add(totals.get(agent, 0), part).tolist()
     return whole
-
-
-def refuse_forfeits(episodes: list[Episode], entrants: list[Entrant]) -> None:
-    """For work whose output has no place to show a forfeit."""
-    for episode in episodes:
-        if episode.forfeit_seat is not None:
-            offender = entrants[episode.lineup[episode.forfeit_seat]]
-            raise UserError(f"{offender.label} {episode.forfeit_cause}")

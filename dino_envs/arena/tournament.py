@@ -1,43 +1,27 @@
 """Round robins in the duplicate format."""
 
-import functools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from dino_envs.arena import seating
-from dino_envs.arena.entrants import Entrant, enter_all, labelled
-from dino_envs.arena.episodes import Episode, Played
-from dino_envs.arena.estimates import INTERVAL_METHOD, estimate
+from dino_envs.arena.entrants import enter_all, labelled
 from dino_envs.arena.luck import Judge, has_luck
-from dino_envs.arena.packing import MAX_EPISODES, TOURNAMENT, pack
-from dino_envs.arena.payoffs import payoff_intervals
-from dino_envs.arena.result import Result, store_result
-from dino_envs.arena.seeds import Review, review_seeds, seeds_of, training_of
-from dino_envs.arena.sequential import SEQUENTIAL_METHOD, Duel, DuelEstimates
-from dino_envs.arena.shards import DEFAULT_TIMEOUT, Logistics, played_in_shards
+from dino_envs.arena.match import Match
+from dino_envs.arena.result import Result
+from dino_envs.arena.result_file import MAX_EPISODES
+from dino_envs.arena.sequential import Duel
+from dino_envs.arena.shards import DEFAULT_TIMEOUT, Logistics
 from dino_envs.arena.standings import (
-    Entry,
-    Estimator,
-    Row,
-    all_copies,
-    anchor_of,
     distinct_names,
-    scored_arrays,
-    summarise,
 )
-from dino_envs.arena.tallies import Tallies
 from dino_envs.common.errors import UserError, brief, flag, keywords, suggestion, text, whole_number
 from dino_envs.common.files import PathLike, check_writable
-from dino_envs.common.formats import Format
 from dino_envs.common.limits import check_memory
 from dino_envs.common.trust import decides_trust
 from dino_envs.common.workers import Workers
 from dino_envs.engine.game import Game
 from dino_envs.engine.registry import find_spec
-from dino_envs.policies.training_record import TrainingRecord
 
 MAX_AGENTS, MAX_TABLES = 300, 50_000  # beyond these the ratings take hours
 BYTES_AN_EPISODE = 1500
@@ -148,7 +132,6 @@ def tournament(
     judge = Judge.of(luck_values, game) if correct_luck else None
 
     entrants, entries = enter_all(agents, game)
-    trainings = [training_of(entrant) for entrant in entrants]
     names = distinct_names([label for label, _ in entries])
     if anchor is not None and text("anchor", anchor) not in names:
         raise UserError(f"the anchor {brief(anchor)} is not in the tournament. {suggestion(anchor, names)}")
@@ -158,24 +141,7 @@ def tournament(
         seating.duplicate(seating.orders(table, game.players), episodes, number)
         for number, table in enumerate(tables)
     ]
-    is_enough = None if duel is None else functools.partial(_is_decided, duel)
-    with played_in_shards(game, entrants, fixtures, seed, logistics, judge, is_enough) as played:
-        facts: dict[str, Any] = {"episodes_per_table": len(played.episodes) // len(tables)}
-        if judge is not None:
-            facts["luck_values"] = judge.label
-        if duel is not None:
-            facts["most_episodes"] = episodes
-        result = build_result(TOURNAMENT, game, seed, entrants, entries, played, trainings, duel, **facts)
-        if judge is not None and not has_luck(game):
-            result.warnings.append(
-                f"{game.id} leaves nothing to chance after the deal, and rotating the seats already cancels "
-                "that. So correcting for luck changed no score."
-            )
-        if anchor is not None:
-            result = result.anchored(anchor)
-        if out is not None:
-            store_result(result, out)
-    return result
+    return Match(game, entrants, fixtures, seed, entries, anchor, judge, duel).play(logistics, out)
 
 
 def _check_is_a_duel(seed_counts: list[int]) -> None:
@@ -184,59 +150,3 @@ def _check_is_a_duel(seed_counts: list[int]) -> None:
             "stop_when_decided needs exactly two agents, each with one seed. With more, no single test says "
             "when to stop: leave it out, or hold a tournament for each pair."
         )
-
-
-def _is_decided(duel: Duel, episodes: list[Episode]) -> bool:
-    low, high = duel.ends(Tallies.of(*scored_arrays(episodes)))
-    return not low <= 0.5 <= high
-
-
-def build_result(
-    kind: Format,
-    game: Game,
-    seed: int,
-    entrants: list[Entrant],
-    entries: list[Entry],
-    played: Played,
-    trainings: Sequence[TrainingRecord | None] | None = None,
-    duel: Duel | None = None,
-    **facts: Any,
-) -> Result:
-    """`trainings` are the entrants', from before the play. `facts` are further keys for the file.
-
-    A `duel` may have been stopped early, and so gets intervals that allow for that.
-    """
-    estimator: Estimator = estimate if duel is None else functools.partial(DuelEstimates, duel)
-    seeds = seeds_of(entrants, trainings or [None] * len(entrants), played.episodes)
-    reviews = [review_seeds(label, [seeds[member] for member in members]) for label, members in entries]
-    anchor = anchor_of([[entrants[member].identity for member in members] for _, members in entries])
-    data = kind.stamped(
-        env=game.id,
-        options=game.options,
-        seed=int(seed),
-        **facts,
-        agents=[{"label": each.label, "identity": each.identity, "sha256": each.digest} for each in entrants],
-        interval_method=INTERVAL_METHOD if duel is None else SEQUENTIAL_METHOD,
-        **summarise(played, entries, reviews, anchor, game.spec.roles, estimator),
-        records=pack(played.episodes),
-    )
-    if kind is TOURNAMENT:
-        ends = _payoff_ends(data["standings"], entries, reviews, played, duel)
-        data["head_to_head_low"], data["head_to_head_high"] = np.where(
-            np.isnan(ends), np.array(None), ends
-        ).tolist()
-    return Result(data, played.episodes, [entrant.label for entrant in entrants])
-
-
-def _payoff_ends(
-    standings: list[Row], entries: list[Entry], reviews: list[Review], played: Played, duel: Duel | None
-) -> np.ndarray:
-    """(2, n, n), in the order of the standings."""
-    if duel is not None:  # the score of two agents is their payoff
-        first, second = standings
-        low = [[np.nan, first.score_low], [second.score_low, np.nan]]
-        high = [[np.nan, first.score_high], [second.score_high, np.nan]]
-        return np.array([low, high])
-    agents_by_name = dict(zip(distinct_names([label for label, _ in entries]), [each for _, each in entries]))
-    members = [agents_by_name[row.name] for row in standings]
-    return payoff_intervals(*scored_arrays(played.episodes), members, all_copies(entries, reviews)).round(4)

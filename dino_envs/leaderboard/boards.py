@@ -16,7 +16,7 @@ from dino_envs.common.registry import versioned
 from dino_envs.leaderboard.budget import AIDS, Budget
 from dino_envs.leaderboard.entries import Entry
 from dino_envs.leaderboard.tracks import ENTRANT, Track
-from dino_envs.policies.effort import any_known
+from dino_envs.policies.provenance import any_known
 
 HELD_OUT, UNSTATED = "trained on held-out options", "training options not stated"
 _FLAGS = (*AIDS, "held_out")  # the keys of a budget that are not amounts

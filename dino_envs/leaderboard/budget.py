@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from dino_envs.agents.base import cost_of
+from dino_envs.agents.base import provenance_of
 from dino_envs.agents.names import build_agent
 from dino_envs.arena.entrants import Entrant
 from dino_envs.common.errors import UserError, keywords
@@ -19,7 +19,7 @@ AIDS = ("features", "hints", "shaping", "scripted_opponents")
 
 
 class Budget(Schema):
-    """None stands for what is not stated."""
+    """An entry's `Provenance`, as a result stores it and a user declares it. None stands for unstated."""
 
     steps: Amount | None = None  # of training
     cpu_minutes: Weight | None = None
@@ -52,21 +52,12 @@ def _trained_on_held_out(trained_on: Sequence[dict[str, Any]], track: Track) -> 
 def known_budget(entrant: Entrant, track: Track) -> Budget:
     """What the agent itself says that it cost."""
     agent = entrant.live if entrant.name is None else build_agent(entrant.name, track.game(), 0)
-    cost = cost_of(agent)
+    cost = provenance_of(agent)
     held_out = None
     if track.training_options is not None and cost.trained_on is not None:
         held_out = _trained_on_held_out(cost.trained_on, track)
-    return Budget(
-        steps=cost.steps,
-        cpu_minutes=cost.cpu_minutes,
-        parameters=cost.parameters,
-        features=cost.features,
-        hints=cost.hints,
-        shaping=cost.shaping,
-        scripted_opponents=cost.scripted_opponents,
-        simulations=cost.simulations,
-        held_out=held_out,
-    )
+    as_stated = {key: getattr(cost, key) for key in ("cpu_minutes", "parameters", "simulations", *AIDS)}
+    return Budget(steps=cost.total_steps, held_out=held_out, **as_stated)
 
 
 def budget_of(entrant: Entrant, track: Track, declared: Mapping[str, Any] | None) -> Budget:

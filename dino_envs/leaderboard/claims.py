@@ -1,48 +1,36 @@
 """Read an evaluation's file, and check that its parts agree with each other and with its track."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import PlainSerializer
 
 from dino_envs.arena.episodes import Fixtures
-from dino_envs.arena.packing import EVALUATION, Columns, unpack
+from dino_envs.arena.result_file import EVALUATION, Columns, Terms, unpack
 from dino_envs.common.errors import UserError
 from dino_envs.common.files import PathLike
 from dino_envs.common.formats import read_json
-from dino_envs.common.schema import Flag, Number, Schema, Whole, parse
+from dino_envs.common.schema import Flag, Number, parse
 from dino_envs.engine.game import Game
 from dino_envs.leaderboard.budget import Budget
 from dino_envs.leaderboard.tracks import ENTRANT, Track, find_track
-from dino_envs.policies.training_record import TrainingRecord
+from dino_envs.policies.provenance import Provenance
 
 SCORE_ROUNDING = 2e-6  # files give scores to six places
 
 
-class ClaimedAgent(Schema):
-    label: str
-    identity: str
-    sha256: str | None
-
-
-class Claims(Schema):
+class Claims(Terms):
     """What an evaluation's file says of itself, apart from its standings and episodes."""
 
-    model_config = {"extra": "ignore"}
     track: str
-    env: str
-    options: dict[str, Any]
-    seed: Whole
     agent: str
     method: str | None
     valid: Flag
-    episodes_per_table: Whole
     score: Number
     scores: dict[str, Number]
-    agents: list[ClaimedAgent]
-    boards: list[dict[str, Any]]
     budget: Budget | None
-    training: TrainingRecord | None = None
+    training: Annotated[Provenance, PlainSerializer(Provenance.own_run)] | None = None
     versions: dict[str, str] = {}
 
 

@@ -8,34 +8,23 @@ from pathlib import Path
 
 import numpy as np
 
+from dino_envs.arena.result_file import ResultFile
 from dino_envs.arena.seeds import Seed
 from dino_envs.common.files import PathLike
 from dino_envs.common.formats import Format, read_json, write_json
-from dino_envs.common.schema import Schema, Whole, parse
+from dino_envs.common.schema import parse
 from dino_envs.leaderboard.claims import Claims, Stored
 from dino_envs.leaderboard.tracks import ENTRANT, find_track
-from dino_envs.policies.training_record import TrainingRecord
+from dino_envs.policies.provenance import Provenance
 
 REFERENCES = Format("references")
 REFERENCES_FILE = Path(__file__).with_name("references.json")
 TWELFTHS = 12  # every share of a win among up to four is a whole number of them
 
 
-class _Standing(Schema):
-    model_config = {"extra": "ignore"}
-    name: str
-    random_moves: Whole = 0
-    moves: Whole = 0
-
-
-class _Standings(Schema):
-    model_config = {"extra": "ignore"}
-    standings: list[_Standing]
-
-
 def random_moves_of(stored: Stored) -> tuple[int, int]:
     """How many of the entrant's moves were played at random, and of how many. Without any, both are 0."""
-    for row in parse(_Standings, stored.content, f"{stored.path} is damaged").standings:
+    for row in parse(ResultFile, stored.content, f"{stored.path} is damaged").standings:
         if row.name == stored.claims.agent:
             return row.random_moves, row.moves
     return 0, 0
@@ -70,7 +59,7 @@ class Entry:
         claims, identity = self.claims, self.claims.agents[ENTRANT].identity
         training = claims.training
         if training is None and claims.budget and claims.budget.steps:  # declared, or stored by 0.2.0
-            training = TrainingRecord(steps=claims.budget.steps, total_steps=claims.budget.steps)
+            training = Provenance(steps=claims.budget.steps, total_steps=claims.budget.steps)
         # Live agents and factories may have been given other weights between two evaluations.
         known_by = [identity] if identity.startswith(("policy-", "live:policy-")) else []
         played = [] if self.hash_of_moves is None else [self.hash_of_moves]

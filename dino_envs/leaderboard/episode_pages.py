@@ -4,7 +4,7 @@ import hashlib
 import re
 from pathlib import Path
 
-from dino_envs.arena.loading import load_result
+from dino_envs.arena.result import load_result
 from dino_envs.common.output import write_output
 from dino_envs.leaderboard.ranking import Leaderboard
 

@@ -5,19 +5,19 @@ from collections.abc import Mapping
 from typing import Any
 
 from dino_envs.arena.entrants import enter
-from dino_envs.arena.packing import EVALUATION
-from dino_envs.arena.result import Result, store_result
+from dino_envs.arena.episodes import Played
+from dino_envs.arena.match import Match
+from dino_envs.arena.result import Result
+from dino_envs.arena.result_file import EVALUATION
 from dino_envs.arena.seeds import training_of
-from dino_envs.arena.shards import DEFAULT_TIMEOUT, Logistics, played_in_shards
+from dino_envs.arena.shards import DEFAULT_TIMEOUT, Logistics
 from dino_envs.arena.standings import outcome_arrays
-from dino_envs.arena.tournament import build_result
 from dino_envs.common.errors import whole_number
 from dino_envs.common.files import PathLike, check_writable
 from dino_envs.common.trust import decides_trust
 from dino_envs.common.workers import Workers
 from dino_envs.leaderboard.budget import budget_of
 from dino_envs.leaderboard.claims import entrants_scores
-from dino_envs.leaderboard.claims import read_evaluation as read_evaluation
 from dino_envs.leaderboard.tracks import find_track
 
 
@@ -87,13 +87,11 @@ def evaluate(
     spent = budget_of(entrant, chosen, budget)
     training = training_of(entrant)
     entrants = [entrant, *(enter(opponent, game) for opponent in chosen.opponents)]
-    trainings = [training, *(None for _ in chosen.opponents)]
-    entries = [(each.label, [index]) for index, each in enumerate(entrants)]
 
-    with played_in_shards(game, entrants, chosen.fixtures(count), chosen.seed, logistics) as played:
+    def claims(played: Played) -> dict[str, Any]:
         lineups, shares, _ = outcome_arrays(played)
         score, by_opponent = entrants_scores(chosen, lineups, shares)
-        claims: dict[str, Any] = {
+        return {
             "track": chosen.id,
             "agent": entrant.label,
             "method": None if method is None else str(method),
@@ -103,10 +101,8 @@ def evaluate(
             "scores": by_opponent,
             "boards": list(chosen.boards),
             "budget": spent.model_dump(),
-            "training": None if training is None else training.model_dump(),
+            "training": None if training is None else training.own_run(),
             "versions": {library: importlib.metadata.version(library) for library in ("numpy", "numba")},
         }
-        result = build_result(EVALUATION, game, chosen.seed, entrants, entries, played, trainings, **claims)
-        if out is not None:
-            store_result(result, out)
-    return result
+
+    return Match(game, entrants, chosen.fixtures(count), chosen.seed).play(logistics, out, EVALUATION, claims)

@@ -5,16 +5,15 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from dino_envs.arena.packing import EVALUATION, TOURNAMENT
+from dino_envs.arena.result_file import EVALUATION, TOURNAMENT
 from dino_envs.arena.seeds import Seed, review_seeds
 from dino_envs.common.errors import UserError
 from dino_envs.common.formats import Content, read_json
 from dino_envs.common.schema import parse
 from dino_envs.leaderboard.claims import Claims
 from dino_envs.leaderboard.tracks import ENTRANT, find_track
-from dino_envs.policies.locating import POLICY_FILE
-from dino_envs.policies.sweeps import sweep_points
-from dino_envs.policies.training_record import training_record
+from dino_envs.policies.provenance import provenance_in
+from dino_envs.policies.run_files import POLICY_FILE, sweep_points
 
 RESULTS = Path("results")
 
@@ -72,7 +71,7 @@ def _as_seed(label: str, run: Path) -> Seed:
     policy = run / POLICY_FILE
     if not policy.is_file():
         raise UserError(f"{run} has no policy yet: continue it with dino-envs train {run} --resume")
-    return Seed(label, training_record(policy), [hashlib.sha256(policy.read_bytes()).hexdigest()])
+    return Seed(label, provenance_in(policy), [hashlib.sha256(policy.read_bytes()).hexdigest()])
 
 
 def _earlier_results(track: str) -> dict[Path, Claims]:

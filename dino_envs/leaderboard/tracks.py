@@ -8,7 +8,7 @@ from typing import Any
 from dino_envs.agents.names import parse_name
 from dino_envs.arena import seating
 from dino_envs.arena.episodes import Fixtures
-from dino_envs.arena.packing import MAX_EPISODES
+from dino_envs.arena.result_file import MAX_EPISODES
 from dino_envs.arena.standings import ANCHOR
 from dino_envs.common.errors import UserError, brief, flag, keywords, whole_number
 from dino_envs.common.registry import TRACKS, versioned

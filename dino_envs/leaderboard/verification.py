@@ -11,6 +11,7 @@ from dino_envs.agents.policy import PolicyAgent
 from dino_envs.arena.entrants import Entrant, enter
 from dino_envs.arena.episodes import Fixtures, Played, Scorer
 from dino_envs.arena.replay import RecordError, replayed
+from dino_envs.arena.result_file import StoredAgent
 from dino_envs.arena.shards import in_shards, merged
 from dino_envs.common.errors import UserError, flag
 from dino_envs.common.files import PathLike
@@ -18,7 +19,7 @@ from dino_envs.common.terminal import progress_bar
 from dino_envs.engine.game import Game
 from dino_envs.envs.batch import Batch
 from dino_envs.leaderboard.budget import known_budget
-from dino_envs.leaderboard.claims import ClaimedAgent, Stored, read_evaluation
+from dino_envs.leaderboard.claims import Stored, read_evaluation
 from dino_envs.leaderboard.entries import random_moves_of
 from dino_envs.leaderboard.figure_check import check_figures
 from dino_envs.leaderboard.tracks import ENTRANT
@@ -93,7 +94,7 @@ def _check_budget(stored: Stored, entrant: Entrant) -> None:
             raise UserError(f"{stored.path} fails verification: its budget should have {key}={value}")
 
 
-def _is_named_by_its_digest(claimed: ClaimedAgent) -> bool:
+def _is_named_by_its_digest(claimed: StoredAgent) -> bool:
     """A policy's identity holds the start of its digest. Nothing ties another agent's to one."""
     name = claimed.identity.removeprefix("live:").partition(":")[0]
     return not name.startswith("policy-") or name == f"policy-{(claimed.sha256 or '')[:12]}"

@@ -1,7 +1,10 @@
 """What a policy's file says beside its weights."""
 
+import json
+from pathlib import Path
 from typing import Any
 
+from dino_envs.common.errors import UserError
 from dino_envs.common.formats import Content, Format
 from dino_envs.common.schema import Schema, Whole
 from dino_envs.policies.values import ValueMeaning
@@ -29,3 +32,15 @@ class Header(Schema):
     value: ValueMeaning
     training: dict[str, Any]
     parameters: Whole | None = None
+
+
+def file_header(path: Path) -> dict[str, Any]:
+    """The JSON in one of our safetensors files, read without its tensors. It is empty for another's file."""
+    import safetensors
+
+    try:
+        with safetensors.safe_open(path, "np") as file:
+            header = json.loads((file.metadata() or {}).get(HEADER_KEY, "{}"))
+    except (safetensors.SafetensorError, OSError, ValueError) as error:
+        raise UserError(f"{path} is damaged: {error}") from None
+    return header if isinstance(header, dict) else {}

@@ -19,14 +19,12 @@ from dino_envs.engine.game import Game
 from dino_envs.policies.architecture import Architecture
 from dino_envs.policies.champion_training import unstated_facts
 from dino_envs.policies.devices import autocast, find_device, torch_threads
-from dino_envs.policies.effort import noted_time
 from dino_envs.policies.evaluation_mode import in_eval_mode, playing_copy
 from dino_envs.policies.export_check import check_export
 from dino_envs.policies.exporting import as_onnx
 from dino_envs.policies.header import POLICY
 from dino_envs.policies.inputs import features_for, network_inputs
 from dino_envs.policies.loading import features_version, first_not_finite, read_policy
-from dino_envs.policies.locating import find_policy_file
 from dino_envs.policies.logits import share_logits
 from dino_envs.policies.model import FORBIDDEN, Model, Prediction, check_fits, checked_prediction
 from dino_envs.policies.network_calls import Outputs, as_outputs
@@ -37,7 +35,9 @@ from dino_envs.policies.network_state import (
     share_weights,
 )
 from dino_envs.policies.networks.layers import Network
+from dino_envs.policies.provenance import noted_time
 from dino_envs.policies.round_trip import LOADING_SEED, check_round_trip
+from dino_envs.policies.run_files import find_policy_file
 from dino_envs.policies.state_trees import UnsavableError
 from dino_envs.policies.tensor_files import Tensors, digest_of, write_tensors
 from dino_envs.policies.values import ValueMeaning

@@ -11,7 +11,7 @@ from dino_envs.algorithms.upgrades import load_earlier_format
 from dino_envs.common.errors import UserError
 from dino_envs.common.formats import Content, Format
 from dino_envs.common.schema import Flag, Schema, Weight, Whole, parse
-from dino_envs.policies.effort import NO_EFFORT, Effort
+from dino_envs.policies.provenance import UNTRAINED, Provenance
 from dino_envs.policies.state_trees import UnsavableError, flatten_state, unflatten_state
 from dino_envs.policies.tensor_files import Tensors, digest_of, read_tensors, write_tensors
 from dino_envs.runs.folder import RunFolder
@@ -47,7 +47,7 @@ class Header(Schema):
     cpu_seconds: Weight
     values: Literal["return", "shares"] | None
     history: list[dict[str, int | float]]
-    before: Effort | None = None
+    before: Provenance | None = None
     has_fixed_names: Flag = False
 
 
@@ -56,7 +56,7 @@ class Progress:
     seconds: float = 0.0
     cpu_seconds: float = 0.0
     history: list[Row] = field(default_factory=list)
-    before: Effort = NO_EFFORT  # of the policy that the run started from
+    before: Provenance = UNTRAINED  # of the policy that the run started from
 
 
 def checkpoint_tensors(algorithm: Algorithm) -> Tensors:
@@ -87,7 +87,7 @@ def save_checkpoint(
         seconds=progress.seconds,
         cpu_seconds=progress.cpu_seconds,
         history=progress.history,
-        before=progress.before.model_dump(),
+        before=progress.before.totals(),
     )
     write_tensors(folder.checkpoint, tensors, header)
 
@@ -130,5 +130,5 @@ def restore_checkpoint(folder: RunFolder, config: dict[str, Any], algorithm: Alg
     if header.values:
         algorithm.policy.value = algorithm.policy.value.model_copy(update={"kind": header.values})
     # Format 1 does not say what its start took.
-    before = (header.before or Effort()) if config["start_from"] else NO_EFFORT
+    before = (header.before or Provenance()) if config["start_from"] else UNTRAINED
     return Progress(header.seconds, header.cpu_seconds, header.history, before)

@@ -12,8 +12,7 @@ from dino_envs.common.errors import UserError, brief, suggestion
 from dino_envs.common.files import PathLike, as_path, read_text
 from dino_envs.common.registry import ALGORITHMS, NETWORKS
 from dino_envs.common.yaml_input import MAX_BYTES, MAX_DEPTH, parse_yaml
-
-CONFIG_FILE = "config.yaml"
+from dino_envs.policies.run_files import CONFIG_FILE
 
 
 def shipped_configs() -> dict[str, Path]:

@@ -11,7 +11,7 @@ from dino_envs.agents.name_syntax import split_name
 from dino_envs.common.errors import UserError
 from dino_envs.common.registry import AGENTS, versioned
 from dino_envs.engine.registry import find_spec
-from dino_envs.policies.locating import find_policy_file
+from dino_envs.policies.run_files import find_policy_file
 from dino_envs.policies.values import SELF, SNAPSHOTS
 from dino_envs.runs.config_files import shipped_configs
 from dino_envs.runs.folder import relative_path

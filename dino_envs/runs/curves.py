@@ -11,7 +11,7 @@ from dino_envs.arena.intervals import mean_margin, share_interval
 from dino_envs.arena.seeds import Review, Seed, described, review_seeds
 from dino_envs.common.files import PathLike
 from dino_envs.common.tables import as_csv
-from dino_envs.policies.training_record import LENGTH_TOLERANCE, are_close, are_equally_long
+from dino_envs.policies.provenance import LENGTH_TOLERANCE, are_close, are_equally_long
 from dino_envs.render.figures import new_figure, plain, save_figure, tidy
 from dino_envs.runs.histories import History
 from dino_envs.runs.metrics import Row

@@ -12,17 +12,15 @@ from typing import Any
 
 import filelock
 
-from dino_envs.arena.packing import TOURNAMENT
+from dino_envs.arena.result_file import TOURNAMENT
 from dino_envs.common.errors import UserError
 from dino_envs.common.files import PathLike, as_path, check_writable, write_file
-from dino_envs.common.formats import Format, read_json, write_json
+from dino_envs.common.formats import read_json, write_json
 from dino_envs.common.schema import Schema, parse
 from dino_envs.common.yaml_input import dump_yaml
-from dino_envs.policies.locating import KEPT, POLICY_FILE
-from dino_envs.runs.config_files import CONFIG_FILE
+from dino_envs.policies.run_files import CONFIG_FILE, KEPT, POLICY_FILE, RUN, RUN_FILE
 
 RUNS = Path("runs")
-RUN = Format("run")
 _LIBRARIES = ("numpy", "numba", "torch", "stable-baselines3", "sb3-contrib", "gymnasium", "pettingzoo")
 _LOCK_FILE = ".lock"
 _DRAFTS = ".*.tmp"  # what a kill in the middle of an atomic write leaves
@@ -65,7 +63,7 @@ class RunFolder:
 
     @property
     def facts(self) -> Path:
-        return self.path / "run.json"
+        return self.path / RUN_FILE
 
     @property
     def checkpoint(self) -> Path:

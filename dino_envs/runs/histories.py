@@ -12,7 +12,8 @@ from dino_envs.common.schema import Count, Schema, parse
 from dino_envs.engine.game import Game
 from dino_envs.engine.registry import find_spec
 from dino_envs.engine.variants import split_by_table, written_out
-from dino_envs.policies.training_record import TrainingRecord, file_header, training_record
+from dino_envs.policies.header import file_header
+from dino_envs.policies.provenance import Provenance, provenance_in
 from dino_envs.runs.config_files import read_config
 from dino_envs.runs.folder import RunFolder
 from dino_envs.runs.metrics import Row, read_metrics
@@ -65,7 +66,7 @@ class History:
     episodes: int | None = None  # of each evaluation
     options: dict[str, Any] = field(default_factory=dict)  # of the game that it was evaluated on
     variants: dict[str, dict[str, Any]] = field(default_factory=dict)  # what each named one changes in them
-    training: TrainingRecord | None = None
+    training: Provenance | None = None
     warnings: list[str] = field(default_factory=list)
 
     def options_behind(self, column: str) -> dict[str, Any]:
@@ -81,7 +82,7 @@ class History:
 def history_of(run: Path) -> History:
     """Its steps include those of the policy that it started from, and earlier stages come before its rows."""
     folder, config = RunFolder(run), StoredConfig.of(run)
-    training = training_record(folder.policy)
+    training = provenance_in(folder.policy)
     rows, warnings = _logged_rows(folder, training)
     offset = training.earlier_steps if training else 0
     history = History(
@@ -144,7 +145,7 @@ def _checkpoint_rows(folder: RunFolder) -> list[Row] | None:
     return None
 
 
-def _logged_rows(folder: RunFolder, training: TrainingRecord | None) -> tuple[list[Row], list[str]]:
+def _logged_rows(folder: RunFolder, training: Provenance | None) -> tuple[list[Row], list[str]]:
     """The rows up to the run's policy, and a warning if metrics.csv is not to be trusted."""
     last_step = training.steps if training else math.inf  # a killed run has logged beyond its last save
     kept = _checkpoint_rows(folder)

@@ -6,7 +6,8 @@ from typing import Any
 
 from dino_envs.common.errors import UserError
 from dino_envs.common.files import PathLike, as_path
-from dino_envs.runs.config_files import CONFIG_FILE, find_config, names_a_config, plain
+from dino_envs.policies.run_files import CONFIG_FILE
+from dino_envs.runs.config_files import find_config, names_a_config, plain
 from dino_envs.runs.config_paths import with_located_paths
 from dino_envs.runs.folder import RunFolder, default_folder
 from dino_envs.runs.inputs import warn_of_changed_inputs

@@ -10,15 +10,16 @@ from dino_envs.arena import seating
 from dino_envs.arena.entrants import Entrant, enter
 from dino_envs.arena.episodes import Fixtures, Played
 from dino_envs.arena.estimates import Estimates, estimate
+from dino_envs.arena.match import Match
 from dino_envs.arena.seeds import review_seeds, seeds_of
-from dino_envs.arena.shards import Logistics, played_in_shards, refuse_forfeits
+from dino_envs.arena.shards import Logistics
 from dino_envs.arena.standings import outcome_arrays
 from dino_envs.arena.tallies import Tallies
 from dino_envs.common.tables import as_csv
 from dino_envs.common.trust import may_import
 from dino_envs.engine.game import Game
-from dino_envs.policies.effort import Effort, effort_of
-from dino_envs.policies.locating import POLICY_FILE, kept_file, kept_steps
+from dino_envs.policies.provenance import Provenance
+from dino_envs.policies.run_files import POLICY_FILE, kept_file, kept_steps
 from dino_envs.render.figures import new_figure, plain, save_figure, tidy
 from dino_envs.runs.curves import add_legend, line_style
 
@@ -43,16 +44,16 @@ class _Moment(NamedTuple):
 
     method: str
     files: list[Path]
-    efforts: list[Effort]
+    provenances: list[Provenance]
 
     @property
     def steps(self) -> int | None:
-        mean = _mean_if_known([effort.total_steps for effort in self.efforts])
+        mean = _mean_if_known([each.total_steps for each in self.provenances])
         return None if mean is None else round(mean)
 
     @property
     def cpu_minutes(self) -> float | None:
-        mean = _mean_if_known([effort.cpu_seconds for effort in self.efforts])
+        mean = _mean_if_known([each.cpu_seconds for each in self.provenances])
         return None if mean is None else round(mean / 60, 3)
 
 
@@ -76,9 +77,11 @@ def _moments(method: str, runs: Sequence[Path], most: int) -> list[_Moment]:
 
     moments: list[_Moment] = []
     for files in [*kept, last]:
-        efforts = [effort_of(Policy.load(file, allow_imports=may_import()).facts) for file in files]
-        if not moments or efforts != moments[-1].efforts:  # the last policy may also have been kept
-            moments.append(_Moment(method, files, efforts))
+        provenances = [
+            Provenance.of_facts(Policy.load(file, allow_imports=may_import()).facts) for file in files
+        ]
+        if not moments or provenances != moments[-1].provenances:  # the last policy may also have been kept
+            moments.append(_Moment(method, files, provenances))
     return moments
 
 
@@ -120,8 +123,7 @@ def rate_progress(
         entries.append(list(range(len(entrants), len(entrants) + len(moment.files))))
         entrants += [enter(file, game) for file in moment.files]
     fixtures = _fixtures(len(entrants), len(opponents), game.players, episodes)
-    with played_in_shards(game, entrants, fixtures, seed, logistics) as played:
-        refuse_forfeits(played.episodes, entrants)
+    played = Match(game, entrants, fixtures, seed).record(logistics)
 
     estimates = _estimates(played, entrants, entries, opponents.index(anchor))
     ratings = [estimates.rating(entry).rounded(1) for entry in range(len(entries))]

@@ -6,11 +6,10 @@ from typing import Any
 from dino_envs.common.errors import UserError
 from dino_envs.engine.game import Game
 from dino_envs.policies.header import POLICY
-from dino_envs.policies.locating import kept_steps
+from dino_envs.policies.run_files import CONFIG_FILE, kept_steps
 from dino_envs.policies.tensor_files import Tensors, read_tensors
 from dino_envs.runs.checkpoints import Header, misfit_error, read_checkpoint
 from dino_envs.runs.config import parse_config
-from dino_envs.runs.config_files import CONFIG_FILE
 from dino_envs.runs.folder import RunFolder
 from dino_envs.runs.same_run import MAY_CHANGE, Difference, differences
 from dino_envs.runs.stages import stored_config

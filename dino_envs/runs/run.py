@@ -13,8 +13,8 @@ from dino_envs.common.errors import UserError, brief
 from dino_envs.common.schema import parse
 from dino_envs.common.stopwatch import stopwatch
 from dino_envs.common.terminal import progress_bar
-from dino_envs.policies.effort import NO_EFFORT, Aids, Effort, effort_of, note_time
-from dino_envs.policies.locating import kept_file, kept_steps
+from dino_envs.policies.provenance import UNTRAINED, Aids, Provenance, note_time
+from dino_envs.policies.run_files import kept_file, kept_steps
 from dino_envs.runs.callbacks import Callback, RunView
 from dino_envs.runs.checkpoints import Progress, checkpoint_tensors, restore_checkpoint, save_checkpoint
 from dino_envs.runs.metrics import MetricsLog, Row, dispensable
@@ -45,7 +45,7 @@ class Run:
         else:
             checkpoint_tensors(self.algorithm)  # to refuse what cannot be kept before any work
             start = stage.setup.start
-            self.progress = Progress(before=NO_EFFORT if start is None else effort_of(start.facts))
+            self.progress = Progress(before=UNTRAINED if start is None else Provenance.of_facts(start.facts))
         self.saved_steps = self.algorithm.steps
         self.view = RunView(self.folder.path, stage.config, self.algorithm)
         self._latest_scores = ""  # for the progress bar
@@ -141,14 +141,14 @@ class Run:
         """Save the policy with the facts of its training so far."""
         policy, config, steps = self.algorithm.policy, self.stage.config, self.algorithm.steps
         trained_on = [variant.game.options for variant in self.stage.setup.variants]
-        own_effort = Effort(
+        own = Provenance(
             total_steps=steps,
             cpu_seconds=self.progress.cpu_seconds,
             trained_on=trained_on,
             **dict(parse(Aids, self.algorithm.aids(), "what aids returns")),
         )
         facts = {"algorithm": config["algorithm"], "steps": steps, "seed": config["seed"]}
-        facts |= (self.progress.before + own_effort).model_dump()
+        facts |= self.progress.before.followed_by(own).totals()
         # The time goes in a file of its own, so that the same seed gives a policy of the same bytes.
         policy.facts = {name: value for name, value in facts.items() if name != "cpu_seconds"}
         policy.write(file)

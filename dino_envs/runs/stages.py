@@ -10,8 +10,9 @@ from typing import Any
 
 from dino_envs.common.errors import UserError
 from dino_envs.common.schema import Schema, parse
+from dino_envs.policies.run_files import CONFIG_FILE
 from dino_envs.runs.config import HARDWARE_KEYS, SEED_LIMIT, Seed, default_of
-from dino_envs.runs.config_files import CONFIG_FILE, find_config, names_a_config, read_config, shipped_configs
+from dino_envs.runs.config_files import find_config, names_a_config, read_config, shipped_configs
 from dino_envs.runs.config_paths import located, with_located_paths
 from dino_envs.runs.folder import RunFolder
 from dino_envs.runs.overrides import Overrides, as_dotted, changed_since, overridden

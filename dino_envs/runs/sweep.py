@@ -17,7 +17,7 @@ from dino_envs.common.terminal import printable, say
 from dino_envs.common.trust import may_import
 from dino_envs.common.workers import Workers
 from dino_envs.engine.game import Game
-from dino_envs.policies.sweeps import write_points
+from dino_envs.policies.run_files import write_points
 from dino_envs.runs.callbacks import Callback
 from dino_envs.runs.evaluation import options_label
 from dino_envs.runs.folder import RunFolder

@@ -10,7 +10,7 @@ import pytest
 from support import DOMINANCE, GAMES, GIGANTOSAURUS, MEMORY_TASK, random_steps, row_of
 
 import dino_envs
-from dino_envs.agents.base import cost_of
+from dino_envs.agents.base import provenance_of
 from dino_envs.agents.champion import CHAMPIONS
 from dino_envs.arena.entrants import enter
 
@@ -121,10 +121,10 @@ def test_it_has_one_budget_by_name_by_file_and_as_a_copy(name, env_id):
     (weights,) = champion.weight_files
     shutil.copy(weights.with_suffix(".onnx"), "copy.onnx")
     dino_envs.Policy.load(weights).save("saved.safetensors")
-    cost = cost_of(champion)
-    assert cost.steps >= 3_000_000 and cost.cpu_minutes >= 29 and cost.parameters > 80_000
+    cost = provenance_of(champion)
+    assert cost.total_steps >= 3_000_000 and cost.cpu_minutes >= 29 and cost.parameters > 80_000
     for file in (weights, "copy.onnx", "saved.safetensors"):
-        assert cost_of(dino_envs.make_agent(file, env_id)) == cost
+        assert provenance_of(dino_envs.make_agent(file, env_id)) == cost
 
 
 def test_the_search_v1_weighs_fewer_actions_on_a_small_budget_and_is_another_agent():

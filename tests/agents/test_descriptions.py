@@ -7,9 +7,10 @@ import pytest
 from support import DOMINANCE
 
 import dino_envs
-from dino_envs.agents.base import cost_of, description_of
-from dino_envs.agents.description import NO_COST, Cost, Description
+from dino_envs.agents.base import description_of, provenance_of
+from dino_envs.agents.description import Description
 from dino_envs.agents.mcts import MctsAgent
+from dino_envs.policies.provenance import UNTRAINED, Provenance
 
 GAME = dino_envs.game(DOMINANCE)
 
@@ -36,15 +37,15 @@ def test_a_users_agent_cannot_take_a_baselines_name_or_its_budget():
 
     mine = Mine(GAME, 0, 10)
     assert description_of(mine, GAME) == Description("Mine", "live:Mine", None)
-    assert cost_of(mine) == Cost()
+    assert provenance_of(mine) == Provenance()
     speaker = dino_envs.TextAgent(str, GAME, name="expert")
-    assert description_of(speaker, GAME).label == "TextAgent" and cost_of(speaker) == Cost()
+    assert description_of(speaker, GAME).label == "TextAgent" and provenance_of(speaker) == Provenance()
 
 
 def test_baselines_cost_only_their_search():
-    assert cost_of(dino_envs.make_agent("expert", DOMINANCE)) == NO_COST
-    search = cost_of(dino_envs.make_agent("mcts:10", DOMINANCE))
-    assert (search.steps, search.simulations) == (0, 10)
+    assert provenance_of(dino_envs.make_agent("expert", DOMINANCE)) == UNTRAINED
+    search = provenance_of(dino_envs.make_agent("mcts:10", DOMINANCE))
+    assert (search.total_steps, search.simulations) == (0, 10)
 
 
 def test_a_users_agent_has_the_digest_of_the_file_that_it_lists():

@@ -1,4 +1,4 @@
-"""Episodes as compact text, for result files."""
+"""A result's JSON file: its formats, its keys, and its episodes as compact text."""
 
 import base64
 import json
@@ -11,7 +11,7 @@ from dino_envs.arena.episodes import Episode
 from dino_envs.common.errors import UserError
 from dino_envs.common.formats import Content, Format
 from dino_envs.common.limits import check_memory
-from dino_envs.common.schema import Schema, parse
+from dino_envs.common.schema import Flag, Number, Schema, Whole, parse
 
 
 def _from_format_1(old: Content) -> Content:
@@ -78,3 +78,73 @@ def unpack(text: Any, source: object, episodes: int = MAX_EPISODES) -> Columns:
     if len({len(column) for _, column in columns}) != 1 or not columns.deals:
         raise UserError(f"{source} is damaged: its records' columns are empty, or differ in length")
     return columns
+
+
+class _Open(Schema):
+    model_config = {"extra": "ignore"}
+
+
+class StoredAgent(_Open):
+    label: str
+    identity: str
+    sha256: str | None
+
+
+class _Standing(_Open):
+    name: str
+    seeds: Whole
+    episodes: Whole
+    rating: Number
+    low: Number
+    high: Number
+    score: Number
+    score_low: Number
+    score_high: Number
+    plain_score: Number = 0
+    plain_score_low: Number = 0
+    plain_score_high: Number = 0
+    forfeits: Whole = 0
+    random_moves: Whole = 0
+    moves: Whole = 0
+    caveats: list[str] = []
+
+
+class _Forfeit(_Open):
+    agent: str
+    cause: str
+    episodes: Whole
+
+
+class _Comparison(_Open):
+    first: str
+    second: str
+    difference: Number
+    low: Number
+    high: Number
+    told_apart: Flag
+
+
+class Terms(_Open):
+    """What was played, and by whom."""
+
+    env: str
+    options: dict[str, Any]
+    seed: Whole
+    agents: list[StoredAgent]
+    episodes_per_table: Whole = 0
+    boards: list[dict[str, Any]] = []
+
+
+class ResultFile(Terms):
+    """The keys that every result has, apart from its `records`. `Result` explains them."""
+
+    episodes: Whole
+    standings: list[_Standing]
+    head_to_head: list[list[Number | None]]
+    head_to_head_low: list[list[Number | None]] | None = None
+    head_to_head_high: list[list[Number | None]] | None = None
+    most_episodes: Whole = 0
+    comparisons: list[_Comparison]
+    forfeits: list[_Forfeit]
+    truncated_episodes: Whole = 0
+    warnings: list[str] = []
