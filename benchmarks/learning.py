@@ -14,6 +14,7 @@ import dino_envs
 from dino_envs.arena.report import with_interval
 from dino_envs.common.allocator import keep_freed_memory
 from dino_envs.runs.config_files import find_config, read_config
+from dino_envs.runs.folder import RunFolder
 from dino_envs.runs.metrics import read_metrics
 
 EPISODES = 1000
@@ -63,7 +64,7 @@ def baseline() -> None:
         run = dino_envs.train(
             config, Path(scratch, "run"), steps=BASELINE_SAMPLE, overrides=overrides, quiet=True
         )
-        first, *_, last = read_metrics(run / "metrics.csv")  # the first has the compiling in it
+        first, *_, last = read_metrics(RunFolder(run))  # the first has the compiling in it
     a_step = (last["time/cpu_seconds"] - first["time/cpu_seconds"]) / (last["steps"] - first["steps"])
     steps = config["steps"]
     print(f"| `dominance-alphazero` | 0 | {steps:,.0f} | | at least {a_step * steps:.0f} | |")

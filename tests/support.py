@@ -1,6 +1,7 @@
 """What several test files use."""
 
 import contextlib
+import csv
 import io
 import os
 import subprocess
@@ -159,7 +160,7 @@ def train(out="run", overrides=None, **arguments):
 
 def checkpoint(folder="run"):
     from dino_envs.policies.tensor_files import read_tensors
-    from dino_envs.runs.checkpoints import CHECKPOINT
+    from dino_envs.runs.upgrades import CHECKPOINT
 
     return read_tensors(Path(folder, "checkpoint.safetensors"), CHECKPOINT)
 
@@ -182,3 +183,9 @@ SB3 = {
 }
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals or limits")
+
+
+def logged(run="run"):
+    """The rows of a run's metrics.csv."""
+    with Path(run, "metrics.csv").open(newline="") as file:
+        return [{name: float(cell) for name, cell in row.items() if cell} for row in csv.DictReader(file)]

@@ -9,31 +9,14 @@ from dino_envs.algorithms.base import Algorithm
 from dino_envs.algorithms.state import check_whole
 from dino_envs.algorithms.upgrades import load_earlier_format
 from dino_envs.common.errors import UserError
-from dino_envs.common.formats import Content, Format
 from dino_envs.common.schema import Flag, Schema, Weight, Whole, parse
+from dino_envs.policies.header import file_header
 from dino_envs.policies.provenance import UNTRAINED, Provenance
 from dino_envs.policies.state_trees import UnsavableError, flatten_state, unflatten_state
 from dino_envs.policies.tensor_files import Tensors, digest_of, read_tensors, write_tensors
 from dino_envs.runs.folder import RunFolder
 from dino_envs.runs.metrics import Row
-
-
-def _from_format_1(old: Content) -> Content:
-    """It kept neither its games in progress, nor its config, nor a digest."""
-    return old | {"task": None, "sha256": None, "cpu_seconds": old["seconds"], "values": old.get("values")}
-
-
-def _from_format_2(old: Content) -> Content:
-    """It kept only the keys of its config that can never change."""
-    return old | {"config": old["task"]}
-
-
-def _from_format_3(old: Content) -> Content:
-    """Its tensors had fixed names, which `load_earlier_format` reads."""
-    return old | {"has_fixed_names": True}
-
-
-CHECKPOINT = Format("checkpoint", upgrades=(_from_format_1, _from_format_2, _from_format_3))
+from dino_envs.runs.upgrades import CHECKPOINT
 
 
 class Header(Schema):
@@ -92,14 +75,13 @@ def save_checkpoint(
     write_tensors(folder.checkpoint, tensors, header)
 
 
-def read_checkpoint(folder: RunFolder) -> tuple[Tensors, Header]:
+def read_header(folder: RunFolder) -> Header:
+    """Read what a checkpoint says of itself, without its tensors."""
     path = folder.checkpoint
-    tensors, content = read_tensors(path, CHECKPOINT)
-    header = parse(Header, content, f"{path} is damaged")
-    is_altered = header.sha256 is not None and header.sha256 != digest_of(tensors, header.steps)
-    if is_altered or any("steps" not in row for row in header.history):
-        raise UserError(f"{path} is damaged: its content has changed since it was written")
-    return tensors, header
+    header = parse(Header, CHECKPOINT.opened(file_header(path), path), f"{path} is damaged")
+    if any("steps" not in row for row in header.history):
+        raise UserError(f"{path} is damaged: a row of its metrics has no steps")
+    return header
 
 
 def misfit_error(folder: RunFolder, reason: object) -> UserError:
@@ -110,8 +92,10 @@ def misfit_error(folder: RunFolder, reason: object) -> UserError:
 
 
 def restore_checkpoint(folder: RunFolder, config: dict[str, Any], algorithm: Algorithm) -> Progress:
-    """For a checkpoint that `check_resumable` has found to be of this run."""
-    tensors, header = read_checkpoint(folder)
+    """Load a checkpoint that `check_resumable` has found to be of this run."""
+    header, (tensors, _) = read_header(folder), read_tensors(folder.checkpoint, CHECKPOINT)
+    if header.sha256 not in (None, digest_of(tensors, header.steps)):
+        raise UserError(f"{folder.checkpoint} is damaged: its content has changed since it was written")
     try:
         if header.has_fixed_names:
             algorithm.steps = header.steps

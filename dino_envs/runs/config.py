@@ -286,6 +286,12 @@ def _with_checked_options(config: Config, source: str) -> Config:
     return config.model_copy(update={"options": options, "variants": variants, "evaluation": evaluation})
 
 
+def parse_general_keys(data: dict[str, Any], source: str) -> Config:
+    """Check all but the algorithm's section, and so import nothing that the config names."""
+    general = {key: value for key, value in data.items() if key in Config.model_fields}
+    return _with_checked_options(parse(Config, general, source, typed=True), source)
+
+
 def parse_config(data: dict[str, Any], source: str) -> ParsedConfig:
     """Check the keys of one stage. An error starts with `source`."""
     try:
@@ -298,3 +304,19 @@ def parse_config(data: dict[str, Any], source: str) -> ParsedConfig:
     config = Config.model_construct(**{key: getattr(whole, key) for key in Config.model_fields})
     settings = getattr(whole, algorithm.section)
     return ParsedConfig(_with_checked_options(config, source), algorithm, settings, source)
+
+
+_KEYS_OF_A_WHOLE_RUN = ("format", "seeds", "grid", "first_stage", "start_from")
+
+
+def as_earlier_stages(config: dict[str, Any], next_seed: int) -> list[dict[str, Any]]:
+    """Return a written-out stage and those before it, as the next stage lists them under `start_from`."""
+    stage = {key: value for key, value in config.items() if key not in _KEYS_OF_A_WHOLE_RUN}
+    # Listed, a seed is what is added to the next stage's, so that one new seed changes every stage.
+    stage["seed"] = (config["seed"] - next_seed) % SEED_LIMIT
+    start = config.get("start_from")
+    if isinstance(start, list):
+        return [*start, stage]
+    if start:
+        stage["start_from"] = start
+    return [stage]

@@ -1,6 +1,7 @@
 """Paths in a config are relative to its file. They are turned into paths from the working directory."""
 
 import contextlib
+import hashlib
 import os
 import warnings
 from collections.abc import Callable, Sequence
@@ -85,6 +86,15 @@ def _file_at(path: str) -> Path | None:
 def file_behind(name: str, env: Any) -> Path | None:
     path = _path_in(name, env)
     return _file_at(path) if path else None
+
+
+def digest_behind(name: str, env: Any) -> str | None:
+    """Return the SHA-256 of the file that a name stands for, if there is one."""
+    file = file_behind(name, env)
+    try:
+        return hashlib.sha256(file.read_bytes()).hexdigest() if file else None
+    except OSError:
+        return None
 
 
 def located(name: str, folders: Sequence[Path], env: Any) -> str:

@@ -34,8 +34,20 @@ def options_label(options: dict[str, Any]) -> str:
     return " ".join(f"{key}={json.dumps(value)}" for key, value in options.items())
 
 
+def evaluated_game(config: Config, changes: dict[str, Any]) -> Game:
+    """Return the main game of a config's evaluations, with `changes` to its options."""
+    options = config.options | config.evaluation.options | changes
+    return rated_game(config.env, table_options(config.env, options)[0])
+
+
+def default_opponents(game: Game) -> list[str]:
+    return ["random", *(name for name in ("greedy", "expert") if getattr(game.spec, name))]
+
+
 @dataclass(frozen=True)
 class Evaluation:
+    """How a policy is scored while it trains, and in the closing tournament."""
+
     game: Game
     variants: dict[str, Game]  # by label, each with a curve of its own
     opponents: list[str]
@@ -47,10 +59,8 @@ class Evaluation:
     @classmethod
     def of(cls, config: Config, opponent_labels: list[str] | None) -> "Evaluation":
         section = config.evaluation
-        game = rated_game(config.env, table_options(config.env, config.options | section.options)[0])
-        opponents = section.opponents
-        if opponents is None:
-            opponents = ["random", *(name for name in ("greedy", "expert") if getattr(game.spec, name))]
+        game = evaluated_game(config, {})
+        opponents = default_opponents(game) if section.opponents is None else section.opponents
         return cls(
             game=game,
             variants=_evaluated_variants(config, game),

@@ -12,7 +12,6 @@ from typing import Any
 
 import filelock
 
-from dino_envs.arena.result_file import TOURNAMENT
 from dino_envs.common.errors import UserError
 from dino_envs.common.files import PathLike, as_path, check_writable, write_file
 from dino_envs.common.formats import read_json, write_json
@@ -27,13 +26,14 @@ _DRAFTS = ".*.tmp"  # what a kill in the middle of an atomic write leaves
 
 
 class RunFacts(Schema):
-    """What run.json tells of how a run was asked for. Releases up to 0.2.0 kept only the overrides."""
+    """What run.json tells of how a run was asked for. Earlier releases leave some keys out."""
 
     model_config = {"extra": "ignore"}
     overrides: dict[str, Any]
     start_from: str | None = None  # as it was named, before its stages were written out
+    start_recipe: str | None = None  # the method of the policy that it started from, if that was a run's
     working_directory: str | None = None  # where the run's paths start, as seen from its folder
-    inputs: dict[str, str] = {}  # the SHA-256 of each config and policy that it named, when it began
+    inputs: dict[str, str] = {}  # the SHA-256 of each policy that it named, when it began
     exploits: str | None = None  # the agent that it is a best response to
     changes: dict[str, dict[str, Any]] = {}  # by the step at which it was resumed: each key, old and new
 
@@ -75,6 +75,10 @@ class RunFolder:
 
     @property
     def metrics(self) -> Path:
+        return self.path / "metrics.json"
+
+    @property
+    def metrics_csv(self) -> Path:
         return self.path / "metrics.csv"
 
     @property
@@ -96,6 +100,11 @@ class RunFolder:
         while len(folders) < count:
             folders.insert(0, folders[0].first_stage)
         return folders
+
+    def current_stage(self, count: int) -> int:
+        """Return the index of the stage to go on with: the last that has a checkpoint, or else the first."""
+        folders = self.stage_folders(count)
+        return max((index for index, folder in enumerate(folders) if folder.checkpoint.exists()), default=0)
 
     def is_free(self) -> bool:
         """Whether nothing is here but what a run killed at its very start leaves behind."""
@@ -119,15 +128,6 @@ class RunFolder:
         if not self.facts.exists():
             return RunFacts(overrides={})
         return parse(RunFacts, read_json(self.facts, RUN), f"{self.facts} is damaged")
-
-    def holds_a_best_response(self) -> bool:
-        """Up to release 0.2.0, only its result says so."""
-        if self.read_facts().exploits is not None:
-            return True
-        try:
-            return "best_response" in read_json(self.tournament, TOURNAMENT)
-        except UserError:
-            return False
 
     def path_bases(self) -> list[Path]:
         """The folders in which the relative paths of this folder's config are looked for."""

@@ -1,8 +1,12 @@
-"""A run's metrics, in CSV and for TensorBoard. A log that cannot be written never stops a run."""
+"""A run's metrics. Reports read metrics.json, while metrics.csv and TensorBoard's files are only output.
+
+A log that cannot be written never stops a run.
+"""
 
 import contextlib
 import csv
 import io
+import math
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,16 +14,20 @@ from typing import Any
 
 from dino_envs.common.errors import UserError, is_installed
 from dino_envs.common.files import write_file
+from dino_envs.common.formats import Format, read_json, write_json
+from dino_envs.common.schema import Schema, parse
 from dino_envs.common.terminal import printable, say
-from dino_envs.runs.metrics_csv import Row as Row
-from dino_envs.runs.metrics_csv import read_metrics as read_metrics
+from dino_envs.runs.folder import RunFolder
+from dino_envs.runs.upgrades import earlier_metrics
 
+METRICS = Format("metrics")
+Row = dict[str, float]
 SECONDS_AFTER_A_FAILURE = 60  # each try at a file that is held open makes the run wait some seconds
 
 
 @contextlib.contextmanager
 def dispensable(told: set[str] | None = None) -> Iterator[None]:
-    """For a file that the run can do without, such as one that a spreadsheet holds open on Windows.
+    """Turn a failure to write a file into a warning, as for one that a spreadsheet holds open on Windows.
 
     A warning that is in `told` is not given again.
     """
@@ -32,7 +40,33 @@ def dispensable(told: set[str] | None = None) -> Iterator[None]:
             told.add(str(error))
 
 
+class _Metrics(Schema):
+    model_config = {"extra": "ignore"}
+    rows: list[dict[str, int | float]]
+
+
+def write_metrics(folder: RunFolder, rows: list[Row]) -> None:
+    """Write metrics.json. JSON has no NaN, so a metric that is not finite is left out of its row."""
+    finite = [{name: value for name, value in row.items() if math.isfinite(value)} for row in rows]
+    write_json(folder.metrics, METRICS.stamped(rows=finite), indent=None)
+
+
+def read_metrics(folder: RunFolder) -> list[Row]:
+    """Return the rows that a run had logged at its last checkpoint."""
+    if folder.metrics.exists():
+        content, file = read_json(folder.metrics, METRICS), folder.metrics
+    else:
+        rows, file = earlier_metrics(folder)
+        content = {"rows": rows}
+    rows = parse(_Metrics, content, f"{file} is damaged").rows
+    if any("steps" not in row for row in rows):
+        raise UserError(f"{file} is damaged: a row of its metrics has no steps")
+    return rows
+
+
 class MetricsLog:
+    """Writes each row to metrics.csv and to TensorBoard as it comes."""
+
     def __init__(self, csv_file: Path, history: list[Row]) -> None:
         """`history` is a checkpoint's. Whatever was logged after that checkpoint is dropped."""
         self.csv_file, self.history = csv_file, history
@@ -63,7 +97,7 @@ class MetricsLog:
                 self._board = board
 
     def _write_csv(self) -> None:
-        """All of it each time, so that one success makes up for earlier failures."""
+        """Write the whole file, so that one success makes up for earlier failures."""
         # Each heading starts with a word of ours, so no spreadsheet takes an agent's name for a formula.
         columns = list(dict.fromkeys(name for row in self.history for name in row))
         text = io.StringIO()

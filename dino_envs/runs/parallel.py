@@ -69,7 +69,14 @@ def _files_in(folder: Path) -> Files:
 def _order_of_writing(name: str) -> tuple[int, int]:
     """That of a run itself, so that a kill in between leaves a folder that can be resumed."""
     run = RunFolder(Path())
-    order = [run.facts.name, run.config.name, "any other", run.checkpoint.name, run.policy.name]
+    order = [
+        run.facts.name,
+        run.config.name,
+        "any other",
+        run.checkpoint.name,
+        run.metrics.name,
+        run.policy.name,
+    ]
     file = Path(name).name
     depth = name.count("/")  # the run's own folder comes before those of its stages
     return order.index(file if file in order else "any other"), depth

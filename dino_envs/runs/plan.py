@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from dino_envs.algorithms.base import Algorithm
@@ -11,24 +12,25 @@ from dino_envs.common.threads import available_cores
 from dino_envs.engine.game import Game
 from dino_envs.policies.architecture import Architecture
 from dino_envs.policies.policy import Policy
-from dino_envs.runs.config import SEED_LIMIT, Config, ParsedConfig, VariantConfig, parse_config
+from dino_envs.policies.provenance import start_recipe
+from dino_envs.runs.config import (
+    SEED_LIMIT,
+    Config,
+    ParsedConfig,
+    VariantConfig,
+    as_earlier_stages,
+    parse_config,
+)
 from dino_envs.runs.config_agents import starting_policy
 from dino_envs.runs.config_files import read_config
-from dino_envs.runs.config_paths import spelt_as_in
+from dino_envs.runs.config_paths import digest_behind, file_behind, names_in, spelt_as_in
 from dino_envs.runs.evaluation import Evaluation, table_options
-from dino_envs.runs.folder import RunFacts, RunFolder
-from dino_envs.runs.inputs import Request, facts_for
+from dino_envs.runs.folder import RunFacts, RunFolder, relative_path
 from dino_envs.runs.overrides import Overrides
 from dino_envs.runs.resuming import Resumption, check_resumable
 from dino_envs.runs.stage_checks import blaming, check_hardware, check_stage, untrained_policy
-from dino_envs.runs.stages import (
-    Draft,
-    as_earlier_stages,
-    load_config,
-    shared_overrides,
-    stages_for,
-    stored_config,
-)
+from dino_envs.runs.stages import Draft, flatten, shared_overrides
+from dino_envs.runs.upgrades import start_name, stored_config
 
 
 @dataclass(frozen=True)
@@ -79,34 +81,56 @@ class Plan:
         return Plan(tuple(replace(stage, folder=moved) for stage, moved in zip(self.stages, folders)))
 
 
-def current_stage(folders: list[RunFolder]) -> int:
-    """The index of the stage at which training goes on: the last that has a checkpoint, or else the first."""
-    saved = [index for index, folder in enumerate(folders) if folder.checkpoint.exists()]
-    return max(saved, default=0)
-
-
 def resolve(
     data: dict[str, Any], source: str, folder: RunFolder, overrides: Overrides, here: bool = True
 ) -> Plan:
-    """`data` already holds the `overrides`. A run that is not `here` has its device checked where it runs."""
-    drafts = stages_for(folder, data, source, overrides)
-    folders = folder.stage_folders(len(drafts))
-    current = current_stage(folders)
-    earlier = _finished_stages(drafts[:current], folders[current])
+    """Check a config that holds its `overrides` already, and return the stages that are left to train.
+
+    A run that is not trained `here` has its device checked where it runs.
+    """
+    drafts = flatten(data, source, overrides, folder)
+    current = folder.current_stage(len(drafts))
+    listed = data.get("start_from")
+    earlier = listed[:current] if isinstance(listed, list) else []
 
     stages: list[Stage] = []
+    folders = folder.stage_folders(len(drafts))
     for parsed, stage_folder in zip(_parsed_with_seeds(drafts[current:]), folders[current:]):
         if here:
             check_hardware(parsed.config, parsed.source)
         previous = stages[-1] if stages else None
         if previous:
-            earlier = as_earlier_stages(previous.config, parsed.config.seed, source)
+            earlier = as_earlier_stages(previous.config, parsed.config.seed)
         if stage_folder == folder:
-            request = Request.of(data, overrides, drafts)
+            facts = facts_for(folder, overrides, data.get("start_from"))
         else:
-            request = Request(shared_overrides(overrides))
-        stages.append(_resolve_stage(parsed, stage_folder, earlier, previous, request))
+            facts = facts_for(stage_folder, shared_overrides(overrides), None)
+        stages.append(_resolve_stage(parsed, stage_folder, earlier, previous, facts))
     return Plan(tuple(stages))
+
+
+def facts_for(folder: RunFolder, overrides: Overrides, start: Any) -> RunFacts:
+    """Return what run.json is to say of how a run was asked for. A resumed run changes only its overrides."""
+    facts = folder.read_facts()
+    if folder.config.exists():
+        start = start_name(folder)
+    updates = {"overrides": overrides, "start_from": start if isinstance(start, str) else None}
+    if facts.working_directory is None:
+        updates["working_directory"] = relative_path(Path.cwd(), folder.path)
+    return facts.model_copy(update=updates)
+
+
+def with_inputs(facts: RunFacts, config: dict[str, Any]) -> RunFacts:
+    """Add what a new run's config takes from other files, which may change later."""
+    env, first_stage = config["env"], config
+    if isinstance(config.get("start_from"), list):
+        first_stage = config["start_from"][0]
+    name = first_stage.get("start_from")
+    start = file_behind(name, env) if isinstance(name, str) else None
+    digests = {name: digest for name in names_in(config) if (digest := digest_behind(name, env))}
+    return facts.model_copy(
+        update={"inputs": digests, "start_recipe": start_recipe(start) if start else None}
+    )
 
 
 def _parsed_with_seeds(drafts: list[Draft]) -> list[ParsedConfig]:
@@ -120,25 +144,12 @@ def _parsed_with_seeds(drafts: list[Draft]) -> list[ParsedConfig]:
     return configs
 
 
-def _finished_stages(drafts: list[Draft], current: RunFolder) -> list[dict[str, Any]]:
-    """As `start_from` lists them. Those that are just as they were stored are not parsed again."""
-    stored = load_config(current.config).get("start_from") if current.config.exists() else None
-    stages = []
-    for draft in drafts:
-        if isinstance(stored, list) and draft.data in stored:
-            stages.append(draft.data)
-        else:
-            parsed = parse_config(draft.data, draft.source)
-            stages += as_earlier_stages(parsed.written_out(parsed.stated_network()), 0, draft.source)
-    return stages
-
-
 def _resolve_stage(
     parsed: ParsedConfig,
     folder: RunFolder,
     earlier: list[dict[str, Any]],
     previous: Stage | None,
-    request: Request,
+    facts: RunFacts,
 ) -> Stage:
     """`earlier` lists all stages before it. `previous` is the last of them, if it is in the plan."""
     config, source = parsed.config, parsed.source
@@ -163,13 +174,14 @@ def _resolve_stage(
     written = _as_stored(parsed.written_out(network), earlier, folder)
     with blaming(source, "evaluation.variants"):
         evaluation = Evaluation.of(config, written["evaluation"]["opponents"])
-    resumption = check_resumable(folder, written, game, parsed.algorithm.section)
+    resumption = check_resumable(folder, written, game)
     check_stage(parsed, setup, evaluation)
     if previous:
         with blaming(source, "start_from"):
             untrained_policy(previous.setup).for_game(game, "its policy")
 
-    facts = facts_for(folder, written, request)
+    if not folder.config.exists():
+        facts = with_inputs(facts, written)
     written, facts = _with_changes_noted(written, facts, resumption)
     return Stage(folder, written, facts, parsed.algorithm, parsed.settings, setup, evaluation)
 
@@ -237,9 +249,7 @@ def _with_changes_noted(
     is_finished = resumption.steps >= written["steps"]
     noted = {}
     for change in resumption.changes:
-        if change.stage is not None:
-            written["start_from"][change.stage - 1][change.key] = change.recorded
-        elif change.is_hardware and is_finished:
+        if change.is_hardware and is_finished:
             written[change.key] = change.recorded
         else:
             noted[change.key] = [change.recorded, change.wanted]

@@ -22,11 +22,13 @@ from dino_envs.common.terminal import printable, say
 from dino_envs.common.trust import decides_trust
 from dino_envs.common.workers import Workers
 from dino_envs.engine.game import Game
+from dino_envs.runs.config import Config
 from dino_envs.runs.config_paths import located
 from dino_envs.runs.cross_play_maps import cross_play_csv, cross_play_of, plot_cross_play
 from dino_envs.runs.curves import curves_csv, plot_curves
+from dino_envs.runs.evaluation import default_opponents, evaluated_game
 from dino_envs.runs.folder import RunFolder
-from dino_envs.runs.histories import History, StoredConfig, history_of
+from dino_envs.runs.histories import History, config_of, history_of
 from dino_envs.runs.progress import Point, plot_progress, progress_csv, rate_progress, shared_kept_steps
 
 STANDINGS = "standings.json"
@@ -59,12 +61,13 @@ def _methods(runs: Any) -> dict[str, list[Path]]:
     return dict(zip(distinct_names(labels), folders))
 
 
-def _shared_game(configs: dict[Path, StoredConfig], changes: dict[str, Any]) -> Game:
+def _shared_game(configs: dict[Path, Config], changes: dict[str, Any]) -> Game:
     """The game on which all the runs were evaluated, once the user's `changes` are made."""
+    changes = changes | {"reward": "outcome"}
     first_run, first_config = next(iter(configs.items()))
-    game = first_config.game(changes)
+    game = evaluated_game(first_config, changes)
     for run, config in configs.items():
-        other = config.game(changes)
+        other = evaluated_game(config, changes)
         if other.id != game.id:
             raise UserError(
                 f"{run} was trained on {other.id}, and {first_run} on {game.id}: "
@@ -78,9 +81,9 @@ def _shared_game(configs: dict[Path, StoredConfig], changes: dict[str, Any]) -> 
     return game
 
 
-def _their_opponents(configs: dict[Path, StoredConfig], game: Game) -> list[str]:
+def _their_opponents(configs: dict[Path, Config], game: Game) -> list[str]:
     """All those of the runs' evaluations. They are named by files, and so need permission to import."""
-    scripts = ["random", *(name for name in ("greedy", "expert") if getattr(game.spec, name))]
+    scripts = default_opponents(game)
     names: list[str] = []
     for run, config in configs.items():
         theirs = scripts if config.evaluation.opponents is None else config.evaluation.opponents
@@ -175,7 +178,7 @@ def report(
     require("A report", "torch", "safetensors", "matplotlib")
     methods, folder = _methods(runs), as_path(out)
     episodes = whole_number("episodes", episodes, 1)
-    configs = {run: StoredConfig.of(run) for seeds in methods.values() for run in seeds}
+    configs = {run: config_of(run) for seeds in methods.values() for run in seeds}
     game = _shared_game(configs, keywords("options", options))
     if opponents is None:
         opponents = _their_opponents(configs, game)

@@ -17,7 +17,7 @@ from dino_envs.policies.provenance import UNTRAINED, Aids, Provenance, note_time
 from dino_envs.policies.run_files import kept_file, kept_steps
 from dino_envs.runs.callbacks import Callback, RunView
 from dino_envs.runs.checkpoints import Progress, checkpoint_tensors, restore_checkpoint, save_checkpoint
-from dino_envs.runs.metrics import MetricsLog, Row, dispensable
+from dino_envs.runs.metrics import MetricsLog, Row, dispensable, write_metrics
 from dino_envs.runs.plan import Stage
 
 LOG_ROWS = 200  # in a run, beside those of its evaluations
@@ -59,7 +59,7 @@ class Run:
         for callback in self.callbacks:
             callback.on_start(self.view)
         try:
-            with contextlib.closing(MetricsLog(self.folder.metrics, self.progress.history)) as log:
+            with contextlib.closing(MetricsLog(self.folder.metrics_csv, self.progress.history)) as log:
                 yield from self._loop(log, show_progress)
         except UserError as error:
             message = f"{str(error).rstrip('.')}."
@@ -179,9 +179,9 @@ class Run:
         self.saved_steps = self.algorithm.steps
         if is_last:
             self.algorithm.policy.check_savable()
+        # Windows cannot replace these while somebody reads them, and the next save makes up for that.
+        with contextlib.nullcontext() if is_last else dispensable():
+            write_metrics(self.folder, self.progress.history)
             self._save_policy(self.folder.policy)
-        else:
-            with dispensable():  # Windows cannot replace it while somebody is loading it to play
-                self._save_policy(self.folder.policy)
         for callback in self.callbacks:
             callback.on_save(self.view)

@@ -3,24 +3,22 @@
 A run's config.yaml lists the earlier stages under `start_from`, so their own files are read only once.
 """
 
-import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from dino_envs.common.errors import UserError
-from dino_envs.common.schema import Schema, parse
 from dino_envs.policies.run_files import CONFIG_FILE
-from dino_envs.runs.config import HARDWARE_KEYS, SEED_LIMIT, Seed, default_of
+from dino_envs.runs.config import HARDWARE_KEYS, default_of
 from dino_envs.runs.config_files import find_config, names_a_config, read_config, shipped_configs
-from dino_envs.runs.config_paths import located, with_located_paths
+from dino_envs.runs.config_paths import with_located_paths
 from dino_envs.runs.folder import RunFolder
-from dino_envs.runs.overrides import Overrides, as_dotted, changed_since, overridden
+from dino_envs.runs.overrides import Overrides, as_dotted, overridden
+from dino_envs.runs.upgrades import stored_config
 
 MAX_STAGES = 5
 # Overrides of these reach the earlier stages too, since the stages have to agree on them.
 SHARED_KEYS = ("env", "options", "network", *HARDWARE_KEYS)
-_KEYS_OF_A_WHOLE_RUN = ("format", "seeds", "grid", "first_stage", "start_from")
 
 
 @dataclass(frozen=True)
@@ -29,40 +27,6 @@ class Draft:
 
     data: dict[str, Any]
     source: str  # what errors call it
-    file: Path | None = None  # if `start_from` named it
-
-
-class _Seeded(Schema):
-    model_config = {"extra": "ignore"}
-    seed: Seed = 0
-
-
-def as_earlier_stages(config: dict[str, Any], next_seed: int, source: str) -> list[dict[str, Any]]:
-    """A stage's written-out config and those before it, as the next stage lists them under `start_from`."""
-    stage = {key: value for key, value in config.items() if key not in _KEYS_OF_A_WHOLE_RUN}
-    # Listed, a seed is what is added to the next stage's, so that one new seed changes every stage.
-    stage["seed"] = (parse(_Seeded, config, source, typed=True).seed - next_seed) % SEED_LIMIT
-    start = config.get("start_from")
-    if isinstance(start, list):
-        return [*start, stage]
-    if start:
-        stage["start_from"] = start
-    return [stage]
-
-
-def stored_config(folder: RunFolder) -> dict[str, Any]:
-    """A run's config.yaml. Releases up to 0.2.0 kept each earlier stage only in that stage's own folder."""
-    folders, configs = [folder], [read_config(folder.config)]
-    while names_a_config(configs[-1].get("start_from")) and folders[-1].first_stage.config.exists():
-        folders.append(folders[-1].first_stage)
-        configs.append(read_config(folders[-1].config))
-    config, source = configs.pop(), str(folders.pop().config)
-    while configs:
-        later, later_source = configs.pop(), str(folders.pop().config)
-        later_seed = parse(_Seeded, later, later_source, typed=True).seed
-        config = later | {"start_from": as_earlier_stages(config, later_seed, source), "first_stage": {}}
-        source = later_source
-    return config
 
 
 def run_folder_of(file: Path) -> RunFolder | None:
@@ -80,23 +44,6 @@ def load_config(file: Path) -> dict[str, Any]:
     return with_located_paths(data, bases, data.get("env"))
 
 
-def start_name(folder: RunFolder) -> str | None:
-    """The config or policy that the folder's run was told to start from."""
-    start = read_config(folder.config).get("start_from")
-    return start if isinstance(start, str) else folder.read_facts().start_from
-
-
-def _is_start_of(folder: RunFolder, start: Any, env: Any) -> bool:
-    recorded = start_name(folder)
-    if not isinstance(start, str) or recorded is None:
-        return False
-    recorded = located(recorded, folder.path_bases(), env)
-    if os.path.normpath(start) == os.path.normpath(recorded):
-        return True
-    has_gone = not os.path.exists(start) and not os.path.exists(recorded)  # noqa: PTH110  (Path's can raise)
-    return has_gone and Path(start).name == Path(recorded).name
-
-
 def shared_overrides(overrides: Overrides) -> Overrides:
     return {key: value for key, value in overrides.items() if key.partition(".")[0] in SHARED_KEYS}
 
@@ -112,7 +59,7 @@ def _named_stage(later: Draft) -> Draft:
         data = load_config(file)
     except UserError as error:
         raise UserError(f"{later.source}: 'start_from': {error}") from None
-    return Draft(data | _chosen_hardware(later.data), str(file), file)
+    return Draft(data | _chosen_hardware(later.data), str(file))
 
 
 def _listed_stage(later: Draft, config_source: str) -> Draft:
@@ -129,8 +76,12 @@ def _listed_stage(later: Draft, config_source: str) -> Draft:
     return Draft(data, source)
 
 
-def flatten(data: dict[str, Any], source: str, overrides: Overrides, read_files: bool = True) -> list[Draft]:
-    """The stages of a config in the order of training. `data` already holds the `overrides`."""
+def flatten(data: dict[str, Any], source: str, overrides: Overrides, folder: RunFolder) -> list[Draft]:
+    """Return the stages of a config in the order of training. `data` already holds the `overrides`."""
+    if folder.config.exists() and isinstance(data.get("start_from"), list):
+        overrides = {}  # the stages that a run has listed hold them too
+    # A run of 0.2.0 only names its stages. Once it has trained, those that it lacks are finished.
+    read_files = not any(each.checkpoint.exists() for each in folder.stage_folders(MAX_STAGES))
     drafts = [Draft(data, source)]
     while True:
         later = drafts[0]
@@ -157,25 +108,6 @@ def flatten(data: dict[str, Any], source: str, overrides: Overrides, read_files:
             raise UserError(f"{earlier.source} cannot be a first stage, as it has seeds or a grid of its own")
         without_start = {key: value for key, value in later.data.items() if key != "start_from"}
         drafts[:1] = [earlier, replace(later, data=without_start)]
-
-
-def stages_for(folder: RunFolder, data: dict[str, Any], source: str, overrides: Overrides) -> list[Draft]:
-    """A run that has begun goes on with its stored stages, even if their files have changed or gone."""
-    if not folder.config.exists():
-        return flatten(data, source, overrides)
-    stored = load_config(folder.config)
-    start = data.get("start_from")
-    if start != stored.get("start_from") and not _is_start_of(folder, start, data.get("env")):
-        return flatten(data, source, overrides)
-
-    data = data | {"start_from": stored.get("start_from")}
-    if isinstance(data["start_from"], list):
-        overrides = changed_since(folder.read_facts().overrides, overrides)  # its stages have the others
-        for key in HARDWARE_KEYS:
-            if data.get(key, default_of(key)) != stored.get(key, default_of(key)):
-                overrides[key] = data.get(key, default_of(key))
-    has_trained = any(each.checkpoint.exists() for each in folder.stage_folders(MAX_STAGES))
-    return flatten(data, source, overrides, read_files=not has_trained)
 
 
 def as_one_config(drafts: list[Draft]) -> dict[str, Any]:

@@ -72,8 +72,8 @@ def _check_overrides(given: Overrides) -> None:
 
 
 def _plan(agent: str, target: Entrant, game: Game, folder: RunFolder, given: Overrides) -> "Plan":
-    from dino_envs.runs.inputs import changed_inputs
     from dino_envs.runs.plan import Plan, resolve
+    from dino_envs.runs.resuming import changed_inputs, resumed_config
     from dino_envs.runs.stage_checks import blaming, untrained_policy
 
     _check_overrides(given)
@@ -86,6 +86,10 @@ def _plan(agent: str, target: Entrant, game: Game, folder: RunFolder, given: Ove
     has_weights = is_trainable and isinstance(target.build(game, 0), PolicyAgent)
     overrides = merged(folder.read_facts().overrides, given)
     data = overridden(_recipe(agent, game, has_weights), overrides, "--set")
+    if folder.config.exists():
+        stated = {key: data[key] for key in ("env", "options")}
+        stated["ppo"] = {"opponents": data["ppo"]["opponents"]}
+        data = resumed_config(folder, stated, given, "--set")
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "start_from takes only the weights")
         plan = resolve(data, "--set", folder, overrides)

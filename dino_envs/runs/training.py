@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dino_envs.algorithms.errors import gpu_memory_for
 from dino_envs.common import stopping
 from dino_envs.runs.callbacks import Callback
-from dino_envs.runs.plan import Plan, Stage, current_stage
+from dino_envs.runs.plan import Plan, Stage
 from dino_envs.runs.resuming import check_resumable
 from dino_envs.runs.run import Run
 from dino_envs.runs.torch_state import own_torch_state
@@ -25,9 +25,9 @@ def training(plan: Plan, callbacks: Sequence[Callback], show_progress: bool) -> 
     with stopping.deferred(), contextlib.ExitStack() as locks:
         locks.enter_context(plan.folder.locked())
         # Asked again under the lock: another process, or a lost node of a cluster, may have trained since.
-        stages = plan.stages[current_stage([stage.folder for stage in plan.stages]) :]
+        stages = plan.stages[plan.folder.current_stage(len(plan.stages)) :]
         for stage in stages:
-            check_resumable(stage.folder, stage.config, stage.setup.game, stage.algorithm.section)
+            check_resumable(stage.folder, stage.config, stage.setup.game)
         if not stages[0].folder.checkpoint.exists():
             _describe(stages)
         for stage in stages[:-1]:

@@ -10,6 +10,7 @@ from dino_envs import UserError
 from dino_envs.common.yaml_input import dump_yaml, parse_assignments, parse_yaml
 from dino_envs.runs.config import parse_config
 from dino_envs.runs.config_files import read_config, shipped_configs
+from dino_envs.runs.folder import RunFolder
 from dino_envs.runs.stages import flatten
 
 
@@ -92,7 +93,7 @@ def test_shipped_configs_are_valid_and_survive_being_written_out(name):
 
 @pytest.mark.parametrize("name", shipped_configs())
 def test_every_stage_of_a_shipped_config_parses(name):
-    drafts = flatten(read_config(shipped_configs()[name]), name, {})
+    drafts = flatten(read_config(shipped_configs()[name]), name, {}, RunFolder(Path("run")))
     assert len({parse_config(draft.data, draft.source).config.env for draft in drafts}) == 1
 
 

@@ -34,7 +34,7 @@ def test_an_existing_run_is_never_overwritten():
     small_run(config=config)
     assert_refused_and_unchanged("run", "never overwritten", lambda: small_run(seed=1))
     assert_refused_and_unchanged("run", "'seed' differs", lambda: small_run(seed=1, resume=True))
-    assert_refused_and_unchanged("run", "a single run", lambda: resume(overrides={"seeds": [0]}))
+    assert_refused_and_unchanged("run", "'seeds' differs", lambda: resume(overrides={"seeds": [0]}))
     assert [small_run(None, config=config).name for _ in range(2)] == ["small", "small-2"]
 
 

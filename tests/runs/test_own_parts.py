@@ -7,11 +7,10 @@ import pytest
 import sample_parts
 import torch
 from small_runs import slow
-from support import ALPHAZERO, DOMINANCE, SB3, checkpoint, cli, python, tiny_config, train
+from support import ALPHAZERO, DOMINANCE, SB3, checkpoint, cli, logged, python, tiny_config, train
 
 import dino_envs
 from dino_envs.common.yaml_input import read_yaml
-from dino_envs.runs.metrics import read_metrics
 
 SMALL = {"size": 5, "match": False}
 OWN = {
@@ -31,7 +30,7 @@ OWN_ZERO = ALPHAZERO | {
 )
 def test_own_parts_train_resume_and_search(changes, metric):
     run = train(overrides=changes, allow_imports=True)
-    assert read_metrics(run / "metrics.csv")[-1][metric] > 0
+    assert logged(run)[-1][metric] > 0
     assert cli("train", run, "--resume", "--steps", 1500, "--allow-imports").code == 0
     result = dino_envs.tournament(DOMINANCE, [f"{run}:4", "random"], 4, allow_imports=True, **SMALL)
     assert not result.forfeits and checkpoint()[1]["steps"] >= 1500
@@ -46,7 +45,7 @@ def test_the_config_keeps_the_defaults_of_own_parts():
         "dropout": 0.1,
         "by_seat": False,
     }
-    assert config["ppo"]["pull"] == read_metrics("run/metrics.csv")[-1]["train/pull"] == 0.25
+    assert config["ppo"]["pull"] == logged()[-1]["train/pull"] == 0.25
 
 
 @pytest.mark.slow
@@ -135,7 +134,7 @@ def test_each_variant_of_an_evaluation_has_its_own_curve():
         "evaluation.options": {"players": 3},
     }
     run = train(overrides=changes, allow_imports=True)
-    columns = [name for name in read_metrics(run / "metrics.csv")[-1] if name.startswith("eval/")]
+    columns = [name for name in logged(run)[-1] if name.startswith("eval/")]
     assert columns == ["eval/random", "eval/random on players=4", "eval/random on large"]
     assert json.loads((run / "tournament.json").read_text())["options"]["players"] == 3
     assert (run / "curves.png").read_bytes().startswith(b"\x89PNG")
@@ -178,4 +177,4 @@ def test_sb3_runs_the_stock_learn_and_learns(monkeypatch):
         overrides=SB3 | changes | {"sb3": settings, "evaluation.every": 10**6, "evaluation.episodes": 200},
     )
     assert type(calls[0]) is MaskablePPO and (calls[0].gamma, calls[0].n_epochs) == (0.9, 3)
-    assert read_metrics(run / "metrics.csv")[-1]["eval/random"] > 0.75
+    assert logged(run)[-1]["eval/random"] > 0.75

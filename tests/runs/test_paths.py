@@ -13,9 +13,9 @@ from small_runs import (
     without_figures,  # noqa: F401
     write_config,
 )
+from support import logged
 
 from dino_envs import Policy, report
-from dino_envs.runs.metrics import read_metrics
 from dino_envs.runs.stages import load_config
 
 
@@ -77,7 +77,7 @@ def test_a_run_resumes_and_repeats_from_another_working_directory(base, monkeypa
     resume("../run", steps=200)
     small_run("../run", config="../project/c.yaml", resume=True, steps=300)
     assert config_of("../run")["start_from"] == "project/base"
-    columns = {name for row in read_metrics("../run/metrics.csv") for name in row if name.startswith("eval/")}
+    columns = {name for row in logged("../run") for name in row if name.startswith("eval/")}
     assert columns == {"eval/project/base@0"}
 
 

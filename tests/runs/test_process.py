@@ -10,11 +10,10 @@ import numpy as np
 import pytest
 import torch
 from small_runs import small_run, without_figures  # noqa: F401
-from support import SB3
+from support import SB3, logged
 
 import dino_envs
 from dino_envs.common import stopwatch
-from dino_envs.runs.metrics import read_metrics
 
 
 def test_clocks_leave_out_compiling(monkeypatch):
@@ -43,7 +42,7 @@ def test_clocks_leave_out_compiling(monkeypatch):
             return super().iterate()
 
     run = small_run(overrides={"algorithm": Compiling})
-    last, count = read_metrics(run / "metrics.csv")[-1], next(iterations)
+    last, count = logged(run)[-1], next(iterations)
     assert clock.now > 1000 and last["time/seconds"] == last["time/cpu_seconds"] == count
     assert dino_envs.Policy.load(run).facts["cpu_seconds"] == count
 

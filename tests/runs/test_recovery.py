@@ -17,6 +17,7 @@ from support import (
     SELF_PLAY,
     checkpoint,
     cli,
+    logged,
     posix_only,
     start_cli,
     tiny_config,
@@ -26,7 +27,6 @@ from support import (
 
 import dino_envs
 from dino_envs.policies.tensor_files import write_tensors
-from dino_envs.runs.metrics import read_metrics
 
 MEMORY = {
     "env": GIGANTOSAURUS,
@@ -134,7 +134,7 @@ def hold_open(monkeypatch, name, tries):
 
 def test_a_log_that_cannot_be_replaced_never_stops_a_run(monkeypatch, capsys):
     hold_open(monkeypatch, "metrics.csv", 1)
-    assert read_metrics(train() / "metrics.csv") == checkpoint()[1]["history"]
+    assert logged(train()) == checkpoint()[1]["history"]
     assert capsys.readouterr().err.count("The run goes on.") == 1
 
 

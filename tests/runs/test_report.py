@@ -176,37 +176,21 @@ def test_variants_of_one_name_but_other_options_get_panels_of_their_own():
     assert metrics == ["eval/x", "eval/x", "eval/x on big with size=9", "eval/x on big with size=12"]
 
 
-def _raise_a_score(rows):
-    rows[-1]["eval/random"] = "0.999"
-
-
-@pytest.mark.parametrize(
-    ("edit", "cause"),
-    [
-        (list.reverse, None),
-        (_raise_a_score, "is 0.999, where the run logged"),
-        (list.pop, "it lacks eval/random at step"),
-        (lambda rows: rows.append({"steps": "7", "eval/random": "1"}), "never logged eval/random at step 7"),
-        (lambda rows: rows.append({"eval/random": "0.5"}), "has no steps"),
-    ],
-)
-def test_an_edited_metrics_file_is_named_and_changes_no_curve(runs, edit, cause):
-    clean, rows = history_of(Path("tuned")), table("tuned/metrics.csv")
-    with Path("tuned/metrics.csv").open("w", newline="") as file:
-        writer = csv.DictWriter(file, list(rows[0]), delimiter=";")
-        edit(rows)
-        writer.writeheader()
-        writer.writerows(rows)
-    edited = history_of(Path("tuned"))
-    assert edited.rows == clean.rows and not clean.warnings
-    assert [cause in warning for warning in edited.warnings] == ([True] if cause else [])
-
-
-def test_metrics_without_a_checkpoint_are_used_with_a_warning(runs):
+def test_curves_need_neither_the_checkpoint_nor_the_csv(runs):
     clean = history_of(Path("tuned"))
     Path("tuned/checkpoint.safetensors").unlink()
-    unchecked = history_of(Path("tuned"))
-    assert unchecked.rows == clean.rows and "no checkpoint" in unchecked.warnings[0]
+    Path("tuned/metrics.csv").write_text("steps;eval/random\n0;0,999\n")
+    assert history_of(Path("tuned")) == clean and len(clean.rows) > 2 and not clean.warnings
+
+
+def test_a_run_of_an_earlier_release_has_its_metrics_in_its_checkpoint_or_its_csv(runs):
+    clean = history_of(Path("tuned"))
+    for file in ("metrics.json", "checkpoint.safetensors"):
+        Path("tuned", file).unlink()
+        assert history_of(Path("tuned")) == clean
+    Path("tuned/metrics.csv").write_text("steps;eval/random\n0;0,999\n")
+    with pytest.raises(dino_envs.UserError, match="no longer as the run wrote it"):
+        history_of(Path("tuned"))
 
 
 def test_seeds_that_stop_a_few_steps_apart_end_in_one_point():

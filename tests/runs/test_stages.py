@@ -22,6 +22,7 @@ from support import ALPHAZERO, ROOT, checkpoint, planned
 
 from dino_envs import Policy, UserError
 from dino_envs.common.yaml_input import read_yaml
+from dino_envs.policies.provenance import provenance_in
 
 FOLDERS = ["run/first-stage/first-stage", "run/first-stage", "run"]
 THREE_PLAYERS = {"options.players": 3}
@@ -85,30 +86,40 @@ def test_a_run_stopped_in_any_stage_ends_as_an_unbroken_one(three_stages, config
     assert policies_in("run") == policies_in("whole")
 
 
-def test_an_edit_to_a_stages_file_is_not_passed_over_in_silence(three_stages):
+def test_a_resume_does_not_read_the_stages_files(three_stages):
     small_run(config=three_stages)
-    write_config("first.yaml", steps=500)
-    with pytest.warns(UserWarning, match="first.yaml has changed since run began"):
-        small_run(config=three_stages, resume=True)
-    assert config_of("run")["start_from"][0]["steps"] == 60
+    Path("first.yaml").write_text("not: [a config")
+    small_run(config=three_stages, resume=True, steps=200)
+    assert config_of("run")["start_from"][0]["steps"] == 60 and config_of("run")["steps"] == 200
 
 
-def test_a_stage_can_change_until_the_next_one_has_begun(three_stages):
-    with pytest.raises(KeyboardInterrupt):
-        small_run(config=three_stages, callbacks=stop_in(FOLDERS[0]))
-    resume(overrides={"first_stage.steps": 200})
-    assert Policy.load(FOLDERS[1]).facts["steps"] >= 200
-
+def test_a_run_keeps_the_start_that_it_began_with(three_stages):
+    shorter = {"first_stage.steps": 30}
+    small_run(config=three_stages, overrides=shorter)
+    small_run(config=three_stages, overrides=shorter, resume=True)
     before = files_in("run")
-    for late, message in [
-        ({"first_stage.steps": 400}, "too late to change 'steps' of stage 2"),
-        ({"first_stage.first_stage.learning_rate": 0.1}, "too late to change 'learning_rate' of stage 1"),
-        ({"first_stage.ppo.epochs": 3}, "'ppo.epochs' of stage 2 differs"),
-        ({"start_from": "first.yaml", "first_stage": {}}, "'start_from' differs"),
-    ]:
-        with pytest.raises(UserError, match=message):
+    for late in ({"first_stage.steps": 400}, {"start_from": "first.yaml"}):
+        with pytest.raises(UserError, match=f"'{next(iter(late))}' differs"):
             resume(overrides=late, steps=1000)
+    with pytest.raises(UserError, match="'start_from' differs"):
+        small_run(config=write_config("other.yaml", start_from="first.yaml"), resume=True)
     assert files_in("run") == before
+
+    config = Path("run/config.yaml")
+    config.write_text(config.read_text().replace("steps: 30", "steps: 31"))
+    with pytest.raises(UserError, match="it started from other stages"):
+        resume(steps=1000)
+
+
+def test_seeds_are_alike_only_if_they_started_from_the_same_method_at_the_same_step():
+    for name, changes in {"depth2": {}, "depth8": {"ppo.epochs": 2}, "other": {"seed": 1}}.items():
+        small_run(name, changes | {"keep_every": 60})
+    recipes = {}
+    for number, start in enumerate(["depth2", "other", "depth8", "depth2@0", "other@0", "depth2@60"]):
+        run = small_run(f"run-{number}", {"start_from": start})
+        recipes[start] = provenance_in(run / "policy.safetensors").recipe
+    assert recipes["depth2"] == recipes["other"] and recipes["depth2@0"] == recipes["other@0"]
+    assert len(set(recipes.values())) == 4
 
 
 def test_new_hardware_reaches_only_the_stages_that_are_still_to_train(three_stages):
@@ -142,8 +153,7 @@ def test_the_later_seeds_of_a_resumed_sweep_have_the_stages_of_the_earlier_ones(
     with pytest.raises(KeyboardInterrupt):
         small_run("sweep", THREE_PLAYERS, sweep, callbacks=stop_in("sweep/seed-0"))
     write_config("stage.yaml", steps=500)
-    with pytest.warns(UserWarning, match="stage.yaml has changed"):
-        small_run("sweep", config=sweep, resume=True)
+    small_run("sweep", config=sweep, resume=True)
     assert config_of("sweep/seed-1/first-stage")["steps"] == 60
     assert players_by_stage("sweep/seed-1") == [3, 3]
 

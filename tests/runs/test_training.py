@@ -19,6 +19,7 @@ from support import (
     SELF_PLAY,
     checkpoint,
     cli,
+    logged,
     planned,
     posix_only,
     python,
@@ -31,7 +32,6 @@ from support import (
 
 import dino_envs
 from dino_envs.common.yaml_input import read_yaml
-from dino_envs.runs.metrics import read_metrics
 from dino_envs.runs.run import Run
 
 
@@ -70,7 +70,7 @@ def test_a_run_leaves_a_complete_folder_and_ends_with_a_tournament():
     assert read_yaml(folder / "config.yaml")["learning_rate"] == [3e-4]
     facts = json.loads((folder / "run.json").read_text())
     assert (facts["format"], facts["seed"], facts["versions"]["torch"]) == (1, 5, version("torch"))
-    assert "eval/random" in read_metrics(folder / "metrics.csv")[-1]
+    assert "eval/random" in logged(folder)[-1]
     assert any((folder / "tensorboard").iterdir()) and (folder / "tournament.json").exists()
 
 
@@ -126,10 +126,10 @@ def test_a_run_killed_in_mid_checkpoint_resumes():
     )
     tensors, header = checkpoint()
     assert list(Path("run").glob(".checkpoint*.tmp")) and 0 < header["steps"] < 3000
-    assert read_metrics(Path("run/metrics.csv"))[-1]["steps"] > header["steps"]
+    assert logged()[-1]["steps"] > header["steps"]
 
     assert cli("train", "tiny.yaml", "--out", "run", "--resume").code == 0
-    after, history = checkpoint()[0], read_metrics(Path("run/metrics.csv"))
+    after, history = checkpoint()[0], logged()
     assert history[:3] == header["history"] and history[-1]["steps"] >= 3000
     assert (np.diff([row["steps"] for row in history]) > 0).all()
     assert history[3]["train/learning_rate"] == pytest.approx(1e-3 * (1 - header["steps"] / 3000), rel=1e-4)
