@@ -11,7 +11,7 @@ from workloads import Run
 
 import dino_envs
 from dino_envs.engine.chance import gumbel_noise
-from dino_envs.policies.values import softmax_shares
+from dino_envs.policies.model import softmax_shares
 from dino_envs.search import gumbel
 
 STEPS_A_RUN = 32

@@ -11,7 +11,7 @@ from typing import Any
 from strength import SEED
 
 import dino_envs
-from dino_envs.arena.report import with_interval
+from dino_envs.arena.printing import with_interval
 from dino_envs.common.allocator import keep_freed_memory
 from dino_envs.runs.config_files import find_config, read_config
 from dino_envs.runs.folder import RunFolder

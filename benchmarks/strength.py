@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import dino_envs
-from dino_envs.arena.report import with_interval
+from dino_envs.arena.printing import with_interval
 from dino_envs.search import gumbel
 
 DOMINANCE, GIGANTOSAURUS = "dominance-v0", "gigantosaurus-v0"

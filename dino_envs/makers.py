@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, overload
 
 from dino_envs.common.errors import require
-from dino_envs.common.trust import decides_trust
+from dino_envs.common.imports import decides_trust
 from dino_envs.engine.game import Game
 from dino_envs.envs.aec import DinoEnv
 from dino_envs.envs.batch import Batch

@@ -19,7 +19,7 @@ AGENTS.add_built_in(
         "random-v0": "dino_envs.agents.baselines:RandomAgent",
         "greedy-v0": "dino_envs.agents.baselines:greedy",
         "expert-v0": "dino_envs.agents.baselines:expert",
-        "mcts-v0": "dino_envs.agents.mcts:MctsAgent",
+        "mcts-v0": "dino_envs.agents.baselines:MctsAgent",
         "champion-v0": "dino_envs.agents.champion:V0",
         "champion-v1": "dino_envs.agents.champion:V1",
     }

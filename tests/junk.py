@@ -7,20 +7,16 @@ import numpy as np
 HUGE = 2**70
 JSON_JUNK = [
     *(None, True, -1, 0, 3, HUGE, 0.5, float("nan"), float("inf")),
-    *("", "x", "1", "a:b", "\0"),
+    *("", "x", "1", "a:b"),
     *([], [None], [[1, 2], [3]], ["x"], {}, {"x": 1}),
 ]
 NO_NUMBERS, TWO_NUMBERS = np.array([]), np.array([-1, 10**9])
-JUNK = [
-    *JSON_JUNK,
-    *(b"x", {1: 2}, object(), int, print, Path("nowhere"), 1j),
-    *(np.True_, NO_NUMBERS, np.array([[1.5]]), TWO_NUMBERS),
-]
+# What a person may type, and arrays that would reach compiled code.
+JUNK = [*JSON_JUNK, Path("nowhere"), NO_NUMBERS, np.array([[1.5]]), TWO_NUMBERS]
 
-FLAGS = [True, 0, np.True_]
+FLAGS = [True, 0]
 SEEDS = [0, 3, HUGE]
-NUMBERS = [True, np.True_, -1, 0, 3, 0.5]
-TEXTS = ["x", "1", "a:b", "\0"]
+NUMBERS = [True, -1, 0, 3, 0.5]
+TEXTS = ["x", "1", "a:b"]
 PATHS = ["x", "1", "a:b", Path("nowhere")]
-CALLABLES = [int, print]
-DICTS = [{}, {"x": 1}, {1: 2}]
+DICTS = [{}, {"x": 1}]

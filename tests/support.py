@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 import dino_envs
 from dino_envs.cli import main
-from dino_envs.common.trust import imports_allowed
+from dino_envs.common.imports import imports_allowed
 
 ROOT = Path(__file__).parents[1]
 DOMINANCE, GIGANTOSAURUS = GAMES = ("dominance-v0", "gigantosaurus-v0")

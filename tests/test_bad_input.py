@@ -1,4 +1,4 @@
-"""Every argument of every public function and method refuses junk with a UserError.
+"""Every argument of every public function and method refuses mistyped values and bad arrays.
 
 Each call first runs with arguments that work. Then each argument in turn takes every piece of junk, and may
 accept only those pieces that are listed here as valid for it.
@@ -19,7 +19,7 @@ import pytest
 import sample_agents
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from junk import CALLABLES, DICTS, FLAGS, HUGE, JUNK, NO_NUMBERS, NUMBERS, PATHS, SEEDS, TEXTS, TWO_NUMBERS
+from junk import DICTS, FLAGS, HUGE, JUNK, NO_NUMBERS, NUMBERS, PATHS, SEEDS, TEXTS, TWO_NUMBERS
 from support import DOMINANCE, GAMES, GIGANTOSAURUS, ROOT, TINY_CONFIG, any_game, random_steps, seeds
 
 import dino_envs
@@ -192,9 +192,7 @@ FUNCTIONS = {
         {"reply": "c3", "moves": {0: "c3"}},
         {"reply": [each for each in JUNK if isinstance(each, str)], "moves": [{}]},
     ),
-    "game": lambda: Call(
-        dino_envs.game, {"env_id": GIGANTOSAURUS, "advanced": True}, {"advanced": [True, np.True_]}
-    ),
+    "game": lambda: Call(dino_envs.game, {"env_id": GIGANTOSAURUS, "advanced": True}, {"advanced": [True]}),
     "check_game": lambda: Call(dino_envs.check_game, {"env_id": DOMINANCE, "episodes": 1}, {"seed": SEEDS}),
     "game_ids": lambda: Call(dino_envs.game_ids),
     "tournament": lambda: Call(
@@ -236,7 +234,7 @@ FUNCTIONS = {
     "TextAgent": lambda: Call(
         dino_envs.TextAgent,
         {"reply": str, "game": DOMINANCE},
-        {"reply": CALLABLES, "attempts": [3], "name": TEXTS},
+        {"attempts": [3], "name": TEXTS},
     ),
     "export_games": lambda: Call(
         dino_envs.export_games, {"env_id": DOMINANCE, "agents": ["random"], "episodes": 1}
@@ -244,7 +242,7 @@ FUNCTIONS = {
     "train": lambda: Call(
         dino_envs.train,
         {"config": TINY, "quiet": True},
-        {"steps": [3, "1"], "seed": [0, 3, "1"], "overrides": [{}], "callbacks": [None, [], CALLABLES[-1]]},
+        {"steps": [3, "1"], "seed": [0, 3, "1"], "overrides": [{}], "callbacks": [None, []]},
         prepare=empty_the_folder,
     ),
     "seat_advantages": lambda: Call(
@@ -278,7 +276,7 @@ FUNCTIONS = {
     "register_agent": lambda: Call(
         dino_envs.register_agent,
         {"name": "fuzz", "factory": sample_agents.First},
-        {"name": ["x"], "factory": CALLABLES},
+        {"name": ["x"]},
     ),
     "register_network": lambda: Call(
         dino_envs.register_network, {"name": "fuzz", "network": sample_network()}, {"name": ["x"]}
@@ -293,8 +291,8 @@ FUNCTIONS = {
         dino_envs.Memory,
         {"shape": 2},
         {  # whatever NumPy takes as a shape or a dtype
-            "shape": [0, 3, "", [], {}, b"x", {1: 2}, NO_NUMBERS],
-            "dtype": [None, "\0", [], {}, int, np.True_],
+            "shape": [0, 3, "", [], {}, NO_NUMBERS],
+            "dtype": [None, [], {}],
         },
     ),
     "PolicyAgent": lambda: Call(

@@ -1,20 +1,50 @@
-"""What an agent is, and what ours have in common."""
+"""What an agent is, how a result describes it, and what ours have in common."""
 
+import hashlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from dino_envs.agents.contexts import Context, checked_context
-from dino_envs.agents.description import Description, digest_of_files, listed_files
 from dino_envs.agents.memory import Memory
 from dino_envs.agents.name_syntax import names_a_built_in
 from dino_envs.common.errors import UserError, brief
-from dino_envs.common.files import PathLike
+from dino_envs.common.files import PathLike, as_path
 from dino_envs.engine.chance import seed_key
 from dino_envs.engine.game import Game
 from dino_envs.policies.provenance import UNTRAINED, Provenance
+
+
+@dataclass(frozen=True)
+class Description:
+    label: str  # in the standings, unless it is given another
+    identity: str  # a versioned name only if it plays as that name does, and otherwise live:SOMETHING
+    digest: str | None  # a SHA-256 of the weights with which it plays, if it has any
+
+
+def listed_files(agent: Any) -> list[PathLike]:
+    """Any agent may list its files in `weight_files`, or name a single one there."""
+    listed: Any = getattr(agent, "weight_files", None) or []
+    return list(listed) if isinstance(listed, list | tuple) else [listed]
+
+
+def digest_of_files(files: Sequence[PathLike]) -> str | None:
+    """The SHA-256 of one file, or of the digests of several."""
+    digests = [_file_digest(file) for file in files]
+    if len(digests) > 1:
+        return hashlib.sha256("".join(digests).encode()).hexdigest()
+    return digests[0] if digests else None
+
+
+def _file_digest(path: PathLike) -> str:
+    try:
+        with as_path(path).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
 
 
 class Analysis(NamedTuple):
@@ -177,9 +207,8 @@ class BuiltInAgent:
 
     def plays_as_named(self, game: Game) -> bool:
         """Internal: whether the agent plays `game` exactly as a new agent of the name `made_as` would."""
-        is_patched = "act" in vars(self) or "choose" in vars(self)
         # A script reads all other options from its observation.
-        return is_ours(self) and not is_patched and self.game.layout.memory == game.layout.memory
+        return is_ours(self) and not is_patched(self) and self.game.layout.memory == game.layout.memory
 
     def provenance(self) -> Provenance:
         """Internal: what the agent cost to train and to run, as far as it knows."""
@@ -196,6 +225,11 @@ class BuiltInAgent:
 def is_ours(agent: Any) -> bool:
     """A user's subclass of one of our agents is not."""
     return isinstance(agent, BuiltInAgent) and type(agent).__module__.startswith("dino_envs.")
+
+
+def is_patched(agent: Any) -> bool:
+    """Tell whether the way that an agent plays was replaced on the object itself."""
+    return "act" in vars(agent) or "choose" in vars(agent)
 
 
 def runs_only_our_code(agent: Any) -> bool:

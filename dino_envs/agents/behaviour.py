@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dino_envs.agents.base import is_ours, label_of
+from dino_envs.agents.base import is_ours, is_patched, label_of
 from dino_envs.agents.baselines import RandomAgent
 from dino_envs.agents.contexts import Context
 from dino_envs.agents.mixtures import CompositeAgent, EpsilonAgent, MixtureAgent, ask
@@ -20,7 +20,7 @@ def knows_its_odds(agent: Any) -> bool:
     """A script or a search breaks ties at random, with odds that it never works out."""
     if not is_ours(agent):
         return hasattr(agent, "act_with_probabilities")
-    if "act" in vars(agent) or "choose" in vars(agent):
+    if is_patched(agent):
         return False
     if isinstance(agent, PolicyAgent):
         return not agent.simulations

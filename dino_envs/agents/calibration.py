@@ -13,8 +13,7 @@ import numpy as np
 from dino_envs.engine.chance import gumbel_noise, mix_arrays
 from dino_envs.engine.game import Game
 from dino_envs.envs.batch import Batch
-from dino_envs.policies.model import Model
-from dino_envs.policies.values import Calibration
+from dino_envs.policies.model import Calibration, Model
 
 EPISODES = 512
 MAX_STEPS = 400

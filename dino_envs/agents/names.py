@@ -1,6 +1,8 @@
 """Find and make the agent that a name stands for."""
 
+import copy
 import functools
+import inspect
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -9,20 +11,90 @@ from typing import Any
 
 from dino_envs.agents.base import BuiltInAgent, act_function, is_ours, label_of
 from dino_envs.agents.baselines import ScriptedAgent
-from dino_envs.agents.factories import EPSILON, call_factory, takes_setting
 from dino_envs.agents.mixtures import CompositeAgent, EpsilonAgent, MixtureAgent
 from dino_envs.agents.name_syntax import AgentName, split_name
 from dino_envs.agents.opponents import parse_opponents
 from dino_envs.agents.policy import PolicyAgent, saved_policy
-from dino_envs.common.errors import UserError, brief, keywords, suggestion
-from dino_envs.common.imports import imported, is_reference
+from dino_envs.common.errors import UserError, brief, described, keywords, suggestion
+from dino_envs.common.imports import check_may_import, imported, is_reference
 from dino_envs.common.registry import AGENTS, short, versioned
-from dino_envs.common.trust import check_may_import
 from dino_envs.common.yaml_input import parse_assignments, parse_yaml
 from dino_envs.engine.chance import seed_key
 from dino_envs.engine.game import Game
 from dino_envs.policies.model import Model
 from dino_envs.policies.run_files import find_policy_file
+
+SIMULATIONS = "simulations"
+EPSILON = "epsilon"  # the setting that every agent takes
+_OPEN_ENDED = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+
+
+def call_factory(
+    factory: Any, label: str, game: Game, seed: int | None, settings: Mapping[str, Any], simulations: int = 0
+) -> Any:
+    """`settings` and `simulations` come from the agent's name. Errors call the agent `label`."""
+    try:
+        parameters = inspect.signature(factory).parameters
+    except (TypeError, ValueError):
+        raise UserError(f"{label} is not a class or function that makes an agent") from None
+    arguments = _arguments(parameters, label, game, seed, settings, simulations)
+    try:
+        agent = factory(**arguments)
+    except UserError:
+        raise
+    except Exception as error:
+        raise UserError(f"{label} failed to make an agent: {described(error)}") from error
+    act_function(agent)
+    return agent
+
+
+def takes_setting(factory: Any, key: str) -> bool:
+    """Whether a setting of that name would be passed to the factory."""
+    try:
+        parameters = inspect.signature(factory).parameters
+    except (TypeError, ValueError):
+        return False
+    return key in parameters or any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+
+
+def _arguments(
+    parameters: Mapping[str, inspect.Parameter],
+    label: str,
+    game: Game,
+    seed: int | None,
+    settings: Mapping[str, Any],
+    simulations: int,
+) -> dict[str, Any]:
+    named = {name: each for name, each in parameters.items() if each.kind not in _OPEN_ENDED}
+    takes_any_key = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    # It gets a game of its own, so that nothing it does can change the rules by which it is judged.
+    supplied = {"env_id": game.id, "game": copy.copy(game), "seed": seed, "options": game.options}
+
+    for key in settings:
+        if key not in named and not takes_any_key:
+            own_settings = [name for name in named if name not in supplied]
+            hint = suggestion(key, dict.fromkeys([*own_settings, EPSILON]))
+            raise UserError(f"{label} has no setting {brief(key)}. {hint}")
+    if simulations and (SIMULATIONS not in named or SIMULATIONS in settings):
+        raise UserError(f"{label} takes no number of simulations here: write it without :{simulations}")
+
+    arguments = {name: value for name, value in (supplied | game.options).items() if name in named}
+    if takes_any_key:
+        arguments |= game.options
+    arguments |= settings
+    if simulations:
+        arguments[SIMULATIONS] = simulations
+
+    for name, parameter in named.items():
+        if name in arguments or parameter.default is not parameter.empty:
+            continue
+        if name == SIMULATIONS:
+            raise UserError(f"{label} needs a number of simulations, as in {label}:1000")
+        raise UserError(
+            f"{label} needs the setting {name!r}, as in {label}:{name}=VALUE. "
+            f"Unasked, it is given only {', '.join(supplied)} and the game's options, by those names."
+        )
+    return arguments
 
 
 def register_agent(name: str, factory: Callable[..., Any]) -> None:

@@ -7,23 +7,21 @@ from pathlib import Path
 
 import numpy as np
 
-from dino_envs.agents.base import Analysis, BuiltInAgent, label_of
+from dino_envs.agents.base import Analysis, BuiltInAgent, Description, label_of, listed_files
 from dino_envs.agents.calibration import calibrated
 from dino_envs.agents.contexts import Context
-from dino_envs.agents.description import Description, listed_files
 from dino_envs.agents.memory import Memory
 from dino_envs.agents.name_syntax import names_a_built_in, split_name
 from dino_envs.common.errors import UserError, brief, flag, one_of, real_number, require, whole_number
 from dino_envs.common.files import PathLike
+from dino_envs.common.imports import may_import
 from dino_envs.common.limits import check_memory
-from dino_envs.common.trust import may_import
 from dino_envs.common.yaml_input import parse_assignments
 from dino_envs.engine.chance import gumbel_noise
 from dino_envs.engine.game import Game
-from dino_envs.policies.model import Model, Prediction
+from dino_envs.policies.model import Calibration, Model, Prediction, Reading, stated_reading
 from dino_envs.policies.onnx_policy import OnnxPolicy
 from dino_envs.policies.provenance import Provenance
-from dino_envs.policies.values import Calibration, Reading, stated_reading
 from dino_envs.search import gumbel
 
 CANDIDATES = 16

@@ -25,10 +25,9 @@ from dino_envs.experience.games import TrainingGames, permuted
 from dino_envs.experience.kernels import TrainingStep
 from dino_envs.experience.replay import ReplayBuffer
 from dino_envs.experience.sampling import tensor_features
-from dino_envs.policies.logits import masked, share_logits
-from dino_envs.policies.model import NotFiniteError
+from dino_envs.policies.model import SELF, NotFiniteError, ValueMeaning, softmax_shares
+from dino_envs.policies.network_calls import masked, share_logits
 from dino_envs.policies.policy import Policy
-from dino_envs.policies.values import SELF, ValueMeaning, softmax_shares
 from dino_envs.search import gumbel
 
 MAX_GRAD_NORM = 2.0

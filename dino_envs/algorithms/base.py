@@ -22,10 +22,10 @@ from dino_envs.experience.opponents import check_opponents_may_import
 from dino_envs.experience.tables import Table
 from dino_envs.policies.devices import find_device, seed_generators, uses_bfloat16
 from dino_envs.policies.heads import value_head
+from dino_envs.policies.model import SELF, ValueMeaning
 from dino_envs.policies.network_calls import Outputs
 from dino_envs.policies.network_state import load_network_tensors, network_tensors
 from dino_envs.policies.policy import Policy
-from dino_envs.policies.values import SELF, ValueMeaning
 
 
 class Algorithm:

@@ -25,6 +25,7 @@ from dino_envs.algorithms.rollout import (
     Outcome,
     interleaved,
     shuffled,
+    tensor_advantages,
     whole_sequences,
 )
 from dino_envs.algorithms.setup import Opponents, Schedule, Setup
@@ -32,12 +33,11 @@ from dino_envs.common.errors import UserError
 from dino_envs.common.schema import AnyCase, Count, Flag, Fraction, Positive, Schema, Weight, Whole
 from dino_envs.engine.contract import MAX_PLAYERS
 from dino_envs.envs.returns import Steps
-from dino_envs.experience.advantages import tensor_advantages
 from dino_envs.policies.devices import own_generators
-from dino_envs.policies.logits import for_softmax
+from dino_envs.policies.model import SNAPSHOTS, ValueMeaning
+from dino_envs.policies.network_calls import for_softmax
 from dino_envs.policies.network_state import load_network_tensors, network_tensors
 from dino_envs.policies.tensor_files import Tensors
-from dino_envs.policies.values import SNAPSHOTS, ValueMeaning
 
 MUON_WEIGHT_DECAY = 0.01  # its steps have a fixed size, so without decay the weights only grow
 

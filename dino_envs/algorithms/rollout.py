@@ -1,4 +1,4 @@
-"""PPO's rollouts: the actor that plays them, what they hold, and the minibatches that they are cut into."""
+"""PPO's rollouts: the actor that plays them, their advantages, and the minibatches that they are cut into."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -9,6 +9,8 @@ from torch import Tensor
 
 from dino_envs.common.errors import UserError, brief
 from dino_envs.engine.contract import MAX_PLAYERS
+from dino_envs.envs import tensors
+from dino_envs.envs.returns import Credit, Discounts, Steps, credit_kernel
 from dino_envs.experience.games import TrainingGames
 from dino_envs.experience.kernels import TrainingStep
 from dino_envs.experience.sampling import Evaluation, evaluate, padded, sample_actions
@@ -284,3 +286,17 @@ def interleaved(boards: Sequence[Iterable[Minibatch]], sizes: Sequence[int]) -> 
         else:
             progress[board] += len(minibatch.action) / sizes[board]
             yield minibatch
+
+
+def tensor_advantages(steps: Steps, gamma: float, gae_lambda: float) -> Credit:
+    """Compute `seat_advantages` for tensors, on their own device. Their shapes are not checked."""
+    steps = Steps(*(tensor.contiguous() for tensor in steps))
+    values: Tensor = steps.values
+    credit = Credit(
+        advantages=torch.empty_like(values),
+        returns=torch.empty_like(values),
+        valid=torch.empty_like(values, dtype=torch.bool),
+    )
+    discounts = Discounts(np.float32(gamma), np.float32(gae_lambda), has_values=True)
+    tensors.launch(credit_kernel, values.device, values.shape[1], steps, discounts, credit)
+    return credit

@@ -12,9 +12,9 @@ from dino_envs.algorithms.metrics import Metrics
 from dino_envs.algorithms.setup import Schedule, Setup, is_own
 from dino_envs.common.errors import UserError
 from dino_envs.common.schema import Count, Flag, Fraction, Positive, Schema, Section, Weight, Whole, listed
+from dino_envs.policies.model import ValueMeaning
 from dino_envs.policies.networks.sb3_mlp import ACTIVATIONS, Activation, Widths
 from dino_envs.policies.tensor_files import prefixed, under
-from dino_envs.policies.values import ValueMeaning
 
 _OURS = {"opponents", "policy_kwargs", "ent_coef"}  # the settings that do not go to MaskablePPO as they are
 

@@ -11,13 +11,13 @@ from pydantic import BeforeValidator, Field
 
 from dino_envs.agents.opponents import parse_opponents
 from dino_envs.common.errors import UserError, brief
+from dino_envs.common.imports import may_import
 from dino_envs.common.limits import check_memory
 from dino_envs.common.schema import Weight, as_number, listed
-from dino_envs.common.trust import may_import
 from dino_envs.engine.game import Game
 from dino_envs.policies.architecture import Architecture
+from dino_envs.policies.model import SELF, SNAPSHOTS
 from dino_envs.policies.policy import Policy
-from dino_envs.policies.values import SELF, SNAPSHOTS
 
 MAX_ROLLOUT = 2**23  # steps of all games together
 

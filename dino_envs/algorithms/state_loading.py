@@ -25,9 +25,9 @@ from dino_envs.algorithms.state import (
 from dino_envs.experience.games import TrainingGames
 from dino_envs.experience.replay import ReplayBuffer
 from dino_envs.policies.architecture import Architecture
+from dino_envs.policies.model import ValueMeaning
 from dino_envs.policies.network_state import copy_of_network, load_network_tensors, unwrapped
 from dino_envs.policies.policy import Policy
-from dino_envs.policies.values import ValueMeaning
 
 _MOMENTS = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq", "momentum_buffer")
 

@@ -21,10 +21,10 @@ from dino_envs.engine.contract import MAX_PLAYERS
 from dino_envs.envs.kernels import EPISODE
 from dino_envs.experience.games import TrainingGames
 from dino_envs.experience.roster import MissingOpponentError
+from dino_envs.policies.model import SELF
 from dino_envs.policies.network_state import load_network_tensors
 from dino_envs.policies.state_trees import STRUCTURE, unflatten_state
 from dino_envs.policies.tensor_files import Tensors, under
-from dino_envs.policies.values import SELF
 
 _CHANGES = "changed settings"  # in an optimiser's state, beside the weights' numbers
 _OPPONENT_DRAW, _SYMMETRY_DRAW, _SEAT_DRAWS = range(3)  # the streams of an episode's key in format 2

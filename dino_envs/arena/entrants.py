@@ -10,8 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dino_envs.agents.base import description_of, files_of, runs_only_our_code
-from dino_envs.agents.description import digest_of_files, listed_files
+from dino_envs.agents.base import description_of, digest_of_files, files_of, listed_files, runs_only_our_code
 from dino_envs.agents.name_syntax import AgentName
 from dino_envs.agents.names import as_agent, build_agent, fitted_to_board, is_name, parse_name
 from dino_envs.arena.episodes import warm_up

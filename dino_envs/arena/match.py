@@ -9,13 +9,10 @@ import numpy as np
 
 from dino_envs.arena.entrants import Entrant
 from dino_envs.arena.episodes import Episode, Fixtures, Played
-from dino_envs.arena.estimates import INTERVAL_METHOD, estimate
 from dino_envs.arena.luck import Judge, has_luck
-from dino_envs.arena.payoffs import payoff_intervals
 from dino_envs.arena.result import Result, store_result
 from dino_envs.arena.result_file import TOURNAMENT, pack
 from dino_envs.arena.seeds import Review, review_seeds, seeds_of, training_of
-from dino_envs.arena.sequential import SEQUENTIAL_METHOD, Duel, DuelEstimates
 from dino_envs.arena.shards import Logistics, played_in_shards
 from dino_envs.arena.standings import (
     Entry,
@@ -27,7 +24,9 @@ from dino_envs.arena.standings import (
     scored_arrays,
     summarise,
 )
-from dino_envs.arena.tallies import Tallies
+from dino_envs.arena.stats.payoffs import payoff_intervals
+from dino_envs.arena.stats.ratings import INTERVAL_METHOD, Tallies, estimate
+from dino_envs.arena.stats.sequential import SEQUENTIAL_METHOD, Duel, DuelEstimates
 from dino_envs.common.errors import UserError
 from dino_envs.common.files import PathLike
 from dino_envs.common.formats import Format

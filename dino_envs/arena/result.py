@@ -10,13 +10,13 @@ import numpy as np
 
 from dino_envs.arena.display import cautions, game_text, mishaps, shortcomings, standings_cells
 from dino_envs.arena.episodes import Episode
-from dino_envs.arena.intervals import episodes_to_settle
-from dino_envs.arena.payoffs import Payoffs, nash_weights, payoff_intervals
-from dino_envs.arena.ratings import ANCHOR_RATING
 from dino_envs.arena.replay import Replay, options_of_deal
 from dino_envs.arena.result_file import EVALUATION, TOURNAMENT, ResultFile, unpack
 from dino_envs.arena.standings import Row, distinct_names, scored_arrays
-from dino_envs.common import tables
+from dino_envs.arena.stats.intervals import episodes_to_settle
+from dino_envs.arena.stats.payoffs import Payoffs, nash_weights, payoff_intervals
+from dino_envs.arena.stats.ratings import ANCHOR_RATING
+from dino_envs.common import tabular
 from dino_envs.common.errors import UserError, brief, one_of, real_number, text, whole_number
 from dino_envs.common.files import PathLike
 from dino_envs.common.formats import as_json, read_json, write_json
@@ -106,13 +106,13 @@ class Result:
         return f"<Result of {self.episodes:,} episodes; {'; '.join(map(_in_brief, self.standings))}>"
 
     def __str__(self) -> str:
-        table = tables.as_plain(*standings_cells(self.standings))
+        table = tabular.as_plain(*standings_cells(self.standings))
         notes = map(printable, [game_text(self.data), *cautions(self.data)])
         return "\n".join([f"{self.env}, {self.episodes:,} episodes", table, *notes])
 
     def _repr_html_(self) -> str:
         title = f"{self.env}, {self.episodes:,} episodes. {game_text(self.data)}"
-        return tables.as_html(*standings_cells(self.standings), notes=[title, *cautions(self.data)])
+        return tabular.as_html(*standings_cells(self.standings), notes=[title, *cautions(self.data)])
 
     def table(self, format: str = "markdown") -> str:
         """Return the standings as a table in text.
@@ -125,7 +125,7 @@ class Result:
         format = one_of("format", format, ("latex", "markdown", "csv"))
         if format == "csv":
             return self._as_csv()
-        write = tables.as_latex if format == "latex" else tables.as_markdown
+        write = tabular.as_latex if format == "latex" else tabular.as_markdown
         return write(*standings_cells(self.standings))
 
     def _as_csv(self) -> str:
@@ -137,7 +137,7 @@ class Result:
                 columns[count] = [row.get(count, 0) for row in rows]
         if any(row.get("caveats") for row in rows):
             columns["caveats"] = ["; ".join(row.get("caveats", ())) for row in rows]
-        return tables.as_csv(list(columns), list(zip(*columns.values())))
+        return tabular.as_csv(list(columns), list(zip(*columns.values())))
 
     def _warn_of_mishaps(self) -> None:
         """For the methods that return bare numbers, which have no room to say so."""

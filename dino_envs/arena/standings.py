@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from dino_envs.arena.episodes import Episode, Played
-from dino_envs.arena.estimates import Estimates, estimate
 from dino_envs.arena.luck import corrected_shares
 from dino_envs.arena.seeds import Review
-from dino_envs.arena.tallies import Tallies
+from dino_envs.arena.stats.ratings import Estimates, Tallies, estimate
 
 ANCHOR = "greedy-v0"
 FEW_DISTINCT = 0.5  # as a share of the episodes

@@ -1,24 +1,25 @@
-"""Round robins in the duplicate format."""
+"""Round robins in the duplicate format, between agents or between one method's seeds."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dino_envs.arena import seating
-from dino_envs.arena.entrants import enter_all, labelled
+from dino_envs.arena.entrants import Method, enter, enter_all, labelled
 from dino_envs.arena.luck import Judge, has_luck
 from dino_envs.arena.match import Match
 from dino_envs.arena.result import Result
 from dino_envs.arena.result_file import MAX_EPISODES
-from dino_envs.arena.sequential import Duel
 from dino_envs.arena.shards import DEFAULT_TIMEOUT, Logistics
 from dino_envs.arena.standings import (
     distinct_names,
 )
+from dino_envs.arena.stats.sequential import Duel
 from dino_envs.common.errors import UserError, brief, flag, keywords, suggestion, text, whole_number
 from dino_envs.common.files import PathLike, check_writable
+from dino_envs.common.imports import decides_trust
 from dino_envs.common.limits import check_memory
-from dino_envs.common.trust import decides_trust
 from dino_envs.common.workers import Workers
 from dino_envs.engine.game import Game
 from dino_envs.engine.registry import find_spec
@@ -150,3 +151,65 @@ def _check_is_a_duel(seed_counts: list[int]) -> None:
             "stop_when_decided needs exactly two agents, each with one seed. With more, no single test says "
             "when to stop: leave it out, or hold a tournament for each pair."
         )
+
+
+@decides_trust
+def cross_play(
+    env_id: str,
+    method: Any,
+    episodes: int = 1000,
+    seed: int = 0,
+    *,
+    options: Mapping[str, Any] | None = None,
+    jobs: int = 1,
+    timeout: float | None = DEFAULT_TIMEOUT,
+    progress: bool = False,
+    allow_imports: bool = False,
+    **more_options: Any,
+) -> Result:
+    """Play the training seeds of one method against each other, which a tournament never does.
+
+    Args:
+        env_id: The game's id, such as `"dominance-v0"`.
+        method: A `Method`, a list of agents, or the folder of a sweep over seeds.
+        episodes: The number of episodes for each pair of seeds, rounded up to whole rotations of the seats.
+            The two share the seats evenly.
+        seed: Seeds the deals, the dice and the agents' random keys.
+        options: The game's options, as a dict.
+        jobs: The number of worker processes.
+        timeout: The seconds that one call of an agent may take before the agent forfeits, or `None` for no
+            limit. Built-in agents and saved policies have no limit.
+        progress: Whether to show a progress bar.
+        allow_imports: Whether a policy file may import the module that defines its network.
+        **more_options: The game's options, as keywords.
+
+    Returns:
+        A `Result` with one entry for each seed. Its `payoffs()` is the cross-play matrix.
+
+    Raises:
+        UserError: If the method has fewer than two seeds, or if the sweep holds several methods.
+    """
+    game = rated_game(env_id, options, **more_options)
+    entries = labelled([Method("method", method) if isinstance(method, list | tuple) else method])
+    if len(entries) > 1:
+        raise UserError(
+            f"cross-play is between the seeds of one method, and this sweep has {len(entries)} methods. "
+            "Pass one method's subfolder, or a list of its runs."
+        )
+    logistics = Logistics(Workers(jobs), timeout, progress=progress)
+    return play_seeds(game, entries[0].agents, episodes, seed, logistics)
+
+
+def play_seeds(game: Game, agents: Sequence[Any], episodes: int, seed: int, logistics: Logistics) -> Result:
+    episodes = whole_number("episodes", episodes, 1, MAX_EPISODES)
+    if len(agents) < 2:
+        raise UserError("cross-play needs a method with at least two seeds")
+    check_size([1] * len(agents), 2, episodes)
+    entrants = [enter(agent, game) for agent in agents]
+    names = distinct_names([entrant.label for entrant in entrants])
+    fixtures = [
+        seating.duplicate(seating.orders(pair, game.players), episodes, number)
+        for number, pair in enumerate(itertools.combinations(range(len(agents)), 2))
+    ]
+    entries = [(name, [index]) for index, name in enumerate(names)]
+    return Match(game, entrants, fixtures, seed, entries).play(logistics)

@@ -13,9 +13,8 @@ from dino_envs.cli import learning, listing, rating, watching
 from dino_envs.cli.arguments import AllowImports, Imports
 from dino_envs.common.allocator import keep_freed_memory
 from dino_envs.common.errors import UserError
-from dino_envs.common.imports import import_parts
+from dino_envs.common.imports import import_parts, imports_allowed
 from dino_envs.common.terminal import say
-from dino_envs.common.trust import imports_allowed
 from dino_envs.version import __version__
 
 app = typer.Typer(

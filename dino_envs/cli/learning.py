@@ -21,8 +21,8 @@ from dino_envs.cli.arguments import (
     game_options,
 )
 from dino_envs.common.errors import require
+from dino_envs.common.imports import may_import
 from dino_envs.common.terminal import printable, say
-from dino_envs.common.trust import may_import
 
 Steps = Annotated[int | None, count_option("The number of steps to train for, in place of the config's.")]
 TrainingSeed = Annotated[
@@ -49,7 +49,7 @@ def train(
 ) -> None:
     """Train a policy from a config, then rank it against the baselines."""
     from dino_envs.common.yaml_input import parse_assignments
-    from dino_envs.runs.launch import train as run
+    from dino_envs.runs.train import train as run
 
     overrides = parse_assignments(settings, "--set")
     run(
@@ -101,9 +101,9 @@ def exploit(
     resume: Resume = False,
 ) -> None:
     """Find a best response to a frozen agent, by search and by PPO, and report the highest score."""
-    from dino_envs.arena.report import print_standings, with_interval
+    from dino_envs.arena.printing import print_standings, with_interval
     from dino_envs.common.yaml_input import parse_assignments
-    from dino_envs.runs.exploit import exploit as find_best_response
+    from dino_envs.exploitability.exploit import exploit as find_best_response
     from dino_envs.runs.overrides import with_arguments
 
     result = find_best_response(
@@ -181,8 +181,8 @@ def report(
 ) -> None:
     """Make learning curves, a results table and ratings over time from runs and sweeps."""
     from dino_envs.arena.entrants import parse_method
-    from dino_envs.arena.report import print_standings
-    from dino_envs.runs.report import report as write
+    from dino_envs.arena.printing import print_standings
+    from dino_envs.reports.report import report as write
 
     methods = [parse_method(text) for text in method or ()]
     result = write(

@@ -62,13 +62,14 @@ def _describe_track(name: str) -> str:
 
 
 def _configs() -> list[tuple[str, str]]:
-    """Each shipped config's name, and the comment with which it starts."""
+    """Return the name and first comment of each config to start from."""
     from dino_envs.runs.config_files import shipped_configs
 
     rows = []
     for name, path in shipped_configs().items():
-        first_line = path.read_text("utf-8").partition("\n")[0]
-        rows.append((name, first_line.lstrip("# ")))
+        if path.parent.name != "reproduce":
+            first_line = path.read_text("utf-8").partition("\n")[0]
+            rows.append((name, first_line.lstrip("# ")))
     return rows
 
 

@@ -22,8 +22,8 @@ from dino_envs.cli.arguments import (
     typed_agents,
 )
 from dino_envs.common.errors import UserError
+from dino_envs.common.imports import may_import
 from dino_envs.common.terminal import printable, say
-from dino_envs.common.trust import may_import
 
 if TYPE_CHECKING:
     from dino_envs.arena.result import Result
@@ -179,7 +179,7 @@ def evaluate(
 
 def _print_evaluation(result: "Result", file: Path, details: bool) -> None:
     from dino_envs.arena.display import shortcomings
-    from dino_envs.arena.report import print_standings
+    from dino_envs.arena.printing import print_standings
     from dino_envs.arena.seeds import described
     from dino_envs.leaderboard.evaluation import unstated
 
@@ -251,7 +251,7 @@ def export(
     option: Options = None,
 ) -> None:
     """Write games between agents as arrays, transcripts or a Minari data set, for offline learning."""
-    from dino_envs.arena.dataset import export_games
+    from dino_envs.bridges.offline.dataset import export_games
 
     if out is None and minari is None:
         raise UserError("say where the games should go, with --out FILE or --minari ID")

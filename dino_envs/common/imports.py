@@ -1,22 +1,29 @@
-"""Users' code, named as module:Name. A name that comes from a file is imported only with permission."""
+"""Import users' code, named as module:Name. A name that comes from a file needs permission.
+
+A command or public function gives that once, from its `allow_imports`. Whatever reads a name from a file then
+calls `check_may_import`, and nothing in between has to pass the permission on.
+"""
 
 import contextlib
+import contextvars
+import functools
 import hashlib
 import importlib
 import importlib.util
+import inspect
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar, cast
 
-from dino_envs.common.errors import UserError, brief, described
+from dino_envs.common.errors import UserError, brief, described, flag
 from dino_envs.common.files import as_path
 
 # What no import can find again: objects that were handed to us, and those of a script or a notebook.
 # Workers get a copy.
-at_hand: dict[str, Any] = {}
+known_objects: dict[str, Any] = {}
 
 
 def is_reference(text: str) -> bool:
@@ -115,8 +122,8 @@ def imported(reference: str) -> Any:
     module, _, name = reference.partition(":")
     # A notebook may have defined the name anew since it was last used.
     is_redefinable = module == "__main__" and hasattr(sys.modules[module], name.partition(".")[0])
-    if reference in at_hand and not is_redefinable:
-        return at_hand[reference]
+    if reference in known_objects and not is_redefinable:
+        return known_objects[reference]
     found: Any = import_module(module)
     for part in name.split("."):
         if not hasattr(found, part):
@@ -125,7 +132,7 @@ def imported(reference: str) -> Any:
             raise UserError(f"{module} has no {name}{mend}")
         found = getattr(found, part)
     if module == "__main__":
-        at_hand[reference] = found
+        known_objects[reference] = found
     return found
 
 
@@ -134,20 +141,20 @@ def reference_to(part: Any) -> str:
     reference = f"{part.__module__}:{part.__qualname__.replace('<locals>.', '')}"
     if not is_reference(reference):
         raise UserError(f"{brief(part)} has no name by which a saved file could refer to it")
-    at_hand[reference] = part
+    known_objects[reference] = part
     return reference
 
 
 @contextlib.contextmanager
 def trusting(references: list[str]) -> Iterator[None]:
     """For names that the user has typed, on their way through a config."""
-    added = {reference: imported(reference) for reference in references if reference not in at_hand}
-    at_hand.update(added)
+    added = {reference: imported(reference) for reference in references if reference not in known_objects}
+    known_objects.update(added)
     try:
         yield
     finally:
         for reference in added:
-            at_hand.pop(reference, None)
+            known_objects.pop(reference, None)
 
 
 def loaded_class(module: str, name: str) -> Any:
@@ -156,3 +163,46 @@ def loaded_class(module: str, name: str) -> Any:
     for part in name.split("."):
         found = getattr(found, "__dict__", {}).get(part)
     return found if isinstance(found, type) else None
+
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_permission = contextvars.ContextVar("allow_imports", default=False)
+
+
+def may_import() -> bool:
+    """What the call in progress was told."""
+    return _permission.get()
+
+
+@contextlib.contextmanager
+def imports_allowed(allow_imports: bool) -> Iterator[None]:
+    token = _permission.set(flag("allow_imports", allow_imports))
+    try:
+        yield
+    finally:
+        _permission.reset(token)
+
+
+def decides_trust(function: Function) -> Function:
+    """For a public function: its keyword `allow_imports` holds for every file that is read during the call.
+
+    Permission is never inherited, so a user's callback that loads a file has to give its own.
+    """
+    default = inspect.signature(function).parameters["allow_imports"].default
+
+    @functools.wraps(function)
+    def with_permission(*arguments: Any, **named: Any) -> Any:
+        with imports_allowed(named.get("allow_imports", default)):
+            return function(*arguments, **named)
+
+    return cast(Function, with_permission)
+
+
+def check_may_import(reference: str) -> None:
+    """For a module:Name that was read from a file. What the user has handed over needs no permission."""
+    if not may_import() and reference not in known_objects:
+        raise UserError(
+            f"{reference} would import code. If you trust it, pass --allow-imports, "
+            "or allow_imports=True in Python."
+        )

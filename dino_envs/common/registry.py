@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NoReturn
 
 from dino_envs.common.errors import UserError, brief, suggestion
-from dino_envs.common.imports import imported, is_reference, reference_to
-from dino_envs.common.trust import check_may_import
+from dino_envs.common.imports import check_may_import, imported, is_reference, reference_to
 
 Loader = Callable[[], Any]
 _NAME = re.compile(r"[a-z][a-z0-9_-]*")

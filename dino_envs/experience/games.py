@@ -12,9 +12,9 @@ from dino_envs.agents.names import as_agent
 from dino_envs.agents.scripts import random_kernel
 from dino_envs.agents.seat_draws import LEARNER
 from dino_envs.common.errors import UserError, brief, flag, keywords, whole_number
+from dino_envs.common.imports import may_import
 from dino_envs.common.limits import check_memory
 from dino_envs.common.threads import thread_count
-from dino_envs.common.trust import may_import
 from dino_envs.engine.chance import mix_arrays, seed_key
 from dino_envs.engine.contract import MAX_PLAYERS, Symmetries
 from dino_envs.engine.game import MAX_GAMES, WHY_MAX_GAMES, Game
@@ -29,7 +29,7 @@ from dino_envs.experience.roster import Roster
 from dino_envs.experience.saving import check_endings, check_episodes, check_shapes, results_of
 from dino_envs.experience.tables import Table, empty_step, new_episodes, new_games, table_arrays
 from dino_envs.experience.transitions import TransitionRecorder, Transitions
-from dino_envs.policies.values import SELF
+from dino_envs.policies.model import SELF
 
 
 class TrainingGames:

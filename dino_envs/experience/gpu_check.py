@@ -18,7 +18,7 @@ from dino_envs.envs.gpu_check import (
     random_actions,
 )
 from dino_envs.experience.sampling import tensor_features
-from dino_envs.policies.values import SELF
+from dino_envs.policies.model import SELF
 
 # A script that weighs its moves in floating point may break a near tie otherwise on a GPU.
 TOLERATED_SHARE_OF_REPLIES = 0.1

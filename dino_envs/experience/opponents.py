@@ -22,10 +22,9 @@ from dino_envs.engine.contract import MAX_PLAYERS
 from dino_envs.engine.game import Game, integers
 from dino_envs.envs.tensors import host_copy
 from dino_envs.experience.sampling import evaluate, padded, sample_actions
-from dino_envs.policies.logits import masked
-from dino_envs.policies.model import NotFiniteError
+from dino_envs.policies.model import SELF, NotFiniteError
+from dino_envs.policies.network_calls import masked
 from dino_envs.policies.policy import Policy
-from dino_envs.policies.values import SELF
 
 
 class Choice(NamedTuple):

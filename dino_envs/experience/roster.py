@@ -14,8 +14,8 @@ from dino_envs.agents.opponents import cumulative_weights
 from dino_envs.agents.scripts import RANDOM
 from dino_envs.agents.seat_draws import LEARNER
 from dino_envs.common.errors import UserError
+from dino_envs.common.imports import imports_allowed
 from dino_envs.common.terminal import say
-from dino_envs.common.trust import imports_allowed
 from dino_envs.engine.game import Game
 from dino_envs.envs.tensors import Records, Resident
 from dino_envs.experience.kernels import ASKED, SELF_PLAY, Opponents
@@ -28,8 +28,8 @@ from dino_envs.experience.opponents import (
     check_opponents_may_import,
     opponent_for,
 )
+from dino_envs.policies.model import SELF
 from dino_envs.policies.policy import Policy
-from dino_envs.policies.values import SELF
 
 
 class MissingOpponentError(UserError):

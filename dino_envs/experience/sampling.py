@@ -12,8 +12,7 @@ from dino_envs.engine.features import Features
 from dino_envs.engine.jit.compiling import inline_rule
 from dino_envs.engine.jit.launcher import RowKernel
 from dino_envs.envs import tensors
-from dino_envs.policies.logits import for_softmax
-from dino_envs.policies.network_calls import Outputs
+from dino_envs.policies.network_calls import Outputs, for_softmax
 from dino_envs.policies.policy import ROW_MULTIPLE, Policy
 
 

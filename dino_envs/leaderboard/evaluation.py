@@ -14,7 +14,7 @@ from dino_envs.arena.shards import DEFAULT_TIMEOUT, Logistics
 from dino_envs.arena.standings import outcome_arrays
 from dino_envs.common.errors import whole_number
 from dino_envs.common.files import PathLike, check_writable
-from dino_envs.common.trust import decides_trust
+from dino_envs.common.imports import decides_trust
 from dino_envs.common.workers import Workers
 from dino_envs.leaderboard.budget import budget_of
 from dino_envs.leaderboard.claims import entrants_scores

@@ -1,24 +1,124 @@
-"""The leaderboard as Markdown and as one static HTML page."""
+"""The leaderboard as Markdown, and as static HTML with its plots and episodes."""
 
+import hashlib
+import itertools
 import json
+import math
+import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
 from dino_envs.arena.display import rating_text, score_text
+from dino_envs.arena.result import load_result
 from dino_envs.arena.seeds import described
 from dino_envs.arena.standings import Row
+from dino_envs.arena.stats.ratings import ANCHOR_RATING
 from dino_envs.common.files import PathLike, as_path, check_writable
 from dino_envs.common.output import write_output
-from dino_envs.common.tables import markdown_text
+from dino_envs.common.tabular import markdown_text
 from dino_envs.common.terminal import printable
 from dino_envs.leaderboard.budget import AIDS
-from dino_envs.leaderboard.charts import budget_chart, rating_axis
-from dino_envs.leaderboard.episode_pages import write_episode_pages
 from dino_envs.leaderboard.ranking import Leaderboard
 from dino_envs.leaderboard.tracks import Track
+
+HOPELESS_GAP = 400  # in rating, below the next entry
+LINE_HEIGHT = 5.5  # of a label
+MAX_LABELS = 16
+
+
+@dataclass(frozen=True)
+class Axis:
+    first: float
+    last: float
+    ticks: list[int]
+
+    def place(self, value: float) -> float:
+        """A value beyond the axis is put at its end."""
+        percent = 100 * (value - self.first) / (self.last - self.first)
+        return round(min(max(percent, 0), 100), 2)
+
+
+def _lowest_shown(ratings: list[float]) -> float:
+    """Of descending ratings, without those that are below the anchor and would squash the rest."""
+    for above, below in itertools.pairwise(ratings[1:]):
+        span_of_the_rest = ratings[0] - above
+        if below < ANCHOR_RATING and above - below > max(HOPELESS_GAP, 0.75 * span_of_the_rest):
+            return above
+    return ratings[-1]
+
+
+def rating_axis(rows: list[Row]) -> Axis:
+    ratings = sorted((row.rating for row in rows), reverse=True)
+    highest, lowest = ratings[0], _lowest_shown(ratings)
+    shown = [row for row in rows if row.rating >= lowest]
+    room_for_intervals = max(highest - lowest, 100) / 2
+    low = max(min(row.low for row in shown), lowest - room_for_intervals)
+    high = min(max(row.high for row in shown), highest + room_for_intervals)
+
+    step = next((step for step in (10, 20, 50, 100, 200, 500) if high - low <= 5 * step), 1000)
+    first, last = math.floor(low / step) * step, math.floor(high / step + 1) * step
+    return Axis(first, last, list(range(first, last + 1, step)))
+
+
+def _spread_out(places: list[float]) -> list[float]:
+    """Descending places, moved apart so that their labels neither overlap nor leave the plot."""
+    spread: list[float] = []
+    for index, place in enumerate(places):
+        under_the_last = min(place, spread[-1] - LINE_HEIGHT) if spread else place
+        room_for_the_rest = LINE_HEIGHT * (len(places) - 1 - index)
+        spread.append(max(under_the_last, room_for_the_rest))
+    return spread
+
+
+def budget_chart(rows: list[Row], cost: str) -> dict[str, Any] | None:
+    """Rating against one `cost` of the budget, on a log scale. Entries that cost nothing are lines across."""
+    ratings = rating_axis(rows)
+    shown = [row for row in rows if row.budget[cost] is not None and row.rating >= ratings.first]
+    powers = [math.log10(row.budget[cost]) for row in shown if row.budget[cost]]
+    if not powers:
+        return None
+    first, last = math.floor(min(powers) - 0.05), math.ceil(max(powers) + 0.05)
+    costs = Axis(first, last, list(range(first, last + 1)))
+
+    shown.sort(key=lambda row: -row.rating)
+    labels = _spread_out([ratings.place(row.rating) for row in shown[:MAX_LABELS]])
+    points = []
+    for row, label in itertools.zip_longest(shown, labels):
+        x = costs.place(math.log10(row.budget[cost])) if row.budget[cost] else None
+        points.append({"row": row, "x": x, "label": label})
+    return {"ratings": ratings, "costs": costs, "points": points}
+
+
+FOLDER = "episodes"
+
+
+def _file_name(row_name: str) -> str:
+    """Safe on any system and in any link, and different for names that differ only in unsafe characters."""
+    readable = re.sub(r"[^a-z0-9]+", "-", row_name.lower())[:40]
+    return f"{readable}-{hashlib.sha256(ascii(row_name).encode()).hexdigest()[:6]}.html"
+
+
+def write_episode_pages(leaderboard: Leaderboard, folder: Path) -> dict[tuple[str, str], str]:
+    """Return each page's link, by its track and row. A row whose result file is not at hand gets no page.
+
+    The episode is not picked for its outcome: it is the first against the track's last opponent.
+    """
+    links = {}
+    for board in leaderboard.boards:
+        for name, file in board.result_files.items():
+            result = load_result(file)
+            last_opponent = len(board.track.opponents)  # the entrant is agent 0
+            meetings = (
+                index for index, episode in enumerate(result.records) if last_opponent in episode.lineup
+            )
+            links[board.track.id, name] = link = f"{FOLDER}/{board.track.id}/{_file_name(name)}"
+            write_output(folder / link, result.replay(next(meetings, 0)).page())
+    return links
+
 
 AID_HEADINGS = ["Features", "Search hints", "Shaping", "Scripted opponents"]
 BUDGET_HEADINGS = ["Steps", "CPU minutes", "Parameters", "Simulations", *AID_HEADINGS]

@@ -11,8 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from dino_envs.engine.game import Game
-from dino_envs.policies.evaluation_mode import playing_copy
-from dino_envs.policies.network_calls import trial_call
+from dino_envs.policies.network_calls import playing_copy, trial_call
 from dino_envs.policies.network_state import unwrapped
 from dino_envs.policies.networks.layers import Network
 

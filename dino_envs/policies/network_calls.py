@@ -1,5 +1,11 @@
-"""Call any network in one way, and try it on made-up inputs before it is relied on."""
+"""Call any network in one way, and try it on made-up inputs before it is relied on.
 
+The call is `network(observation, features=..., memory=...)`. A network asks for features by having a
+`feature_set`, and for its memory by having a `memory_size`.
+"""
+
+import contextlib
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,9 +14,64 @@ from torch import Tensor, nn
 
 from dino_envs.common.errors import UserError, described
 from dino_envs.engine.contract import MAX_PLAYERS
+from dino_envs.engine.features import Features
 from dino_envs.engine.game import Game
-from dino_envs.policies.evaluation_mode import in_eval_mode
-from dino_envs.policies.inputs import by_seat, network_inputs
+from dino_envs.policies.model import FORBIDDEN
+from dino_envs.policies.network_state import copy_of_network, unwrapped
+
+Call = tuple[tuple[Any, ...], dict[str, Any]]
+
+
+def network_inputs(
+    network: nn.Module, observation: Tensor, features: Tensor | None, memory: Tensor | None
+) -> Call:
+    if not getattr(network, "takes_int8", False):
+        observation, features = observation.float(), None if features is None else features.float()
+    named = {"features": features, "memory": memory}
+    return (observation,), {name: value for name, value in named.items() if value is not None}
+
+
+def by_seat(values: Tensor) -> Tensor:
+    """A value for the mover alone leaves the others at 0: as logits, they split the rest evenly."""
+    return nn.functional.pad(values[:, None], (0, MAX_PLAYERS - 1)) if values.ndim == 1 else values
+
+
+def features_for(feature_set: Features, observation: Tensor) -> Tensor:
+    return torch.from_numpy(feature_set(observation.detach().cpu().numpy())).to(observation.device)
+
+
+@contextlib.contextmanager
+def in_eval_mode(network: nn.Module) -> Iterator[None]:
+    """It goes through `eval()` and `train()`, which a module may override. Each part gets its mode back."""
+    modes = [(module, module.training) for module in network.modules()]
+    if not any(was_training for _, was_training in modes):
+        yield
+        return
+    network.eval()
+    try:
+        yield
+    finally:
+        for module, was_training in modes:  # parents come first, and set their children too
+            if module.training != was_training:
+                module.train(was_training)
+
+
+def playing_copy(network: nn.Module) -> nn.Module:
+    """A copy on the CPU, in eval mode and without wrappers, which can be run at no cost to the original."""
+    copied = copy_of_network(network)
+    _unwrap_parts(copied)
+    copied.cpu()
+    copied.eval()
+    return copied
+
+
+def _unwrap_parts(module: nn.Module) -> None:
+    for name, child in list(module.named_children()):
+        inner = unwrapped(child)
+        if inner is not child:
+            setattr(module, name, inner)
+        _unwrap_parts(inner)
+
 
 TRIAL_ROWS = 3
 
@@ -98,3 +159,24 @@ def agree(first: Any, second: Any) -> bool:
         if ours.shape != theirs.shape or not np.allclose(ours, theirs, rtol=1e-3, atol=1e-3, equal_nan=True):
             return False
     return True
+
+
+VECTOR_WIDTH = 16  # torch's softmax is slow on rows that are narrower
+
+
+def masked(logits: Tensor, masks: Tensor) -> Tensor:
+    """It adds to the illegal logits, because filling them would cost a step in the backward pass."""
+    return torch.add(logits, 1 - masks, alpha=FORBIDDEN)
+
+
+def for_softmax(logits: Tensor, masks: Tensor) -> Tensor:
+    """Masked, and with illegal actions appended if there are so few that torch would not vectorise."""
+    missing = VECTOR_WIDTH - logits.shape[1]
+    logits = masked(logits, masks)
+    return nn.functional.pad(logits, (0, missing), value=FORBIDDEN) if missing > 0 else logits
+
+
+def share_logits(values: Tensor, players: Tensor) -> Tensor:
+    """Values (N, 4) as logits over the seats that are taken."""
+    is_empty_seat = torch.arange(MAX_PLAYERS, device=values.device) >= players[:, None]
+    return values.masked_fill(is_empty_seat, FORBIDDEN)

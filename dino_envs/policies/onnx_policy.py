@@ -16,9 +16,16 @@ from dino_envs.common.schema import parse
 from dino_envs.engine.contract import MAX_PLAYERS
 from dino_envs.engine.features import features_of
 from dino_envs.engine.game import Game
-from dino_envs.policies.champion_training import unstated_facts
-from dino_envs.policies.header import HEADER_KEY, POLICY, Header
-from dino_envs.policies.model import Model, Prediction, check_fits, checked_prediction
+from dino_envs.policies.model import (
+    HEADER_KEY,
+    POLICY,
+    Header,
+    Model,
+    Prediction,
+    check_fits,
+    checked_prediction,
+)
+from dino_envs.policies.provenance import unstated_facts
 
 MAX_BYTES = 2**31
 ROWS_AT_ONCE = 64  # more would leave the processor's cache

@@ -11,23 +11,38 @@ from torch import Tensor, nn
 
 from dino_envs.common.errors import UserError, brief, described, keywords, require, whole_number
 from dino_envs.common.files import PathLike, as_path, check_writable
+from dino_envs.common.imports import decides_trust
 from dino_envs.common.output import write_output
 from dino_envs.common.schema import parse
-from dino_envs.common.trust import decides_trust
 from dino_envs.engine.features import Features
 from dino_envs.engine.game import Game
 from dino_envs.policies.architecture import Architecture
-from dino_envs.policies.champion_training import unstated_facts
 from dino_envs.policies.devices import autocast, find_device, torch_threads
-from dino_envs.policies.evaluation_mode import in_eval_mode, playing_copy
-from dino_envs.policies.export_check import check_export
-from dino_envs.policies.exporting import as_onnx
-from dino_envs.policies.header import POLICY
-from dino_envs.policies.inputs import features_for, network_inputs
-from dino_envs.policies.loading import features_version, first_not_finite, read_policy
-from dino_envs.policies.logits import share_logits
-from dino_envs.policies.model import FORBIDDEN, Model, Prediction, check_fits, checked_prediction
-from dino_envs.policies.network_calls import Outputs, as_outputs
+from dino_envs.policies.loading import (
+    LOADING_SEED,
+    check_round_trip,
+    features_version,
+    first_not_finite,
+    read_policy,
+)
+from dino_envs.policies.model import (
+    FORBIDDEN,
+    POLICY,
+    Model,
+    Prediction,
+    ValueMeaning,
+    check_fits,
+    checked_prediction,
+)
+from dino_envs.policies.network_calls import (
+    Outputs,
+    as_outputs,
+    features_for,
+    in_eval_mode,
+    network_inputs,
+    playing_copy,
+    share_logits,
+)
 from dino_envs.policies.network_state import (
     MismatchError,
     load_network_tensors,
@@ -35,12 +50,11 @@ from dino_envs.policies.network_state import (
     share_weights,
 )
 from dino_envs.policies.networks.layers import Network
-from dino_envs.policies.provenance import noted_time
-from dino_envs.policies.round_trip import LOADING_SEED, check_round_trip
+from dino_envs.policies.onnx_export import as_onnx, check_export
+from dino_envs.policies.provenance import noted_time, unstated_facts
 from dino_envs.policies.run_files import find_policy_file
 from dino_envs.policies.state_trees import UnsavableError
 from dino_envs.policies.tensor_files import Tensors, digest_of, write_tensors
-from dino_envs.policies.values import ValueMeaning
 
 ROW_MULTIPLE = 16  # torch prepares its kernels anew for every batch size that it meets
 

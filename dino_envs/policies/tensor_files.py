@@ -12,7 +12,7 @@ import torch
 from dino_envs.common.errors import UserError
 from dino_envs.common.files import PathLike, atomic_file
 from dino_envs.common.formats import Format
-from dino_envs.policies.header import HEADER_KEY
+from dino_envs.policies.model import HEADER_KEY
 
 Tensors = dict[str, torch.Tensor]
 # The types that safetensors has, with its names for them.

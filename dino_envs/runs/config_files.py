@@ -1,26 +1,35 @@
-"""Find a config and read it, as plain data."""
+"""Find a config and read it as plain data, with its paths as seen from the working directory."""
 
+import contextlib
 import functools
+import hashlib
 import os
-from collections.abc import Mapping
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from dino_envs.agents.name_syntax import split_name
 from dino_envs.common.errors import UserError, brief, suggestion
 from dino_envs.common.files import PathLike, as_path, read_text
-from dino_envs.common.registry import ALGORITHMS, NETWORKS
+from dino_envs.common.registry import AGENTS, ALGORITHMS, NETWORKS, versioned
 from dino_envs.common.yaml_input import MAX_BYTES, MAX_DEPTH, parse_yaml
-from dino_envs.policies.run_files import CONFIG_FILE
+from dino_envs.engine.registry import find_spec
+from dino_envs.policies.model import SELF, SNAPSHOTS
+from dino_envs.policies.run_files import CONFIG_FILE, find_policy_file
+from dino_envs.runs.folder import relative_path
+from dino_envs.runs.overrides import named_values
 
 
 def shipped_configs() -> dict[str, Path]:
+    """Return every shipped config by name: those to start from, and those in the subfolder `reproduce`."""
     package = Path(__file__).parents[1]
     folder = package / "configs"
     if not folder.is_dir():  # in a clone they lie beside the package
         folder = package.parent / "configs"
-    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+    return {path.stem: path for path in [*sorted(folder.glob("*.yaml")), *sorted(folder.glob("*/*.yaml"))]}
 
 
 def names_a_config(start_from: Any) -> bool:
@@ -78,3 +87,115 @@ def plain(value: Any, source: str, depth: int = 0) -> Any:
     if value is not None and not isinstance(value, str | int | float):
         raise UserError(f"{source}: a config is saved with its run, so it cannot hold {brief(value)}")
     return value
+
+
+Rename = Callable[[str], str]
+
+
+def renamed(value: Any, rename: Rename, key: str = "") -> Any:
+    """A copy of a config, or of overrides, with `rename` applied to every opponent and `start_from`."""
+    last_key = key.rpartition(".")[2]
+    if last_key in ("options", "network"):
+        return value
+    if isinstance(value, str):
+        return rename(value) if last_key in ("opponents", "start_from") else value
+    if isinstance(value, list):
+        return [renamed(item, rename, key) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if last_key == "opponents":
+        return {rename(name): weight for name, weight in value.items()}
+    if key == "grid":
+        return {axis: _renamed_axis(axis, values, rename) for axis, values in value.items()}
+    return {inner: renamed(item, rename, inner) for inner, item in value.items()}
+
+
+def _renamed_axis(axis: str, values: Any, rename: Rename) -> Any:
+    """The grid's points keep the labels of their values as typed, since folders are named after them."""
+    if not isinstance(values, list | dict):
+        return values
+    typed = dict(named_values(axis, values))
+    changed = {label: renamed(value, rename, axis) for label, value in typed.items()}
+    return values if changed == typed else changed
+
+
+def names_in(config: dict[str, Any]) -> list[str]:
+    """Every opponent and `start_from`."""
+    names = []
+
+    def note(name: str) -> str:
+        names.append(name)
+        return name
+
+    renamed(config, note)
+    return names
+
+
+def _path_in(name: str, env: Any) -> str | None:
+    """The part of a name that may be a path. What is registered or shipped is never taken for one."""
+    try:
+        stem = split_name(name)[0]
+    except UserError:
+        return None
+    known = [*AGENTS, versioned(SELF), versioned(SNAPSHOTS)]
+    with contextlib.suppress(UserError):
+        known += find_spec(env).scripts
+    if not stem or versioned(stem) in known or stem in shipped_configs():
+        return None
+    return stem
+
+
+def _file_at(path: str) -> Path | None:
+    """The config or the policy that is there."""
+    try:
+        file = find_policy_file(path)
+    except UserError:
+        return None
+    return file.resolve() if file else None
+
+
+def file_behind(name: str, env: Any) -> Path | None:
+    path = _path_in(name, env)
+    return _file_at(path) if path else None
+
+
+def digest_behind(name: str, env: Any) -> str | None:
+    """Return the SHA-256 of the file that a name stands for, if there is one."""
+    file = file_behind(name, env)
+    try:
+        return hashlib.sha256(file.read_bytes()).hexdigest() if file else None
+    except OSError:
+        return None
+
+
+def located(name: str, folders: Sequence[Path], env: Any) -> str:
+    """`name` as seen from the working directory, if one of `folders` has it. Otherwise it stays as it is."""
+    path = _path_in(name, env)
+    if path is None or path.startswith("~") or Path(path).is_absolute():
+        return name
+    from_here = _file_at(path)
+    for folder in folders:
+        there = relative_path(os.path.normpath(folder.resolve() / path), Path())
+        found = _file_at(there)
+        if found is None:
+            continue
+        if found == from_here:
+            return name
+        if from_here is not None:
+            warnings.warn(
+                f"{path} in a config is taken to be {there}, not the one in the working directory, "
+                "because paths are relative to the config's file.",
+                stacklevel=1,
+            )
+        return name.replace(path, there, 1)
+    return name
+
+
+def with_located_paths(data: dict[str, Any], folders: Sequence[Path], env: Any) -> dict[str, Any]:
+    return renamed(data, lambda name: located(name, folders, env))
+
+
+def spelt_as_in(stored: dict[str, Any], folders: Sequence[Path], config: dict[str, Any]) -> dict[str, Any]:
+    """`config`, with each path as `stored` spells it: a run keeps its names, from wherever it is resumed."""
+    spellings = {os.path.normpath(located(name, folders, config["env"])): name for name in names_in(stored)}
+    return renamed(config, lambda name: spellings.get(os.path.normpath(name), name))

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dino_envs.arena.display import options_text
-from dino_envs.arena.intervals import mean_margin, share_interval
 from dino_envs.arena.seeds import Review, Seed, described, review_seeds
+from dino_envs.arena.stats.intervals import mean_margin, share_interval
 from dino_envs.common.files import PathLike
-from dino_envs.common.tables import as_csv
+from dino_envs.common.tabular import as_csv
 from dino_envs.policies.provenance import LENGTH_TOLERANCE, are_close, are_equally_long
 from dino_envs.render.figures import new_figure, plain, save_figure, tidy
 from dino_envs.runs.histories import History

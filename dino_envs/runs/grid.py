@@ -8,8 +8,7 @@ from typing import Any
 
 from dino_envs.common.errors import UserError
 from dino_envs.runs.config import CONFIG_FORMAT, Config, parse_config
-from dino_envs.runs.config_files import read_config
-from dino_envs.runs.config_paths import spelt_as_in
+from dino_envs.runs.config_files import read_config, spelt_as_in
 from dino_envs.runs.folder import RunFacts, RunFolder
 from dino_envs.runs.overrides import (
     Overrides,

@@ -26,7 +26,7 @@ SECONDS_AFTER_A_FAILURE = 60  # each try at a file that is held open makes the r
 
 
 @contextlib.contextmanager
-def dispensable(told: set[str] | None = None) -> Iterator[None]:
+def best_effort(told: set[str] | None = None) -> Iterator[None]:
     """Turn a failure to write a file into a warning, as for one that a spreadsheet holds open on Windows.
 
     A warning that is in `told` is not given again.
@@ -76,7 +76,7 @@ class MetricsLog:
         if is_installed("tensorboard"):
             from torch.utils.tensorboard import SummaryWriter
 
-            with dispensable(self._told):
+            with best_effort(self._told):
                 resumed_at = int(history[-1]["steps"]) + 1 if history else 0
                 self._board = SummaryWriter(csv_file.parent / "tensorboard", purge_step=resumed_at)
 
@@ -90,7 +90,7 @@ class MetricsLog:
     def _write_tensorboard(self, row: Row) -> None:
         board, self._board = self._board, None  # one that has failed is not tried again
         if board is not None:
-            with dispensable(self._told):
+            with best_effort(self._told):
                 for name in row.keys() - {"steps"}:
                     board.add_scalar(name, row[name], int(row["steps"]))
                 board.flush()
@@ -104,7 +104,7 @@ class MetricsLog:
         writer = csv.DictWriter(text, columns, lineterminator="\n")
         writer.writeheader()
         writer.writerows(self.history)
-        with dispensable(self._told):
+        with best_effort(self._told):
             self._next_csv_try = time.monotonic() + SECONDS_AFTER_A_FAILURE
             write_file(self.csv_file, text.getvalue())
             self._next_csv_try = 0.0
@@ -113,5 +113,5 @@ class MetricsLog:
         if self.history:
             self._write_csv()
         if self._board is not None:
-            with dispensable(self._told):
+            with best_effort(self._told):
                 self._board.close()

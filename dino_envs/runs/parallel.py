@@ -11,9 +11,9 @@ from dino_envs.common.terminal import printable, say
 from dino_envs.common.workers import Workers
 from dino_envs.runs.callbacks import Callback
 from dino_envs.runs.folder import RunFolder
-from dino_envs.runs.metrics import dispensable
+from dino_envs.runs.loop import is_complete, train_here, training
+from dino_envs.runs.metrics import best_effort
 from dino_envs.runs.plan import Plan
-from dino_envs.runs.training import is_complete, train_here, training
 
 Files = dict[str, bytes]  # of a run folder, by their paths in it
 
@@ -85,7 +85,7 @@ def _order_of_writing(name: str) -> tuple[int, int]:
 def _write_files(folder: Path, files: Files) -> None:
     for name in sorted(files, key=_order_of_writing):
         if name.endswith(".csv") or "tensorboard" in name:
-            with dispensable():
+            with best_effort():
                 write_file(folder / name, files[name])
         else:
             write_file(folder / name, files[name])

@@ -1,18 +1,29 @@
-"""Resolve a config, once, into a flat list of stages. Whatever can be refused is refused here."""
+"""Turn the arguments of `train` into the stages to train. Whatever can be refused is refused here."""
 
+import contextlib
 import json
+import warnings
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import torch
+
+from dino_envs.agents.names import build_agent, check_may_make
 from dino_envs.algorithms.base import Algorithm
-from dino_envs.algorithms.setup import Setup, Variant
+from dino_envs.algorithms.setup import Setup, Variant, is_own
+from dino_envs.arena.tournament import check_size
 from dino_envs.common.errors import UserError, require
+from dino_envs.common.files import PathLike, as_path
 from dino_envs.common.threads import available_cores
 from dino_envs.engine.game import Game
 from dino_envs.policies.architecture import Architecture
+from dino_envs.policies.devices import find_device, has_native_bfloat16
+from dino_envs.policies.onnx_policy import OnnxPolicy
 from dino_envs.policies.policy import Policy
 from dino_envs.policies.provenance import start_recipe
+from dino_envs.policies.run_files import CONFIG_FILE
 from dino_envs.runs.config import (
     SEED_LIMIT,
     Config,
@@ -21,16 +32,122 @@ from dino_envs.runs.config import (
     as_earlier_stages,
     parse_config,
 )
-from dino_envs.runs.config_agents import starting_policy
-from dino_envs.runs.config_files import read_config
-from dino_envs.runs.config_paths import digest_behind, file_behind, names_in, spelt_as_in
+from dino_envs.runs.config_files import (
+    digest_behind,
+    file_behind,
+    find_config,
+    names_in,
+    plain,
+    read_config,
+    spelt_as_in,
+    with_located_paths,
+)
 from dino_envs.runs.evaluation import Evaluation, table_options
-from dino_envs.runs.folder import RunFacts, RunFolder, relative_path
-from dino_envs.runs.overrides import Overrides
-from dino_envs.runs.resuming import Resumption, check_resumable
-from dino_envs.runs.stage_checks import blaming, check_hardware, check_stage, untrained_policy
-from dino_envs.runs.stages import Draft, flatten, shared_overrides
-from dino_envs.runs.upgrades import start_name, stored_config
+from dino_envs.runs.folder import RunFacts, RunFolder, default_folder, relative_path
+from dino_envs.runs.overrides import Overrides, merged, overridden
+from dino_envs.runs.resuming import (
+    Resumption,
+    changed_inputs,
+    check_resumable,
+    check_same_start,
+    resumed_config,
+)
+from dino_envs.runs.stages import Draft, flatten, load_config, run_folder_of, shared_overrides
+from dino_envs.runs.upgrades import holds_a_best_response, only_names_its_stages, start_name, stored_config
+
+if TYPE_CHECKING:
+    from dino_envs.policies.policy import Policy
+
+
+def trusted_agent(name: str, game: Game) -> Any:
+    check_may_make(name, game)
+    return build_agent(name, game, 0)
+
+
+def starting_policy(name: str, game: Game) -> "Policy":
+    """The weights that `start_from` names."""
+    from dino_envs.policies.policy import Policy
+
+    agent = trusted_agent(name, game)
+    policy = getattr(agent, "policy", None)
+    if isinstance(policy, OnnxPolicy):  # a champion names the weights that it was exported from
+        policy = Policy.load(agent.weight_files[0], game.id, options=game.options)
+    if not isinstance(policy, Policy):
+        raise UserError(f"{name} is not a config, a run folder, a saved policy or a champion")
+    if getattr(agent, "simulations", 0) or getattr(agent, "temperature", 0):
+        warnings.warn(
+            f"start_from takes only the weights of {name}, not its settings for search or temperature.",
+            stacklevel=1,
+        )
+    return policy
+
+
+@contextlib.contextmanager
+def error_context(source: str, key: str | None = None) -> Iterator[None]:
+    """Start any error with the config, and with the key in it, that caused it."""
+    try:
+        yield
+    except UserError as error:
+        place = f"{source}: {key!r}" if key else source
+        raise type(error)(f"{place}: {error}") from None
+
+
+def check_hardware(config: Config, source: str) -> None:
+    with error_context(source, "device"):
+        device = find_device(config.device)
+    if config.games_device == "cuda" and not torch.cuda.is_available():
+        raise UserError(f"{source}: 'games_device': there is no CUDA device here. Use cpu.")
+    if config.precision == "bfloat16" and not has_native_bfloat16(device):
+        warnings.warn(
+            f"{device} only emulates bfloat16, which is slow. Use precision: auto instead.", stacklevel=1
+        )
+
+
+def untrained_policy(setup: Setup) -> Policy:
+    return Policy(setup.game, setup.architecture, setup.architecture.build(setup.game, setup.seed))
+
+
+def check_stage(parsed: ParsedConfig, setup: Setup, evaluation: Evaluation) -> None:
+    with error_context(parsed.source):
+        parsed.algorithm.check(parsed.settings, setup)
+    with error_context(parsed.source, "network"):
+        policy = untrained_policy(setup)
+        policy.check_savable()
+    _check_boards(policy, setup, parsed.source)
+    _check_opponents(parsed, setup)
+    _check_evaluation(policy, evaluation, parsed.source)
+
+
+def _check_boards(policy: Policy, setup: Setup, source: str) -> None:
+    for board in setup.by_board():
+        try:
+            policy.for_game(board.game)
+        except UserError:
+            raise UserError(
+                f"{source}: the network's weights depend on the board, so 'variants' must all have "
+                "observations of one shape. Or use a network that fits any board, such as lines."
+            ) from None
+
+
+def _check_opponents(parsed: ParsedConfig, setup: Setup) -> None:
+    with error_context(parsed.source, f"{parsed.algorithm.section}.opponents"):
+        for variant, mix in zip(setup.variants, parsed.algorithm.opponents(parsed.settings, setup)):
+            for name in mix:
+                if not is_own(name):
+                    trusted_agent(name, variant.game)
+
+
+def _check_evaluation(policy: Policy, evaluation: Evaluation, source: str) -> None:
+    for game in (evaluation.game, *evaluation.variants.values()):
+        with error_context(source, "evaluation"):
+            policy.for_game(game, "the policy")
+        with error_context(source, "evaluation.opponents"):
+            for name in evaluation.opponents:
+                trusted_agent(name, game)
+    if evaluation.final_episodes and evaluation.opponents:
+        seeds_of_each_entry = [1] * (1 + len(evaluation.opponents))
+        with error_context(source, "evaluation.final_episodes"):
+            check_size(seeds_of_each_entry, evaluation.game.players, evaluation.final_episodes)
 
 
 @dataclass(frozen=True)
@@ -164,20 +281,20 @@ def _resolve_stage(
     start = None
     inherited = previous.setup.architecture if previous else None
     if config.start_from and not folder.checkpoint.exists():  # with one, it has no more need of its start
-        with blaming(source, "start_from"):
+        with error_context(source, "start_from"):
             start = starting_policy(config.start_from, game)
         inherited = start.architecture
     network = _network(parsed, folder, inherited)
-    with blaming(source):
+    with error_context(source):
         setup = _setup(config, game, network, start)
 
     written = _as_stored(parsed.written_out(network), earlier, folder)
-    with blaming(source, "evaluation.variants"):
+    with error_context(source, "evaluation.variants"):
         evaluation = Evaluation.of(config, written["evaluation"]["opponents"])
     resumption = check_resumable(folder, written, game)
     check_stage(parsed, setup, evaluation)
     if previous:
-        with blaming(source, "start_from"):
+        with error_context(source, "start_from"):
             untrained_policy(previous.setup).for_game(game, "its policy")
 
     if not folder.config.exists():
@@ -258,3 +375,55 @@ def _with_changes_noted(
         changes = facts.changes | {step: facts.changes.get(step, {}) | noted}
         facts = facts.model_copy(update={"changes": changes})
     return written, facts
+
+
+@dataclass(frozen=True)
+class Job:
+    data: dict[str, Any]  # the config, with the overrides in it
+    source: str  # what errors call it
+    folder: RunFolder
+    overrides: Overrides  # all since the run began
+
+
+def open_job(
+    config: PathLike | Mapping[str, Any], out: PathLike | None, given: Overrides, resume: bool
+) -> Job:
+    """Read a config and claim its folder. A run that has begun goes on with its own config."""
+    source_run = None  # the run whose own config.yaml it is
+    if isinstance(config, Mapping):
+        data, source, name = plain(config, "the config"), "the config", "run"
+    else:
+        file = find_config(config)
+        data, source, source_run = load_config(file), str(file), run_folder_of(file)
+        name = file.resolve().parent.name if file.name == CONFIG_FILE else file.stem
+
+    if out is not None:
+        folder = RunFolder(as_path(out))
+    elif resume and source_run:
+        folder = source_run
+    else:
+        folder = default_folder(name, resume)
+    folder.claim(resume)
+    if holds_a_best_response(folder):
+        raise UserError(f"{folder.path} holds a best response: continue it with dino-envs exploit --resume")
+    began = folder if folder.facts.exists() else source_run or folder
+    for changed in changed_inputs(began, data.get("env")):
+        warnings.warn(f"{changed} has changed since {began.path} began.", stacklevel=1)
+    if given:
+        source += " with its overrides"
+
+    if folder.config.exists():
+        earlier = folder.read_facts().overrides
+        if source_run and source_run.path.resolve() == folder.path.resolve():
+            stated = {}
+        else:  # the config that it began with needs the overrides that it began with
+            stated = overridden(
+                data, with_located_paths(earlier, folder.path_bases(), data.get("env")), source
+            )
+        check_same_start(folder, stated, given)
+        return Job(resumed_config(folder, stated, given, source), source, folder, merged(earlier, given))
+
+    earlier = {}
+    if source_run and only_names_its_stages(data):
+        earlier = shared_overrides(source_run.read_facts().overrides)  # which those stages had too
+    return Job(overridden(data, given, source), source, folder, merged(earlier, given))

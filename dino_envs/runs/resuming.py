@@ -6,11 +6,11 @@ from typing import Any
 
 from dino_envs.common.errors import UserError
 from dino_envs.engine.game import Game
-from dino_envs.policies.header import POLICY, file_header
+from dino_envs.policies.model import POLICY, file_header
 from dino_envs.policies.run_files import CONFIG_FILE, kept_steps
-from dino_envs.runs.checkpoints import Header, misfit_error, read_header
+from dino_envs.runs.checkpoint import Header, misfit_error, read_header
 from dino_envs.runs.config import HARDWARE_KEYS, parse_config
-from dino_envs.runs.config_paths import digest_behind, located, spelt_as_in
+from dino_envs.runs.config_files import digest_behind, located, spelt_as_in
 from dino_envs.runs.folder import RunFolder
 from dino_envs.runs.overrides import Overrides, changed_since, named_values, overridden
 from dino_envs.runs.stages import load_config

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from dino_envs.arena.entrants import Method
-from dino_envs.arena.report import print_standings
+from dino_envs.arena.printing import print_standings
 from dino_envs.arena.result import Result, store_result
 from dino_envs.arena.tournament import check_size, tournament
 from dino_envs.common.errors import UserError, is_installed
 from dino_envs.common.files import write_file
+from dino_envs.common.imports import may_import
 from dino_envs.common.terminal import printable, say
-from dino_envs.common.trust import may_import
 from dino_envs.common.workers import Workers
 from dino_envs.engine.game import Game
 from dino_envs.policies.run_files import write_points
@@ -22,7 +22,7 @@ from dino_envs.runs.callbacks import Callback
 from dino_envs.runs.evaluation import options_label
 from dino_envs.runs.folder import RunFolder
 from dino_envs.runs.grid import Point, Sweep
-from dino_envs.runs.metrics import dispensable
+from dino_envs.runs.metrics import best_effort
 from dino_envs.runs.parallel import train_all
 
 
@@ -119,7 +119,7 @@ def _rank(rankings: list[_Ranking], folder: RunFolder, workers: Workers, quiet: 
                 say(printable(f"With the options {ranking.game_label}:"))
             print_standings(result)
     if results:
-        with dispensable():
+        with best_effort():
             write_file(folder.path / "summary.csv", _summary(rankings, results))
     if len(results) > 1 and not quiet:
         say("Each game has its own ranking. To rank all points on one game, choose it in evaluation.options.")
@@ -148,6 +148,6 @@ def draw_curves(methods: Mapping[str, Sequence[Path]], folder: RunFolder) -> Non
     from dino_envs.runs.curves import plot_curves
     from dino_envs.runs.histories import history_of
 
-    with dispensable():
+    with best_effort():
         histories = {name: [history_of(run) for run in runs] for name, runs in methods.items()}
         plot_curves(histories, folder.curves)

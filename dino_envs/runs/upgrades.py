@@ -9,7 +9,7 @@ from dino_envs.arena.result_file import TOURNAMENT
 from dino_envs.common.errors import UserError
 from dino_envs.common.files import read_text
 from dino_envs.common.formats import MAX_JSON_BYTES, Content, Format, read_json
-from dino_envs.policies.header import file_header
+from dino_envs.policies.model import file_header
 from dino_envs.runs.config import (
     as_earlier_stages,
     parse_general_keys,

@@ -12,7 +12,7 @@ from dino_envs.agents.names import as_agent, is_made_here
 from dino_envs.agents.opponents import cumulative_weights, parse_opponents
 from dino_envs.agents.seat_draws import seats_kernel
 from dino_envs.common.errors import UserError, flag, keywords, whole_number
-from dino_envs.common.trust import imports_allowed
+from dino_envs.common.imports import imports_allowed
 from dino_envs.engine.chance import SEAT_STREAM, mix_arrays
 from dino_envs.engine.contract import TRUNCATED
 from dino_envs.engine.game import Game

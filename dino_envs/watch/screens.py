@@ -3,8 +3,7 @@
 from dino_envs.common.errors import UserError, is_installed
 from dino_envs.engine.game import Game
 from dino_envs.envs.rendering import has_display, require_picture
-from dino_envs.watch.screen import Screen
-from dino_envs.watch.terminal_screen import TerminalScreen
+from dino_envs.watch.screen import Screen, TerminalScreen
 
 
 def open_screen(game: Game, window: bool | None) -> Screen:

@@ -28,8 +28,8 @@ SECTIONS = {
         Experience Outcome AlphaZero""",
     "New algorithms": """Algorithm Setup Opponents Schedule Metrics averaged register_algorithm TrainingGames
         TrainingStep Transitions ReplayBuffer""",
-    "Evaluation": """tournament Method Result arena.payoffs:Payoffs arena.replay:Replay load_result cross_play
-        exploit report evaluate verify Track register_track export_games""",
+    "Evaluation": """tournament Method Result arena.stats.payoffs:Payoffs arena.replay:Replay load_result
+        cross_play exploit report evaluate verify Track register_track export_games""",
     "Language models": "TextAgent make_text bridges.text:TextEnv bridges.text:TextBatch read_move",
     "OpenSpiel and JAX": """make_openspiel bridges.openspiel.game:OpenSpielGame
         bridges.openspiel.state:OpenSpielState OpenSpielAgent make_jax bridges.jax.env:JaxEnv JaxState""",

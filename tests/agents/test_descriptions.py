@@ -7,9 +7,8 @@ import pytest
 from support import DOMINANCE
 
 import dino_envs
-from dino_envs.agents.base import description_of, provenance_of
-from dino_envs.agents.description import Description
-from dino_envs.agents.mcts import MctsAgent
+from dino_envs.agents.base import Description, description_of, provenance_of
+from dino_envs.agents.baselines import MctsAgent
 from dino_envs.policies.provenance import UNTRAINED, Provenance
 
 GAME = dino_envs.game(DOMINANCE)

@@ -21,7 +21,7 @@ from torch import nn
 import dino_envs
 from dino_envs.policies.state_trees import unflatten_state
 from dino_envs.policies.tensor_files import digest_of, write_tensors
-from dino_envs.runs.checkpoints import checkpoint_tensors
+from dino_envs.runs.checkpoint import checkpoint_tensors
 
 
 def resumed(trainer, **changes):

@@ -5,9 +5,8 @@ import pytest
 from support import DOMINANCE, GIGANTOSAURUS, cli, row_of, without_clocks
 
 import dino_envs
-from dino_envs.arena.estimates import estimate
 from dino_envs.arena.luck import corrected_shares
-from dino_envs.arena.tallies import Tallies
+from dino_envs.arena.stats.ratings import Tallies, estimate
 
 PAIR = ["expert", "greedy"]
 

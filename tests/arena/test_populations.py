@@ -5,7 +5,7 @@ import pytest
 from support import DOMINANCE, GIGANTOSAURUS
 
 import dino_envs
-from dino_envs.arena.payoffs import nash_weights
+from dino_envs.arena.stats.payoffs import nash_weights
 
 
 @pytest.mark.parametrize(

@@ -6,11 +6,9 @@ import numpy as np
 import pytest
 
 from dino_envs.arena import seating
-from dino_envs.arena.estimates import estimate
-from dino_envs.arena.intervals import mean_margin, student_t
-from dino_envs.arena.ratings import ELO
 from dino_envs.arena.standings import Standings
-from dino_envs.arena.tallies import Tallies
+from dino_envs.arena.stats.intervals import mean_margin, student_t
+from dino_envs.arena.stats.ratings import ELO, Tallies, estimate
 
 TRIALS = [100, pytest.param(2000, marks=pytest.mark.slow)]
 
@@ -96,7 +94,7 @@ def test_intervals_cover_the_truth_and_no_more_at_240_episodes(seats, luck, tria
     print(f"240 episodes, {seats} seats, luck {luck}: score and rating {np.mean(covered, axis=0)}")
     slack = 2 * np.sqrt(0.95 * 0.05 / trials)
     for coverage in np.mean(covered, axis=0):
-        assert 0.95 - slack <= coverage <= 0.96 + slack  # the lent wins add a little width
+        assert 0.95 - slack <= coverage <= 0.96 + slack  # the pseudo-counts add a little width
 
 
 @pytest.mark.parametrize("trials", TRIALS)

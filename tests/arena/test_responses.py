@@ -12,7 +12,7 @@ import sample_agents
 from support import DOMINANCE, GIGANTOSAURUS, cli, random_steps
 
 import dino_envs
-from dino_envs.arena.responses.agent import ResponseAgent
+from dino_envs.exploitability.agent import ResponseAgent
 
 EGG_RACE = "egg-race-v0"
 SMALL_BOARD = {"size": 5, "match": False}

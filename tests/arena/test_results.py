@@ -13,7 +13,7 @@ from support import DOMINANCE, ROOT, cli, row_of
 
 import dino_envs
 from dino_envs.arena.display import with_interval
-from dino_envs.common.tables import as_markdown, markdown_text
+from dino_envs.common.tabular import as_markdown, markdown_text
 
 ODD = "=a_b|<i>&$x$ 50% {\\} é中"
 

@@ -5,7 +5,7 @@ import pytest
 from support import DOMINANCE, GIGANTOSAURUS, cli, row_of, without_clocks
 
 import dino_envs
-from dino_envs.arena.sequential import _is_too_low, confidence_sequence
+from dino_envs.arena.stats.sequential import _is_too_low, confidence_sequence
 
 
 def ever_rules_out(rounds, mean):

@@ -7,10 +7,9 @@ from support import DOMINANCE, GIGANTOSAURUS, planned
 
 import dino_envs
 from dino_envs.algorithms import base
-from dino_envs.algorithms.rollout import Experience, Minibatch
+from dino_envs.algorithms.rollout import Experience, Minibatch, tensor_advantages
 from dino_envs.envs import gpu_check, tensors
 from dino_envs.envs.returns import Steps
-from dino_envs.experience.advantages import tensor_advantages
 from dino_envs.experience.roster import Roster
 
 META = torch.device("meta")

@@ -12,9 +12,8 @@ from support import DOMINANCE, GIGANTOSAURUS, cli, train
 import dino_envs
 from dino_envs.arena.replay import load_replay
 from dino_envs.arena.standings import Row
-from dino_envs.leaderboard.boards import HELD_OUT, UNSTATED
-from dino_envs.leaderboard.charts import rating_axis
-from dino_envs.leaderboard.ranking import build_leaderboard
+from dino_envs.leaderboard.pages import rating_axis
+from dino_envs.leaderboard.ranking import HELD_OUT, UNSTATED, build_leaderboard
 from dino_envs.leaderboard.tracks import find_track
 
 TRANSFER = "gigantosaurus-transfer-v0"

@@ -13,7 +13,7 @@ from support import DOMINANCE, GIGANTOSAURUS, cli, random_steps
 
 import dino_envs
 from dino_envs.agents.champion import CHAMPIONS
-from dino_envs.policies.values import softmax_shares
+from dino_envs.policies.model import softmax_shares
 from dino_envs.search.gumbel import Roots, search
 
 

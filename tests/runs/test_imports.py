@@ -15,7 +15,7 @@ import dino_envs
 from dino_envs.cli import app
 from dino_envs.common import imports
 from dino_envs.common.registry import AGENTS, TRACKS
-from dino_envs.runs.exploit import exploit
+from dino_envs.exploitability.exploit import exploit
 
 THEIRS = """
 from dino_envs import PPO
@@ -33,8 +33,8 @@ def unregister(registry, name):
 
 def forget_their_module():
     sys.modules.pop("theirs", None)
-    for reference in [name for name in imports.at_hand if name.startswith("theirs:")]:
-        del imports.at_hand[reference]
+    for reference in [name for name in imports.known_objects if name.startswith("theirs:")]:
+        del imports.known_objects[reference]
 
 
 @pytest.fixture(scope="module")

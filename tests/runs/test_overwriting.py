@@ -17,7 +17,7 @@ from small_runs import (
 from support import DOMINANCE, cli
 
 from dino_envs import Policy, UserError
-from dino_envs.runs.exploit import exploit
+from dino_envs.exploitability.exploit import exploit
 
 KEEPING = {"keep_every": 20}
 

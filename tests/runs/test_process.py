@@ -68,7 +68,7 @@ def test_training_leaves_the_process_as_it_was(changes):
 
 def test_a_run_on_the_cpu_gives_the_generators_of_gpus_back(monkeypatch):
     """With stand-ins for two CUDA devices that are in use, and for Apple's GPU."""
-    from dino_envs.runs.torch_state import own_torch_state
+    from dino_envs.runs.loop import own_torch_state
 
     states = {0: "first", 1: "second", "mps": "apple"}
     monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)

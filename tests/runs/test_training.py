@@ -32,7 +32,7 @@ from support import (
 
 import dino_envs
 from dino_envs.common.yaml_input import read_yaml
-from dino_envs.runs.run import Run
+from dino_envs.runs.loop import Run
 
 
 @pytest.mark.slow

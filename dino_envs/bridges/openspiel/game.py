@@ -1,5 +1,6 @@
-"""A registered game as a `pyspiel.Game`."""
+"""A registered game as a `pyspiel.Game`, with its options as parameters."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,11 +8,35 @@ import numpy as np
 import pyspiel
 
 from dino_envs.bridges.openspiel.nodes import Tree
-from dino_envs.bridges.openspiel.parameters import LARGEST_INTEGER, options_from, parameters_of
 from dino_envs.bridges.openspiel.state import OpenSpielState, first_moment
-from dino_envs.common.errors import UserError, whole_number
+from dino_envs.common.errors import UserError, brief, whole_number
+from dino_envs.common.yaml_input import parse_yaml
 from dino_envs.engine.contract import MAX_PLAYERS
 from dino_envs.engine.game import Game
+
+LARGEST_INTEGER = 2**31 - 1
+
+
+def _is_plain(value: Any) -> bool:
+    return isinstance(value, bool | int | float | str)
+
+
+def parameters_of(game: Game) -> dict[str, Any]:
+    """A list is written as "[1;2;3]", because commas separate the parameters in a game's name."""
+    parameters = {}
+    for name, value in game.options.items():
+        if isinstance(value, int) and abs(value) > LARGEST_INTEGER:
+            raise UserError(f"OpenSpiel takes {name} up to {LARGEST_INTEGER:,}, not {brief(value)}")
+        parameters[name] = value if _is_plain(value) else json.dumps(value, separators=(";", ":"))
+    return parameters
+
+
+def options_from(parameters: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    options = dict(parameters)
+    for name, value in parameters.items():
+        if isinstance(value, str) and name in defaults and not _is_plain(defaults[name]):
+            options[name] = parse_yaml(f"{name}: {value.replace(';', ', ')}", f"the parameter {name}")[name]
+    return options
 
 
 def _game_type(game: Game) -> pyspiel.GameType:

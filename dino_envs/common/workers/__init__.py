@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dino_envs.common.errors import UserError, brief, require, whole_number
-from dino_envs.common.workers.parcel import Finished, Work, packed
+from dino_envs.common.workers.payload import Finished, Work, packed
 
 MAX_JOBS = 256
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from dino_envs.common import stopping
 from dino_envs.common.errors import UserError
-from dino_envs.common.workers.parcel import Finished, checked, opened, pickled
+from dino_envs.common.workers.payload import Finished, checked, opened, pickled
 
 LOCAL = "local"  # as the address: start a cluster on this machine
 _OPEN_TO_OTHER_MACHINES = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"  # despite its name, on Linux too
@@ -49,14 +49,14 @@ def _watch(flag: Any, done: threading.Event) -> None:
                 stopping.requested.set()
 
 
-def _run(parcel: bytes, task: bytes, flag: Any) -> Iterator[tuple[int, Any]]:
+def _run(payload: bytes, task: bytes, flag: Any) -> Iterator[tuple[int, Any]]:
     """On a node: do one task."""
     done = threading.Event()
     stopping.requested.clear()  # Ray reuses its processes
     if flag is not None:
         threading.Thread(target=_watch, args=(flag, done), daemon=True).start()
     try:
-        with opened(parcel, task) as result:
+        with opened(payload, task) as result:
             if inspect.isgenerator(result):
                 for report in result:
                     yield REPORT, report
@@ -124,11 +124,11 @@ class _Dispatch:
     """The tasks on a cluster. Each sends a stream of reports, and then its result."""
 
     def __init__(
-        self, ray: Any, parcel: bytes, tasks: Sequence[Any], needs: dict[str, Any], saves: bool
+        self, ray: Any, payload: bytes, tasks: Sequence[Any], needs: dict[str, Any], saves: bool
     ) -> None:
         self.ray = ray
         self.tasks = tasks
-        self.parcel = ray.put(parcel)
+        self.payload = ray.put(payload)
         self.stop_flag = _stop_flag(ray) if saves else None
         # Ray's own retry would send a task as it was at first, without the progress that it has reported.
         self.remote_run = ray.remote(_run).options(max_retries=0, **needs)
@@ -136,7 +136,7 @@ class _Dispatch:
         self.losses: Counter[int] = Counter()
 
     def send(self, index: int) -> None:
-        stream = self.remote_run.remote(self.parcel, pickled(self.tasks[index]), self.stop_flag)
+        stream = self.remote_run.remote(self.payload, pickled(self.tasks[index]), self.stop_flag)
         self.streams[stream] = index
 
     def results(self, on_report: Callable[[int, Any], None] | None) -> Finished:
@@ -178,7 +178,7 @@ class _Dispatch:
 
 
 def on_ray(
-    parcel: bytes,
+    payload: bytes,
     tasks: Sequence[Any],
     address: str,
     jobs: int,
@@ -189,7 +189,7 @@ def on_ray(
     local_cpus = jobs * needs["num_cpus"] if jobs > 1 else None  # None: all that the machine has
     with _connected(address, local_cpus) as ray, stopping.deferred() if saves else contextlib.nullcontext():
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        dispatch = _Dispatch(ray, parcel, tasks, _fitted(needs, nodes, may_grow=address != LOCAL), saves)
+        dispatch = _Dispatch(ray, payload, tasks, _fitted(needs, nodes, may_grow=address != LOCAL), saves)
         try:
             for index in range(len(tasks)):
                 dispatch.send(index)

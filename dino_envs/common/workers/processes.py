@@ -15,9 +15,9 @@ import loky
 from dino_envs.common import stopping
 from dino_envs.common.allocator import keep_freed_memory
 from dino_envs.common.errors import UserError
-from dino_envs.common.workers.parcel import Finished, checked, opened, pickled
+from dino_envs.common.workers.payload import Finished, checked, opened, pickled
 
-_parcel = b""
+_payload = b""
 # loky replaces a worker whose memory has grown, as it does when a later task imports torch. Nothing is lost.
 warnings.filterwarnings("ignore", "A worker (stopped|was restarted) while some jobs were given")
 
@@ -35,9 +35,9 @@ def _obey_parent(stop_line: Connection, life_line: Connection) -> None:
     os._exit(1)
 
 
-def _start_worker(parcel: bytes, saves: bool, stop_line: Connection, life_line: Connection) -> None:
-    global _parcel
-    _parcel = parcel
+def _start_worker(payload: bytes, saves: bool, stop_line: Connection, life_line: Connection) -> None:
+    global _payload
+    _payload = payload
     keep_freed_memory()
     if saves:
         stopping.defer_for_good()
@@ -50,7 +50,7 @@ def _start_worker(parcel: bytes, saves: bool, stop_line: Connection, life_line: 
 
 def _run(task: bytes) -> Any:
     try:
-        with opened(_parcel, task) as result:
+        with opened(_payload, task) as result:
             return result
     except UserError as error:
         return UserError(str(error))
@@ -69,14 +69,14 @@ def _signals_held() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def on_processes(parcel: bytes, tasks: Sequence[Any], jobs: int, saves: bool) -> Finished:
+def on_processes(payload: bytes, tasks: Sequence[Any], jobs: int, saves: bool) -> Finished:
     """Work that `saves` is asked to stop and waited for. Only a second Ctrl-C kills it."""
     context = loky.backend.get_context("loky")
     # The workers hold the reading end of each pipe, and we hold the other.
     stop_line, stop = context.Pipe(duplex=False)
     life_line, life = context.Pipe(duplex=False)
     pool = loky.ProcessPoolExecutor(
-        jobs, context=context, initializer=_start_worker, initargs=(parcel, saves, stop_line, life_line)
+        jobs, context=context, initializer=_start_worker, initargs=(payload, saves, stop_line, life_line)
     )
     pending: dict[Any, int] = {}
     kill = not saves

@@ -1,1 +1,0 @@
-"""The forms in which `export_games` gives episodes: arrays, chat transcripts and Minari data sets."""

@@ -1,0 +1,1 @@
+"""The statistics of results: scores, ratings and their intervals."""
