@@ -26,7 +26,7 @@ class Description:
 
 
 def listed_files(agent: Any) -> list[PathLike]:
-    """Any agent may list its files in `weight_files`, or name a single one there."""
+    """Return the files that an agent lists in `weight_files`, which may also name a single one."""
     listed: Any = getattr(agent, "weight_files", None) or []
     return list(listed) if isinstance(listed, list | tuple) else [listed]
 
@@ -223,7 +223,7 @@ class BuiltInAgent:
 
 
 def is_ours(agent: Any) -> bool:
-    """A user's subclass of one of our agents is not."""
+    """Tell whether an agent is of one of our own classes, and not of a user's subclass."""
     return isinstance(agent, BuiltInAgent) and type(agent).__module__.startswith("dino_envs.")
 
 
@@ -237,7 +237,10 @@ def runs_only_our_code(agent: Any) -> bool:
 
 
 def description_of(agent: Any, game: Game) -> Description:
-    """Whatever an object calls itself, only one of ours, unchanged and made for `game`, is a baseline."""
+    """Describe an agent for a result.
+
+    Whatever an object calls itself, only one of ours, unchanged and made for `game`, is a baseline.
+    """
     return agent.self_description(game) if is_ours(agent) else _as_a_stranger(agent)
 
 
@@ -254,7 +257,7 @@ def _as_a_stranger(agent: Any) -> Description:
 
 
 def label_of(agent: Any) -> str:
-    """Its `name`, unless that would pass it off as one of ours."""
+    """Return an agent's `name`, or its class's if that name would pass it off as one of ours."""
     name = getattr(agent, "name", None)
     if isinstance(name, str) and (runs_only_our_code(agent) or not names_a_built_in(name)):
         return name

@@ -102,7 +102,7 @@ class Contexts:
 
 
 def _indices(what: str, values: Any, count: int | None, limit: int) -> np.ndarray:
-    """`count` numbers from 0 to `limit - 1`. A single number is repeated."""
+    """Check for `count` numbers from 0 to `limit - 1`. A single number is repeated."""
     array = np.atleast_1d(as_array(what, values))
     if count is not None and array.shape == (1,):
         array = array.repeat(count)

@@ -21,7 +21,9 @@ OnMoves = Callable[[np.ndarray, np.ndarray], None]  # hears of rows, and of an a
 
 
 class Lineup:
-    """`seats` (rows, players) indexes `agents`. A row's keys follow `numbers`, or else its episode.
+    """The agents that hold the seats of a batch's games, and play their moves.
+
+    `seats` (rows, players) indexes `agents`. A row's keys follow `numbers`, or else its episode.
 
     Where an agent stands in for a script, as a referee does, `scripts` says which. By default each is asked.
     """
@@ -105,7 +107,7 @@ class Lineup:
         return self.seats[rows, t.player[rows]]
 
     def _waiting(self, t: Timestep, rows: np.ndarray) -> np.ndarray:
-        """Those of `rows` in which an agent is to move."""
+        """Return those of `rows` in which an agent is to move."""
         has_ended = t.terminated[rows] | t.truncated[rows]
         return rows[(self._movers(t, rows) != CALLER) & ~has_ended]
 

@@ -32,7 +32,10 @@ _OPEN_ENDED = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 def call_factory(
     factory: Any, label: str, game: Game, seed: int | None, settings: Mapping[str, Any], simulations: int = 0
 ) -> Any:
-    """`settings` and `simulations` come from the agent's name. Errors call the agent `label`."""
+    """Call what makes an agent, with the arguments that its signature asks for.
+
+    `settings` and `simulations` come from the agent's name. Errors call the agent `label`.
+    """
     try:
         parameters = inspect.signature(factory).parameters
     except (TypeError, ValueError):
@@ -125,7 +128,10 @@ def _is_registered(name: str, game: Game) -> bool:
 
 
 def _meaning_of(stem: str, game: Game, is_path: bool) -> AgentName | None:
-    """A registered name comes before a file, unless the caller gave a path object."""
+    """Return what a name stands for, or None if it is unknown.
+
+    A registered name comes before a file, unless the caller gave a path object.
+    """
     if not is_path and _is_registered(stem, game):
         return AgentName("registered", versioned(stem))
     if file := find_policy_file(stem):
@@ -136,7 +142,7 @@ def _meaning_of(stem: str, game: Game, is_path: bool) -> AgentName | None:
 
 
 def _has_bad_count(stem: str, game: Game) -> bool:
-    """As in mcts:many, which only looks like module:factory."""
+    """Tell whether a name is like mcts:many, which only looks like module:factory."""
     return ":" in stem and _is_registered(stem.partition(":")[0], game)
 
 
@@ -198,7 +204,7 @@ def build_agent(
     seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
 ) -> Any:
-    """`name` is text, a path, an `AgentName`, a `Policy`, or a dict of weights by agent."""
+    """Make an agent from text, a path, an `AgentName`, a `Policy`, or a dict of weights by agent."""
     settings = keywords("an agent's settings", settings)
     if isinstance(name, Mapping):
         return _mixture(name, game, seed, settings)
@@ -234,7 +240,7 @@ def _with_epsilon(name: AgentName, game: Game, seed: int | None) -> EpsilonAgent
 def _mixture(
     weights: Mapping[Any, Any], game: Game, seed: int | None, settings: Mapping[str, Any]
 ) -> MixtureAgent:
-    """`settings` go to each member that is made here."""
+    """Make a mixture of agents. `settings` go to each member that is made here."""
     pairs = parse_opponents(weights)
     members, labels = [], []
     for index, (member, weight) in enumerate(pairs):
@@ -254,7 +260,7 @@ def is_name(agent: Any) -> bool:
 
 
 def typed_agent(typed: str) -> Any:
-    """From the command line: a name as it is, or the weights of a mixture such as {greedy: 3, expert: 1}."""
+    """Read an agent from the command line: a name, or a mixture such as {greedy: 3, expert: 1}."""
     is_mixture = typed.lstrip().startswith("{") and not os.path.exists(typed)  # noqa: PTH110
     return parse_yaml(typed, "the mixture") if is_mixture else typed
 

@@ -44,7 +44,10 @@ class Question:
 def question_about(
     game: Game, observation: np.ndarray, mask: np.ndarray, last_seen: np.ndarray | None
 ) -> Question:
-    """`last_seen` is the seat's observation at its previous move, or None before its first."""
+    """Put a position to a language model.
+
+    `last_seen` is the seat's observation at its previous move, or None before its first.
+    """
     words, state = words_of(game), game.as_seen(observation[None])[0]
     moves = moves_by_name(game, state, mask)
     parts = [words.rules(state), "You are player_0."]

@@ -67,7 +67,7 @@ def read_move(reply: str, moves: Mapping[int, str]) -> int | None:
 
 
 def _move_in_words(answer: str, spellings: Mapping[str, int]) -> int | None:
-    """For a reply without "Move:". It may be the move alone, or end with a sentence like "I play c3"."""
+    """Find the move in a reply without "Move:": the move alone, or a last sentence like "I play c3"."""
     answer = _without_full_stop(answer)
     if answer in spellings:
         return spellings[answer]
@@ -85,7 +85,7 @@ def _move_in_words(answer: str, spellings: Mapping[str, int]) -> int | None:
 
 
 def _plain_characters(text: str) -> str:
-    """In lower case, with plain forms for wide letters and for dashes, and without invisible marks."""
+    """Return text in lower case, with plain wide letters and dashes, and without invisible marks."""
     characters = []
     for character in unicodedata.normalize("NFKC", text).lower():
         category = unicodedata.category(character)
@@ -118,13 +118,16 @@ def _without_reasoning(reply: str) -> str | None:
 
 
 def _without_decoration(text: str) -> str:
-    """Also with single spaces, and without empty lines."""
+    """Return text without its decoration, with single spaces, and without empty lines."""
     lines = [" ".join(line.split()) for line in _DECORATION.sub("", text).splitlines()]
     return _ANTICLOCKWISE.sub("anticlockwise", "\n".join(line for line in lines if line))
 
 
 def _without_full_stop(text: str) -> str:
-    """A question mark or an ellipsis stays, and so spoils the move: either shows doubt."""
+    """Strip a final full stop.
+
+    A question mark or an ellipsis stays, and so spoils the move: either shows doubt.
+    """
     text = text.strip()
     return text[:-1].rstrip() if text.endswith((".", "!", "。")) else text
 

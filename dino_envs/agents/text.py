@@ -139,7 +139,7 @@ class TextAgent(BuiltInAgent):
 
     def _ask_in_time(self, questions: list[Question]) -> None:
         def ask() -> BaseException | None:
-            """An error is returned and not raised, since this may run on a thread of the referee's."""
+            """Ask for one reply, and return any error, since this may run on a thread of the referee's."""
             try:
                 self._ask(questions)
             except (Exception, SystemExit) as error:

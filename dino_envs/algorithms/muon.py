@@ -31,7 +31,10 @@ def orthogonalised(matrix: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
-    """For matrices. Its steps are scaled to the size of AdamW's, so that one learning rate serves both."""
+    """An optimiser for weight matrices, which orthogonalises their momentum.
+
+    For matrices. Its steps are scaled to the size of AdamW's, so that one learning rate serves both.
+    """
 
     def __init__(self, weights: Iterable[Tensor], weight_decay: float, dtype: torch.dtype) -> None:
         super().__init__(weights, {"lr": 1e-3, "weight_decay": weight_decay})

@@ -135,7 +135,7 @@ class Setup:
         return setups
 
     def _rows_of_each_variant(self) -> list[int]:
-        """Each gets one row, and the rest are shared out by weight."""
+        """Share the rows among the variants: one for each, and the rest by weight."""
         weights = np.cumsum([0, *(variant.weight for variant in self.variants)])
         spare_rows = self.num_envs - len(self.variants)
         ends = np.round(weights / weights[-1] * spare_rows).astype(int)

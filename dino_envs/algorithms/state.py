@@ -388,7 +388,10 @@ class _Saver:
         }
 
     def _optimizer(self, optimizer: Optimizer, path: str) -> Node:
-        """As with values, only settings that have changed since `__init__` are put back."""
+        """Describe an optimiser's state and settings.
+
+        As with values, only settings that have changed since `__init__` are put back.
+        """
         weights, first_settings = self._initial.optimizers[id(optimizer)]
         if _weight_ids(optimizer) != weights:
             raise _Unsaved(

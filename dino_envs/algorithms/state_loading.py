@@ -50,7 +50,10 @@ def _not_made(path: str) -> ValueError:
 
 
 class _Loader:
-    """Each method is given a node, its path and the object of `__init__` that it came from, if any."""
+    """Rebuilds the objects that a tree of nodes describes.
+
+    Each method is given a node, its path and the object of `__init__` that it came from, if any.
+    """
 
     def __init__(self, algorithm: Any, initial: InitialState) -> None:
         self._initial, self._device, self._own_policy = initial, algorithm.device, algorithm.policy

@@ -238,7 +238,10 @@ def _class_name(kind: type) -> list[str]:
 
 
 class _NodesOfFormat3:
-    """In format 3, an object was loaded into whatever `__init__` had left at the same path."""
+    """Translates the nodes of a checkpoint of format 3 into today's.
+
+    In format 3, an object was loaded into whatever `__init__` had left at the same path.
+    """
 
     def __init__(self, algorithm: Algorithm) -> None:
         self._algorithm, self._initial = algorithm, algorithm.initial_state

@@ -11,7 +11,7 @@ _MOST_DIGITS = 6
 
 
 def with_interval(value: float, low: float, high: float, digits: int = 0) -> str:
-    """It takes more than `digits` where the two ends would otherwise look the same."""
+    """Write a value with its interval, with more than `digits` if the ends would look the same."""
     while low != high and round(low, digits) == round(high, digits) and digits < _MOST_DIGITS:
         digits += 1
     return f"{value:z.{digits}f} [{low:z.{digits}f}, {high:z.{digits}f}]"
@@ -28,7 +28,7 @@ def score_text(row: Row) -> str:
 
 
 def shortcomings(row: Row) -> list[str]:
-    """In a few words each, for where an entry's score stands outside a table."""
+    """List what weakens an entry's score, in a few words each, for use outside a table."""
     found = list(row.get("caveats", ()))
     if row.get("forfeits"):
         found.append(f"{row.forfeits:,} forfeits")
@@ -38,7 +38,7 @@ def shortcomings(row: Row) -> list[str]:
 
 
 def options_text(options: Mapping[str, Any]) -> str:
-    """As --option takes them."""
+    """Write options as --option takes them."""
     values = [value if isinstance(value, str) else json.dumps(value) for value in options.values()]
     return ", ".join(f"{key}={value}" for key, value in zip(options, values))
 

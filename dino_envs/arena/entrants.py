@@ -147,7 +147,7 @@ def labelled(agents: Any) -> list[Entry]:
 
 
 def _sweep_entries(label: str | None, points: Mapping[str, Sequence[Any]]) -> list[Entry]:
-    """A sweep's folder gives a method for each point of its grid."""
+    """Return one method for each point of a sweep's grid."""
     entries = []
     for point, runs in points.items():
         if label is None:

@@ -72,7 +72,7 @@ class Scorer:
         self._traces[rows] = mix_arrays(self._traces[rows], actions)
 
     def played(self, causes: Mapping[int, str]) -> Played:
-        """In each row of `causes`, the seat to move has forfeited."""
+        """Return the episodes so far. In each row of `causes`, the seat to move has forfeited."""
         game, states, fixtures = self.batch.game, self.batch.live.states, self.fixtures
         traces = mix_arrays(self._traces, game.key(states))
         shares = game.shares(states)

@@ -94,7 +94,7 @@ def _checked_values(mover_values: MoverValues, game: Game, states: np.ndarray) -
 
 
 def _values(game: Game, mover_values: MoverValues, states: np.ndarray) -> np.ndarray:
-    """(N, players): each seat's share of the win. What is not the mover's is split evenly."""
+    """Return each seat's share of the win, (N, players). What is not the mover's is split evenly."""
     shares = win_shares(states, game.players)
     running = np.flatnonzero(states["status"] == RUNNING)
     for first in range(0, len(running), _POSITIONS_AT_ONCE):
@@ -185,7 +185,7 @@ def _no_rewards(game: Game, outcomes: _Outcomes) -> np.ndarray:
 
 
 def _luck_of(game: Game, mover_values: MoverValues, seed: int, episodes: list[Episode]) -> np.ndarray:
-    """(episodes, players)."""
+    """Return what chance gave each seat in each episode, (episodes, players)."""
     luck = np.zeros((len(episodes), game.players))
     if not has_luck(game) or not any(episode.actions for episode in episodes):
         return luck

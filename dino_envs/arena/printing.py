@@ -10,7 +10,7 @@ MOST_REMARKS = 20  # of one kind: 30 alike agents would give 435. The result's f
 
 
 def print_standings(result: Result, details: bool = False) -> None:
-    """`details` adds the results by seat and by role."""
+    """Print a result's standings. `details` adds the results by seat and by role."""
     say()
     _print_ratings(result)
     _print_head_to_head(result)
@@ -59,7 +59,7 @@ def _print_by_seat_and_role(rows: list[Row]) -> None:
 
 
 def _comparisons(result: Result) -> list[str]:
-    """Of the pairs that cannot be told apart, and of every pair of methods."""
+    """Write a sentence on each pair that cannot be told apart, and on every pair of methods."""
     methods = {row.name for row in result.standings if row.seeds > 1}
     sentences = []
     for pair in result.comparisons:

@@ -27,12 +27,12 @@ SECONDS_BETWEEN_LOOKS = 0.05
 
 
 class TimeUp(BaseException):
-    """Not an Exception, so that an agent's own handlers let it through."""
+    """Raised in an agent whose time is up. It is no Exception, so that the agent's handlers let it by."""
 
 
 @contextlib.contextmanager
 def _by_signal(seconds: float) -> Iterator[Timed]:
-    """The call stays on the main thread, and a signal breaks into it, even into a sleep or a wait."""
+    """Limit calls on the main thread by a signal, which breaks even into a sleep or a wait."""
     deadline = math.inf
     closed = threading.Event()
     caller = threading.get_ident()
@@ -97,7 +97,7 @@ def _torch_modes() -> list[Any]:
 
 @contextlib.contextmanager
 def _on_thread(seconds: float) -> Iterator[Timed]:
-    """Where no signal can reach, the call goes to a thread that can be left behind."""
+    """Limit calls where no signal can reach, by making them on a thread that can be left behind."""
     calls: queue.SimpleQueue[Any] = queue.SimpleQueue()
     answers: queue.SimpleQueue[Any] = queue.SimpleQueue()
     modes = _torch_modes()
@@ -215,7 +215,7 @@ def _legal_or_resign(answer: np.ndarray, masks: np.ndarray) -> np.ndarray:
 
 @contextlib.contextmanager
 def refereed(agent: Any, timeout: float | None) -> Iterator[Referee]:
-    """Our own agents always finish, and have no time limit."""
+    """Yield a referee for an agent. Our own agents always finish, and get no time limit."""
     if runs_only_our_code(agent):
         timeout = None
     with time_limit(timeout) as timed:

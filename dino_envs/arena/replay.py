@@ -64,7 +64,7 @@ def replayed(batch: Batch, t: Timestep, records: Sequence[Sequence[Any]]) -> Ite
 
 
 def options_of_deal(result: dict[str, Any], deal: int) -> Any:
-    """On a track with several boards, the deals go round them."""
+    """Return the options of one deal. On a track with several boards, the deals go round them."""
     options, boards = result.get("options"), result.get("boards")
     return options | boards[deal % len(boards)] if boards else options
 

@@ -140,7 +140,7 @@ class Result:
         return tabular.as_csv(list(columns), list(zip(*columns.values())))
 
     def _warn_of_mishaps(self) -> None:
-        """For the methods that return bare numbers, which have no room to say so."""
+        """Warn of forfeits and random moves, for the methods whose bare numbers cannot show them."""
         for sentence in mishaps(self.data):
             warnings.warn(printable(sentence), stacklevel=3)
 
@@ -176,7 +176,7 @@ class Result:
         return payoffs
 
     def _payoff_ends(self) -> np.ndarray:
-        """(2, n, n). Where the file has none, they are worked out from its episodes."""
+        """Return the head-to-head intervals' ends, (2, n, n), from the file or else from its episodes."""
         if "head_to_head_low" in self.data:
             return np.array([self.head_to_head_low, self.head_to_head_high], float)
         agents = distinct_names(self.labels)

@@ -15,12 +15,12 @@ from dino_envs.common.schema import Flag, Number, Schema, Whole, parse
 
 
 def _from_format_1(old: Content) -> Content:
-    """It had one board, and no budget."""
+    """Upgrade an evaluation that had one board, and no budget."""
     return old | {"boards": [], "budget": None}
 
 
 def _from_format_2(old: Content) -> Content:
-    """Its intervals were bootstrapped, and it did not say how far its agent's run had got."""
+    """Upgrade an evaluation whose intervals were bootstrapped, and which had no record of training."""
     return old | {"interval_method": "bootstrap", "training": None}
 
 
@@ -52,7 +52,7 @@ def pack(episodes: list[Episode]) -> str:
 
 
 def _inflated(text: Any, source: object, episodes: int) -> bytes:
-    """A small file can inflate to a huge one, and that to far more as lists. So it is sized up first."""
+    """Decompress records, and check their size first, since a small file can inflate to a huge one."""
     inflater = zlib.decompressobj()
     raw = inflater.decompress(base64.b64decode(text, validate=True), MAX_UNPACKED_BYTES)
     if not inflater.eof:

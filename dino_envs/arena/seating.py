@@ -31,7 +31,7 @@ def orders(agents: Sequence[int], seats: int) -> list[Order]:
 
 
 def duplicate(table_orders: Sequence[Order], episodes: int, table: int = 0) -> Fixtures:
-    """At least `episodes` episodes: deals 0, 1, ..., each in the next order and in all its rotations.
+    """Seat at least `episodes` episodes: deals 0, 1, ..., each in the next order and all its rotations.
 
     Each `table` numbers its episodes apart, so that no context id comes back with the same deal.
     """
@@ -49,7 +49,10 @@ def against(entrant: int, opponent: int, seats: int, episodes: int) -> Fixtures:
 
 
 def mixes(entrant: int, opponents: Sequence[int], seats: int) -> list[Order]:
-    """Every way to fill the other seats. Each run of `len(opponents)` has each of them once in each seat."""
+    """List every way to fill the other seats.
+
+    Each run of `len(opponents)` has each of them once in each seat.
+    """
     count = len(opponents)
     found = []
     # A mix is its first opponent, and how far each later one is from it. Unlike opponents come first.

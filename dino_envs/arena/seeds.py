@@ -28,7 +28,7 @@ class Review:
         self.warnings.append(warning)
 
     def copies_among(self, agents: Sequence[int]) -> dict[int, int]:
-        """`copies`, with each seed given as its agent."""
+        """Return `copies`, with each seed given as its agent."""
         return {agents[copy]: agents[original] for copy, original in self.copies.items()}
 
 
@@ -93,14 +93,20 @@ def _name_the_copies(review: Review, method: str, seeds: Sequence[Seed]) -> None
 
 
 def training_of(entrant: Entrant) -> Provenance | None:
-    """Ask before any play, since a run that is still training goes on to replace its policy."""
+    """Read how an entrant's policy was trained.
+
+    Ask before any play, since a run that is still training goes on to replace its policy.
+    """
     if entrant.name is None or entrant.name.kind != "policy":
         return None
     return provenance_in(Path(entrant.name.target))
 
 
 def _who_it_is(entrant: Entrant) -> Hashable:
-    """Of a live agent of the user's we know only the class, which its other seeds have too."""
+    """Return what makes two seeds the same agent.
+
+    Of a live agent of the user's we know only the class, which its other seeds have too.
+    """
     if entrant.identity.startswith("live:") and not entrant.identity.startswith("live:policy-"):
         return id(entrant.live)
     return entrant.identity, getattr(entrant.live, "temperature", None)

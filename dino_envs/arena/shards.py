@@ -34,7 +34,10 @@ def has_forfeit(played: Played) -> bool:
 
 
 class Journal:
-    """Its folder is named by a digest of `plan` and the shards: all that is known to decide them."""
+    """Finished shards on disk, so that an interrupted tournament resumes.
+
+    Its folder is named by a digest of `plan` and the shards: all that is known to decide them.
+    """
 
     def __init__(self, root: PathLike, plan: list[Any], shards: list[Fixtures]) -> None:
         digest = hashlib.sha256(json.dumps([__version__, *plan]).encode())
@@ -45,7 +48,7 @@ class Journal:
         check_writable(self.folder / "0.json")
 
     def read(self, index: int) -> Played | None:
-        """None for a shard that is missing or damaged: it is played again."""
+        """Read a shard. Returns None if it is missing or damaged, so that it is played again."""
         try:
             content = read_json(self.folder / f"{index}.json", SHARD)
             played = content["played"]
@@ -119,7 +122,7 @@ class _ShardPlayer:
         return played
 
     def workers(self, logistics: Logistics) -> Workers:
-        """With what a shard asks a cluster for, by the agents' settings."""
+        """Return the workers, with the CPUs and GPUs that the agents' settings ask a cluster for."""
         settings = [entrant.name.settings for entrant in self.entrants if entrant.name]
         threads = [each["threads"] for each in settings if isinstance(each.get("threads"), int)]
         on_gpu = any(str(each.get("device")).startswith("cuda") for each in settings)

@@ -65,7 +65,7 @@ def outcome_arrays(played: Played) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def scored_arrays(episodes: list[Episode]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """As `outcome_arrays`, with the shares that scores are made from: less the luck, if it was measured."""
+    """Return `outcome_arrays` with the shares that scores are made from: less any measured luck."""
     lineups, shares, deals = outcome_arrays(Played(episodes))
     if episodes[0].luck is not None:
         shares = corrected_shares(lineups, shares, deals, np.array([episode.luck for episode in episodes]))
@@ -130,14 +130,14 @@ class Standings:
         )
 
     def _meetings(self, entry: int) -> dict[int, np.ndarray]:
-        """For each other entry that this one met, the numbers of the episodes in which they did."""
+        """Return, for each other entry that this one met, the numbers of their episodes together."""
         episodes = np.flatnonzero((self._seated == entry).any(axis=1))
         seated = self._seated[episodes]
         others = [other for other in np.unique(seated).tolist() if other != entry]
         return {other: episodes[(seated == other).any(axis=1)] for other in others}
 
     def _won_and_held(self, entry: int, episodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """In each of these episodes, the entry's share of the win and its number of seats."""
+        """Return the entry's share of the win and its number of seats, in each of these episodes."""
         is_own = self._seated[episodes] == entry
         return (self._scored_shares[episodes] * is_own).sum(axis=1), is_own.sum(axis=1)
 

@@ -50,7 +50,7 @@ _SHARED_OPTIONS = (
 
 
 def _as_command(command: Callable[..., None]) -> Callable[..., None]:
-    """Every command takes --import and --allow-imports, and reports a user's error in one message."""
+    """Wrap a command, so that it takes --import and --allow-imports and reports errors in one message."""
 
     @functools.wraps(command)
     def run(imports: list[str] | None, allow_imports: bool, **arguments: Any) -> None:

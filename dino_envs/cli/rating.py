@@ -65,7 +65,7 @@ def tournament(
     resume: Annotated[bool, typer.Option("--resume", hidden=True)] = False,  # it always does
 ) -> None:
     """Rank agents in a round robin. After an interruption, the same command resumes."""
-    from dino_envs.arena import entrants, report
+    from dino_envs.arena import entrants, printing
     from dino_envs.arena.tournament import tournament as run
 
     entries = [*typed_agents(agents), *map(entrants.parse_method, method or ())]
@@ -87,7 +87,7 @@ def tournament(
         luck_values=luck_values,
         stop_when_decided=stop_when_decided,
     )
-    report.print_standings(result, details)
+    printing.print_standings(result, details)
     if result.episodes_per_table > episodes:
         say(f"Each table played {result.episodes_per_table:,} episodes, to rotate every deal in full.")
 

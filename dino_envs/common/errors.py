@@ -84,7 +84,7 @@ def one_of(what: str, value: Any, known: Iterable[str]) -> str:
 
 
 def whole_number(what: str, value: Any, low: int, high: int | None = None, why: str = "") -> int:
-    """`value` as an int from `low` to `high`. `why` gives the reason for the upper limit."""
+    """Check that `value` is an int from `low` to `high`. `why` gives the reason for the upper limit."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise UserError(f"{what} must be a whole number, not {brief(value)}")
     if int(value) < low:
@@ -96,7 +96,7 @@ def whole_number(what: str, value: Any, low: int, high: int | None = None, why: 
 
 
 def real_number(what: str, value: Any, low: float, high: float = math.inf) -> float:
-    """`value` as a finite float from `low` to `high`."""
+    """Check that `value` is a finite number from `low` to `high`, and return it as a float."""
     is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
     if not is_number or not low <= value <= min(high, 1e300):
         limits = f"from {low:g} up" if high == math.inf else f"from {low:g} to {high:g}"
@@ -120,7 +120,7 @@ def keywords(what: str, value: Any) -> dict[str, Any]:
 
 
 def text(what: str, value: Any) -> str:
-    """`value`, if it is a string that is not blank."""
+    """Check that `value` is a string that is not blank."""
     if not isinstance(value, str) or not value.strip():
         raise UserError(f"{what} must be text, not {brief(value)}")
     return value

@@ -17,7 +17,7 @@ SECONDS_BETWEEN_TRIES = (0.01, 0.05, 0.2, 0.5, 1, 2)
 
 
 def as_path(path: Any) -> Path:
-    """Every path that a user gives passes through here. It expands `~`, which not every shell does."""
+    """Check a path that a user gave, and expand `~`, which not every shell does."""
     is_path = isinstance(path, str | os.PathLike) and isinstance(os.fspath(path), str)
     if not is_path or path == "":
         raise UserError(f"a path must be text or a Path, not {brief(path)}")

@@ -15,7 +15,10 @@ Content = dict[str, Any]
 
 @dataclass(frozen=True)
 class Format:
-    """To change a format, add to `upgrades` the function that turns the last one into the new one."""
+    """A kind of stored file, with the upgrades from its earlier formats.
+
+    To change a format, add to `upgrades` the function that turns the last one into the new one.
+    """
 
     kind: str
     upgrades: tuple[Callable[[Content], Content], ...] = ()
@@ -66,7 +69,7 @@ def write_json(path: PathLike, content: Any, indent: int | None = 1) -> None:
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> Content:
-    """Python would silently keep the last of two values for one key."""
+    """Refuse a repeated key, of whose values Python would silently keep the last."""
     content = {}
     for key, value in pairs:
         if key in content:

@@ -72,7 +72,7 @@ def _hidden_file(module: str) -> Path | None:
 
 
 def _import_file(file: Path) -> None:
-    """Under its own name, so that STEM:Name finds it. If another module has that name, under a new one."""
+    """Import a file under its own name, so that STEM:Name finds it, or a new one if that is taken."""
     if not file.is_file():
         raise UserError(f"cannot import {file}: there is no such file")
     _search_working_directory()
@@ -147,7 +147,7 @@ def reference_to(part: Any) -> str:
 
 @contextlib.contextmanager
 def trusting(references: list[str]) -> Iterator[None]:
-    """For names that the user has typed, on their way through a config."""
+    """Permit the import of names that the user has typed, on their way through a config."""
     added = {reference: imported(reference) for reference in references if reference not in known_objects}
     known_objects.update(added)
     try:
@@ -185,7 +185,7 @@ def imports_allowed(allow_imports: bool) -> Iterator[None]:
 
 
 def decides_trust(function: Function) -> Function:
-    """For a public function: its keyword `allow_imports` holds for every file that is read during the call.
+    """Make a public function's `allow_imports` hold for every file that is read during its call.
 
     Permission is never inherited, so a user's callback that loads a file has to give its own.
     """
@@ -200,7 +200,7 @@ def decides_trust(function: Function) -> Function:
 
 
 def check_may_import(reference: str) -> None:
-    """For a module:Name that was read from a file. What the user has handed over needs no permission."""
+    """Refuse a module:Name from a file, unless imports are allowed or the user has handed it over."""
     if not may_import() and reference not in known_objects:
         raise UserError(
             f"{reference} would import code. If you trust it, pass --allow-imports, "

@@ -70,7 +70,7 @@ class Registry(Mapping[str, Any]):
         self.add(name, lambda: part)
 
     def free_name(self, name: Any) -> str:
-        """`name` with its version, if a user's part may take it."""
+        """Return `name` with its version, or refuse it if a user's part may not take it."""
         if not isinstance(name, str) or not _NAME.fullmatch(name):
             raise UserError(f"{self.kind} names must be in lower case, like 'my-idea-v0', not {brief(name)}")
         if self.is_built_in(versioned(name)):

@@ -20,7 +20,7 @@ def _request_in_worker(number: int, frame: object) -> None:
 
 
 def defer_for_good() -> None:
-    """From now on the signals only set `requested`. It is for a worker, which may get one between tasks."""
+    """Make the signals only set `requested` from now on, for a worker that may get one between tasks."""
     for number in SIGNALS:
         signal.signal(number, _request_in_worker)
 

@@ -17,7 +17,7 @@ class Spent:
 
 
 class _Stopwatch(event.Listener):
-    """It is paused while any thread holds Numba's compiler lock, to compile a kernel or to load one."""
+    """A clock that pauses while any thread holds Numba's lock, to compile a kernel or to load one."""
 
     def __init__(self) -> None:
         self.spent = Spent()

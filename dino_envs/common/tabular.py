@@ -65,7 +65,7 @@ def latex_text(text: object) -> str:
 
 
 def as_csv(header: Sequence[str], rows: Rows) -> str:
-    """Cells that are not text are written as they are."""
+    """Return a table as CSV. Cells that are not text are written as they are."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     for row in [header, *rows]:
@@ -115,7 +115,7 @@ def _html_row(tag: str, cells: Sequence[object]) -> str:
 
 
 def as_html(header: Sequence[str], rows: Rows, notes: Sequence[str] = ()) -> str:
-    """`notes` are paragraphs under the table."""
+    """Return a table as HTML, with `notes` as paragraphs under it."""
     body = "".join(_html_row("td", row) for row in rows)
     paragraphs = "".join(_html_element("p", note) for note in notes)
     return f"<table><thead>{_html_row('th', header)}</thead><tbody>{body}</tbody></table>{paragraphs}"

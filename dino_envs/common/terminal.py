@@ -41,7 +41,7 @@ def say(message: object = "", stderr: bool = False) -> None:
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]], names: int = 1) -> None:
-    """The first `names` columns are text, and the others numbers."""
+    """Print a table whose first `names` columns are text, and the others numbers."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for column, heading in enumerate(header):
         justify: JustifyMethod = "left" if column < names else "right"

@@ -22,7 +22,7 @@ class _Loader(yaml.SafeLoader):
 
 
 class _Dumper(yaml.SafeDumper):
-    """Also quotes the text that `_Loader` would read as a number."""
+    """A dumper that also quotes the text that `_Loader` would read as a number."""
 
 
 _DIGITS = r"[0-9][0-9_]{0,40}"
@@ -83,7 +83,7 @@ def _text_of(node: yaml.Node) -> str:
 
 
 def _check_commas(node: yaml.Node, source: str) -> None:
-    """Between brackets, YAML takes the comma of 0,001 or 1,000 for the end of a value."""
+    """Refuse 0,001 or 1,000 between brackets, where YAML would take the comma for the end of a value."""
     if isinstance(node, yaml.MappingNode):
         children = [child for pair in node.value for child in pair]
         # As in {gamma: 0,99}: a key of digits that has no value.

@@ -34,7 +34,7 @@ def mix(key: int, number: int) -> int:
 
 
 def mix_arrays(keys: Any, numbers: Any) -> np.ndarray:
-    """`mix`, element by element."""
+    """Apply `mix` element by element."""
     return _mix_words(np.atleast_1d(keys), np.atleast_1d(numbers).astype(np.int64))
 
 
@@ -101,7 +101,7 @@ def seed_key(seed: int | None) -> int:
 
 
 def uniform_numbers(keys: np.ndarray, streams: Any) -> np.ndarray:
-    """For each key, a number strictly between 0 and 1. Other `streams` give independent ones."""
+    """Draw a number strictly between 0 and 1 for each key. Other `streams` give independent ones."""
     return ((mix_arrays(keys, streams) >> 10) + 0.5) / 2**52
 
 

@@ -35,7 +35,7 @@ def as_array(what: str, values: Any) -> np.ndarray:
 
 
 def integers(what: str, values: Any, rows: int) -> np.ndarray:
-    """`values` as a contiguous int64 array of shape (rows,). Anything but integers is a `UserError`."""
+    """Return `values` as a contiguous int64 array of shape (rows,), or refuse what is not integers."""
     array = as_array(what, values)
     if array.dtype.kind not in "iu" and array.size:
         raise UserError(f"{what} must be integers, not {array.dtype}")

@@ -77,7 +77,7 @@ def _hash_bytes(array: np.ndarray) -> int:
 
 
 def _paid(change: Callable[[State, int], None]) -> Paid:
-    """`change(state, choice)`, adding what it earns each seat to `rewards`."""
+    """Wrap `change(state, choice)`, so that it adds what it earns each seat to `rewards`."""
 
     @inline_rule
     def paid(state: State, choice: int, pay_points: bool, rewards: np.ndarray) -> None:

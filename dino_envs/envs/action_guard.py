@@ -94,7 +94,7 @@ class ActionGuard:
         return moves
 
     def poll(self) -> None:
-        """As `report`, but it waits only if an error has already reached the host."""
+        """Raise as `report` does, but wait only if an error has already reached the host."""
         self._mailbox.send()
         halted, forfeited, stalled = self._mailbox.arrived()
         if self.flags.is_cuda and torch.cuda.is_current_stream_capturing():

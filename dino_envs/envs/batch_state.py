@@ -35,7 +35,7 @@ def legal_blocks(game: Game) -> int:
 
 
 def empty_outputs(game: Game, rows: int) -> Shown:
-    """For a kernel to fill in."""
+    """Allocate the outputs that a kernel fills in."""
     observation = np.empty((rows, *game.observation_shape), np.int8)
     action_mask = np.empty((rows, game.num_actions), np.int8)
     player, episode = np.empty(rows, np.int64), np.empty(rows, np.int64)
@@ -46,7 +46,7 @@ def empty_outputs(game: Game, rows: int) -> Shown:
 
 @dataclass
 class BatchState:
-    """Also what `Batch.get_state` returns. It can be copied and pickled."""
+    """Games in progress with their dice, as `Batch.get_state` returns them. It can be copied and pickled."""
 
     game: Game
     states: np.ndarray
@@ -109,14 +109,14 @@ class BatchState:
         return shown
 
     def copy(self) -> "BatchState":
-        """Its arrays are contiguous, as the kernels need, whatever these are."""
+        """Return a copy whose arrays are contiguous, as the kernels need."""
         arrays = {
             name: getattr(self, name).copy() for name in ("states", "rng_state", "legal_bits", "script")
         }
         return replace(self, **arrays)
 
     def check(self) -> None:
-        """For one that has been out of our hands: compiled code trusts all of it."""
+        """Refuse a state that is not valid, since compiled code trusts all of it."""
         rows = len(self.game.checked_states(self.states))
         shapes = {
             "rng_state": (rows, RNG_COLUMNS),

@@ -39,7 +39,7 @@ def random_actions(action_mask: Tensor, generator: torch.Generator) -> Tensor:
 
 
 def differing_rows(on_gpu: Mapping[str, Tensor], on_cpu: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """For each name, which of the rows differ, `(ROWS,)` bool."""
+    """Return, for each name, which of the rows differ, `(ROWS,)` bool."""
     return {name: (on_gpu[name].cpu() != own).reshape(ROWS, -1).any(dim=1) for name, own in on_cpu.items()}
 
 

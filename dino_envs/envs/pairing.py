@@ -58,7 +58,10 @@ class Waiting(NamedTuple):
 
 
 class SeatPairing:
-    """`library` is the module `numpy` or `torch`. A step is a timestep of either kind that shows all rows."""
+    """Pairs each decision with the same seat's next one.
+
+    `library` is the module `numpy` or `torch`. A step is a timestep of either kind that shows all rows.
+    """
 
     def __init__(self, game: Game, num_envs: int, library: Any, device: Any = "cpu") -> None:
         def zeros(dtype: Any, *shape: int) -> Array:

@@ -50,7 +50,7 @@ class Records:
         return cls(torch.empty((rows, dtype.itemsize), dtype=torch.uint8, device=device), dtype)
 
     def __deepcopy__(self, copied: dict[int, Any]) -> "Records":
-        """With the very same dtype, since Numba remembers every one that it meets."""
+        """Copy the records with the very same dtype, since Numba remembers every one that it meets."""
         return Records(copy.deepcopy(self.bytes, copied), self.dtype)
 
     def numpy(self) -> np.ndarray:
@@ -84,7 +84,7 @@ def games_on(device: torch.device, games: Games) -> Games:
 
 @functools.lru_cache(maxsize=64)
 def template_on(game: Game, device: torch.device) -> Resident[Any]:
-    """`game.template` for a kernel there. It is kept, since copying it to a GPU would wait."""
+    """Return `game.template` on a device. It is cached, since copying it to a GPU would wait."""
     return Resident(Records.of(game.template, device))
 
 
@@ -134,7 +134,7 @@ class Mailbox:
         self._copy.copy_(self.source, non_blocking=True)
 
     def arrived(self) -> list[Any]:
-        """On the CPU, what was last sent. On a GPU it may be some steps older."""
+        """Return what has reached the host: on the CPU the last that was sent, and on a GPU maybe older."""
         return self._copy.tolist()
 
     def fetch(self) -> list[Any]:

@@ -521,7 +521,10 @@ def _is_same(saved: Any, own: Any) -> bool:
 
 
 def _tables_of(env_id: Any, num_envs: Any, opponents: Any, options: dict[str, Any]) -> list[Table]:
-    """Our trainers give whole tables in place of an id, since a config's variants have rows of their own."""
+    """Return the tables that share the rows.
+
+    Our trainers give whole tables in place of an id, since a config's variants have rows of their own.
+    """
     if isinstance(env_id, list) and env_id and all(isinstance(table, Table) for table in env_id):
         return env_id
     rows = whole_number("num_envs", num_envs, 1, MAX_GAMES, WHY_MAX_GAMES)

@@ -81,7 +81,7 @@ class Opponent:
     fingerprint: str | None = None  # of a policy that was read from a file, whose path may be spelt otherwise
 
     def state_dict(self, seat_ids: np.ndarray) -> dict[str, Any]:
-        """`seat_ids` (N * 4,) are the context ids of the episodes in progress."""
+        """Return the memory for `seat_ids` (N * 4,), the context ids of the episodes in progress."""
         return {}
 
     def load_state_dict(self, state: Mapping[str, Any], seat_ids: np.ndarray) -> None:
@@ -144,7 +144,7 @@ class NetworkOpponent(AskedOpponent):
 
 
 class HostOpponent(AskedOpponent):
-    """Any other agent. It is asked through `act`, in NumPy."""
+    """An opponent that is asked through `act`, in NumPy."""
 
     def __init__(self, name: str, table: int, given: Any, agent: Any) -> None:
         super().__init__(name, table, given)

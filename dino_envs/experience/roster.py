@@ -37,7 +37,10 @@ class MissingOpponentError(UserError):
 
 
 class Roster:
-    """`members` is what the seats index. A member that can no longer be drawn has the weight 0."""
+    """Every opponent that can be drawn or is still seated.
+
+    `members` is what the seats index. A member that can no longer be drawn has the weight 0.
+    """
 
     def __init__(
         self, games: Sequence[Game], num_envs: int, device: torch.device, allow_imports: bool
@@ -69,7 +72,10 @@ class Roster:
         self._install(members, list(weights.values()))
 
     def _member_for(self, choice: Choice, table: int, known: Sequence[Opponent]) -> Opponent:
-        """One that we have keeps its memory. A policy's file is read again, since it may have changed."""
+        """Return the member that plays a choice of opponent.
+
+        One that we have keeps its memory. A policy's file is read again, since it may have changed.
+        """
         for member in known:
             is_same = (member.name, member.table) == (choice.name, table) and member.given is choice.agent
             if is_same and not (member in self.members and member.fingerprint):
@@ -152,7 +158,7 @@ class Roster:
         scores.zero_()
 
     def take_scores(self) -> dict[str, tuple[float, int]]:
-        """By name, the sum of the learner's shares since the last call, and the number of episodes."""
+        """Return the learner's summed shares and episodes against each opponent, since the last call."""
         self._collect_scores()
         taken, self._past_scores = self._past_scores, {}
         return {name: (float(total), int(episodes)) for name, (total, episodes) in sorted(taken.items())}
@@ -203,7 +209,7 @@ class Roster:
     def load_state_dict(
         self, state: Mapping[str, Any], members: list[Opponent], seat_ids: np.ndarray
     ) -> None:
-        """`members` is what `members_in` gave."""
+        """Load a saved roster, whose `members` are what `members_in` gave."""
         weights = [float(saved["weight"]) for saved in state["members"]]
         for table in range(len(self._games)):
             own = [weight for member, weight in zip(members, weights) if member.table == table]

@@ -17,7 +17,7 @@ from dino_envs.policies.policy import ROW_MULTIPLE, Policy
 
 
 class Evaluation(NamedTuple):
-    """On the policy's device."""
+    """A network's outputs for a batch, on the policy's device."""
 
     observation: Tensor
     features: Tensor | None
@@ -45,7 +45,7 @@ def evaluate(policy: Policy, observation: Tensor, memory: Tensor | None = None) 
 
 
 def padded(rows: Tensor) -> Tensor:
-    """With the first rows repeated up to a round number, since torch prepares anew for each size."""
+    """Repeat the first rows up to a round number, since torch prepares anew for each size."""
     count = len(rows)
     places = torch.arange(math.ceil(count / ROW_MULTIPLE) * ROW_MULTIPLE, device=rows.device) % count
     return rows[places]

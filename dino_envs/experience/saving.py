@@ -25,7 +25,7 @@ def check_shapes(saved: Mapping[str, Any], own: Mapping[str, Tensor]) -> None:
 def check_episodes(
     saved: Mapping[str, Tensor], tables: Sequence[Table], opponents: int, symmetries: int
 ) -> None:
-    """For games that were saved after a reset, so that the learner is to move in every row."""
+    """Refuse saved games unless they are valid, with the learner to move in every row."""
     states = Records(saved["states"], tables[0].game.spec.dtype).numpy()
     ends = np.cumsum([table.num_envs for table in tables])
     for table, own_states in zip(tables, np.split(states, ends[:-1])):

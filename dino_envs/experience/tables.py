@@ -24,7 +24,7 @@ class Table(NamedTuple):
 
 
 def new_games(tables: Sequence[Table], device: torch.device) -> Games:
-    """Not dealt yet."""
+    """Allocate games that are not dealt yet."""
     rows, game = sum(table.num_envs for table in tables), tables[0].game
     draws = [table.game.draws for table in tables]
     games = Games(
@@ -69,7 +69,7 @@ def new_episodes(rows: int, script_memory: int, device: torch.device) -> Episode
 
 
 def empty_step(game: Game, rows: int, device: torch.device) -> TrainingStep:
-    """For the kernel to fill in."""
+    """Allocate the step that the kernel fills in."""
 
     def empty(dtype: torch.dtype, *shape: int) -> Tensor:
         return torch.empty((rows, *shape), dtype=dtype, device=device)

@@ -16,7 +16,10 @@ FinalObservation = Callable[[TrainingStep], Tensor]
 
 
 class TransitionRecorder:
-    """It only notes the steps as they come, and pairs them when asked, since that makes a GPU wait."""
+    """Keeps the learner's steps until its transitions are asked for.
+
+    It only notes the steps as they come, and pairs them when asked, since that makes a GPU wait.
+    """
 
     def __init__(self, game: Game, num_envs: int, device: torch.device) -> None:
         self._pairing = SeatPairing(game, num_envs, torch, device)
@@ -32,7 +35,7 @@ class TransitionRecorder:
         self._noted.append((before, actions.clone(), self._latest))
 
     def drop_open_decisions(self) -> None:
-        """For when the episodes in progress are given up."""
+        """Forget the decisions of the episodes in progress, when those are given up."""
         self._pairing.waiting.is_open.zero_()
 
     def pair_noted_steps(self, final_observation: FinalObservation) -> None:
@@ -52,7 +55,7 @@ class TransitionRecorder:
         return transitions
 
     def state_dict(self) -> dict[str, Any]:
-        """Once the noted steps have been paired."""
+        """Pair the noted steps, and return what is then left to save."""
         return {"waiting": _copy(self._pairing.waiting)._asdict(), "completed": self._joined()._asdict()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -71,5 +74,5 @@ def _final_views(
 
 
 def _copy(tensors: Any) -> Any:
-    """Our own, since the user may write into those that were returned."""
+    """Copy tensors, since the user may write into those that were returned."""
     return type(tensors)(*(tensor.clone() for tensor in tensors))

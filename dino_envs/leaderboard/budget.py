@@ -33,7 +33,7 @@ class Budget(Schema):
 
 
 def _any_order(value: Any) -> Any:
-    """A die is the same die whatever the order of its faces."""
+    """Sort a list, since a die is the same whatever the order of its faces."""
     return sorted(value) if isinstance(value, list | tuple) else value
 
 

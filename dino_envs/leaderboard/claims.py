@@ -57,7 +57,10 @@ def entrants_scores(track: Track, lineups: np.ndarray, shares: np.ndarray) -> tu
 
 
 def read_evaluation(path: PathLike) -> Stored:
-    """Names in the file are only ever compared and shown: nothing is imported or run."""
+    """Read an evaluation's file, and check that its parts agree.
+
+    Names in the file are only ever compared and shown: nothing is imported or run.
+    """
     content = read_json(path, EVALUATION)
     claims = parse(Claims, content, f"{path} is damaged")
     try:

@@ -37,13 +37,13 @@ class Axis:
     ticks: list[int]
 
     def place(self, value: float) -> float:
-        """A value beyond the axis is put at its end."""
+        """Return a value's place on the axis. One beyond the axis is put at its end."""
         percent = 100 * (value - self.first) / (self.last - self.first)
         return round(min(max(percent, 0), 100), 2)
 
 
 def _lowest_shown(ratings: list[float]) -> float:
-    """Of descending ratings, without those that are below the anchor and would squash the rest."""
+    """Return the lowest rating to plot, leaving out those below the anchor that would squash the rest."""
     for above, below in itertools.pairwise(ratings[1:]):
         span_of_the_rest = ratings[0] - above
         if below < ANCHOR_RATING and above - below > max(HOPELESS_GAP, 0.75 * span_of_the_rest):
@@ -126,7 +126,7 @@ MARKDOWN_PAGE, HTML_PAGE = "leaderboard.md", "index.html"
 
 
 def _amount(number: float | None) -> str:
-    """To three digits, as in 23.4M."""
+    """Write a number to three digits, as in 23.4M."""
     if number is None:
         return "?"
     for unit, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):

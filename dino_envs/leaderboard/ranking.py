@@ -40,7 +40,10 @@ def _is_opponent(entry: Entry) -> bool:
 
 
 def row_name(entry: Entry) -> str:
-    """A built-in agent goes by its versioned name, unless it was given another. No other agent does."""
+    """Return an entry's name on the leaderboard.
+
+    A built-in agent goes by its versioned name, unless it was given another. No other agent does.
+    """
     label, identity = entry.claims.agent, entry.claims.agents[ENTRANT].identity
     if entry.claims.method:
         return entry.claims.method
@@ -69,7 +72,7 @@ def _by_row(track: Track, results: list[Entry]) -> dict[str, list[Entry]]:
 
 
 def _review(name: str, results: list[Entry]) -> Review:
-    """As in a tournament, and also for what can only differ between separate evaluations."""
+    """Review a row's seeds as a tournament does, and for what can differ between separate evaluations."""
     review = review_seeds(name, [entry.as_seed() for entry in results])
     claims = [entry.claims for entry in results]
     if len({each.episodes_per_table for each in claims}) > 1:
@@ -88,7 +91,10 @@ def _review(name: str, results: list[Entry]) -> Review:
 
 
 def _tallies(track: Track, results: list[Entry], agents: list[int]) -> Tallies:
-    """The track's opponents are agents 0, 1, and so on. `agents` has the number of each result's entrant."""
+    """Add up the episodes of all results on a track.
+
+    The track's opponents are agents 0, 1, and so on. `agents` has the number of each result's entrant.
+    """
     lineups = []
     for entry, agent in zip(results, agents):
         new_numbers = np.array([agent, *range(len(track.opponents))], np.int16)
@@ -98,7 +104,7 @@ def _tallies(track: Track, results: list[Entry], agents: list[int]) -> Tallies:
 
 
 def rank(track: Track, results: list[Entry]) -> TrackRanking:
-    """The entrants never meet, so the track's opponents are what connects them."""
+    """Rank a track's results in one fit. The entrants never meet, so the opponents connect them."""
     results_by_name = _by_row(track, results)
     reviews = {name: _review(name, own) for name, own in results_by_name.items()}
 
@@ -141,7 +147,7 @@ def rank(track: Track, results: list[Entry]) -> TrackRanking:
 
 
 def _scores(track: Track, results: list[Entry], review: Review) -> dict[str, Any]:
-    """From the row's own results alone: an opponent's episodes against other entrants do not count."""
+    """Score a row by its own results alone, without the opponents' episodes against other entrants."""
     if not results:
         return {"score": None, "scores": [None] * len(track.opponents), "episodes": 0, "partial": False}
     opponents = len(track.opponents)
@@ -163,7 +169,10 @@ def _scores(track: Track, results: list[Entry], review: Review) -> dict[str, Any
 
 
 def _mean_budget(results: list[Entry]) -> Row:
-    """Amounts are the mean over the seeds, if all of them state it. A flag is set if it is for any seed."""
+    """Return one budget for a row's seeds.
+
+    Amounts are the mean over the seeds, if all of them state it. A flag is set if it is for any seed.
+    """
     budgets = [entry.claims.budget or Budget() for entry in results]
     mean = Row(dict.fromkeys(Budget.model_fields))
     for key in Budget.model_fields:
@@ -176,7 +185,7 @@ def _mean_budget(results: list[Entry]) -> Row:
 
 
 def _why_apart(track: Track, budget: Row) -> str:
-    """Empty for an entry that is ranked with the rest."""
+    """Say why an entry is ranked apart from the rest, or return nothing if it is not."""
     if track.training_options is None or budget.held_out is False:
         return ""
     return HELD_OUT if budget.held_out else UNSTATED
@@ -211,7 +220,10 @@ def result_files(paths: Iterable[PathLike]) -> list[Path]:
 
 
 def build_leaderboard(paths: Iterable[PathLike], with_references: bool = False) -> Leaderboard:
-    """`with_references` adds our entries on the tracks that `paths` have, or on all if there are no paths."""
+    """Rank the results in `paths`, track by track.
+
+    `with_references` adds our entries on the tracks that `paths` have, or on all if there are no paths.
+    """
     paths = list(paths)
     only_references = with_references and not paths
     by_track, left_out = _read_results([] if only_references else result_files(paths))
@@ -245,7 +257,10 @@ def _read_results(files: list[Path]) -> tuple[ByTrack, list[str]]:
 
 
 def _add_references(by_track: ByTrack, every_track: bool) -> list[str]:
-    """An entry of the user's takes the place of ours of the same name. Returns those that are thus lost."""
+    """Add our own entries to the user's.
+
+    An entry of the user's takes the place of ours of the same name. Returns those that are thus lost.
+    """
     wanted = {*by_track, *(find_track(name).beside for name in by_track)}
     users_agents: dict[tuple[str, str], set[str]] = {}
     for track, entries in by_track.items():

@@ -75,7 +75,7 @@ def _as_seed(label: str, run: Path) -> Seed:
 
 
 def _earlier_results(track: str) -> dict[Path, Claims]:
-    """Those that the leaderboard would join with new ones, which is to say that they have a method."""
+    """Return the stored results that have a method, which the leaderboard would join with new ones."""
     found = {}
     for file in sorted((RESULTS / find_track(track).id).glob("*.json")):
         content = _result_in(file)

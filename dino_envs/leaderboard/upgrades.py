@@ -23,19 +23,22 @@ _DRAWN_TOGETHER = 100
 
 
 def _interval(samples: np.ndarray) -> Interval:
-    """The first sample is the estimate, and the others are its replicates."""
+    """Return the interval of samples of which the first is the estimate, and the rest its replicates."""
     low, high = np.percentile(samples[1:], [2.5, 97.5])
     return Interval(float(samples[0]), float(min(low, samples[0])), float(max(high, samples[0])))
 
 
 def _scores(tallies: Tallies, wins: np.ndarray) -> np.ndarray:
-    """(batch, agents), from `wins` (batch, tables, seats)."""
+    """Return the scores, (batch, agents), from `wins` (batch, tables, seats)."""
     is_at_table = np.eye(tallies.agents)[tallies.tables].max(axis=1)
     return by_agent(tallies.tables, wins, tallies.agents) / (wins.sum(axis=2) @ is_at_table)
 
 
 class BootstrapEstimates:
-    """It resamples whole deals and redraws the pseudo-counts. In an evaluation, entry i is agent i."""
+    """Estimates from resampling whole deals and redrawing the pseudo-counts.
+
+    In an evaluation, entry i is agent i.
+    """
 
     def __init__(
         self, tallies: Tallies, entries: Sequence[list[int]], anchor: int | None, copies: Mapping[int, int]

@@ -40,7 +40,7 @@ _UNSEEN = {"random_moves", "moves"}  # a TextAgent's, which no replay can tell
 
 
 def check_figures(stored: Stored, played: Played) -> None:
-    """`played` are the file's episodes, as they were replayed."""
+    """Check that every figure in a file follows from its episodes, as they were `played` again."""
     claims, method = stored.claims, stored.content.get("interval_method")
     if not isinstance(method, str) or method not in _ESTIMATORS:
         raise UserError(
@@ -172,7 +172,7 @@ def _check_budget(stored: Stored, entrant: Entrant) -> None:
 
 
 def _is_named_by_its_digest(claimed: StoredAgent) -> bool:
-    """A policy's identity holds the start of its digest. Nothing ties another agent's to one."""
+    """Tell whether an agent's identity agrees with its digest. Only a policy's holds any of it."""
     name = claimed.identity.removeprefix("live:").partition(":")[0]
     return not name.startswith("policy-") or name == f"policy-{(claimed.sha256 or '')[:12]}"
 
@@ -201,7 +201,7 @@ def _has_a_network(agent: Any) -> bool:
 def _replay_shard(
     stored: Stored, game: Game, entrants: list[Entrant | None], fixtures: Fixtures, offset: int
 ) -> Played:
-    """`offset` is the number of the shard's first episode in the file."""
+    """Play one shard again from the file's moves. `offset` is the number of its first episode."""
 
     def refusal(row: int, problem: str) -> UserError:
         return UserError(f"{stored.path} fails verification: in episode {offset + row}, {problem}")

@@ -22,7 +22,7 @@ _OPEN_ENDED = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 
 def checked_arguments(network: type, given: dict[str, Any], source: str) -> dict[str, Any]:
-    """With the defaults written out, so that a saved policy outlives a change to them."""
+    """Check a network's arguments and add their defaults, so that a saved policy outlives new defaults."""
     parameters = list(inspect.signature(network).parameters.values())[1:]  # after the game
     named = {each.name: each for each in parameters if each.kind not in _OPEN_ENDED}
     takes_any_key = any(each.kind is each.VAR_KEYWORD for each in parameters)
@@ -50,7 +50,7 @@ def _is_json(value: Any) -> bool:
 
 
 def _as_json(given: dict[str, Any], source: str) -> dict[str, Any]:
-    """As they will be read back from a file, with NumPy's numbers as Python's."""
+    """Return arguments as they will be read back from a file, with NumPy's numbers as Python's."""
     try:
         return json.loads(json.dumps(given, allow_nan=False, default=lambda number: number.tolist()))
     except (TypeError, ValueError, AttributeError):
@@ -110,7 +110,7 @@ class Architecture:
 
     @classmethod
     def of(cls, section: Any, source: str) -> "Architecture":
-        """From a config's section, or from its `kind` alone. Errors begin with `source`."""
+        """Read a config's `network` section, or its `kind` alone. Errors begin with `source`."""
         if isinstance(section, str | type):
             section = {"kind": section}
         try:
@@ -131,7 +131,7 @@ class Architecture:
         return {"kind": self.kind, **self.arguments}
 
     def _construct(self, game: Game) -> nn.Module:
-        """From copies, since a user's constructor may change what it is given."""
+        """Call the constructor with copies of the arguments, since a user's may change them."""
         return self.network(copy.copy(game), **copy.deepcopy(self.arguments))
 
     def outline(self, game: Game) -> nn.Module | None:
@@ -148,7 +148,7 @@ class Architecture:
         return 0 if outline is None else sum(weight.numel() for weight in outline.parameters())
 
     def build(self, game: Game, seed: int | None = None) -> nn.Module:
-        """With a `seed`, torch's own generator is left as it was."""
+        """Build the network for a game. With a `seed`, torch's own generator is left as it was."""
         # Training keeps a gradient and two moments beside each weight.
         check_memory(f"the network {self.kind}", 16 * self.weights(game), "Choose a smaller one.")
         with torch.random.fork_rng(devices=[], enabled=seed is not None), torch.inference_mode(False):

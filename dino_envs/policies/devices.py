@@ -22,7 +22,7 @@ def find_device(name: Any) -> torch.device:
 
 
 def has_native_bfloat16(device: torch.device) -> bool:
-    """Where it is emulated, as on a T4 or with only AVX2, it is many times slower than float32."""
+    """Tell whether bfloat16 is native. Emulated, as on a T4 or with only AVX2, it is many times slower."""
     if device.type == "cuda":
         with torch.cuda.device(device):
             return torch.cuda.is_bf16_supported(including_emulation=False)
@@ -39,7 +39,7 @@ def uses_bfloat16(precision: str, device: torch.device) -> bool:
 
 
 def autocast(device: torch.device, bfloat16: bool) -> Any:
-    """Without the cache of cast weights, which inside another autocast would outlive an optimiser's step."""
+    """Return torch's autocast without its cache, which inside another would outlive an optimiser's step."""
     return (
         torch.autocast(device.type, torch.bfloat16, cache_enabled=False)
         if bfloat16

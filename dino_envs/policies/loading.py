@@ -52,7 +52,7 @@ def _precisions(network: nn.Module) -> set[torch.dtype]:
 
 
 def _repeatable_outputs(network: nn.Module, game: Game) -> Outputs | None:
-    """None where there is nothing to compare: for a network that is random, or runs only where it is."""
+    """Return outputs to compare, or None for a network that is random or runs only where it is."""
     with contextlib.suppress(Exception):
         first, second = _outputs(playing_copy(network), game), _outputs(playing_copy(network), game)
         if agree(first, second):
@@ -75,7 +75,7 @@ class SavedPolicy(NamedTuple):
 
 
 def read_policy(file: Path, env_id: str | None, options: dict[str, Any]) -> SavedPolicy:
-    """For the game and the options that the file names, unless others are given."""
+    """Read a saved policy, for the game and the options that the file names unless others are given."""
     suffix = file.suffix.lower()
     if suffix == ".onnx":
         raise UserError(f"{file} can play, but not be trained: give the policy that it was exported from")

@@ -49,7 +49,7 @@ class ValueMeaning(Schema):
 
 
 def _seated(players: np.ndarray) -> np.ndarray:
-    """(N, 4): whether each seat is taken."""
+    """Return whether each seat is taken, (N, 4)."""
     return np.arange(MAX_PLAYERS) < players[:, None]
 
 
@@ -155,7 +155,7 @@ class NotFiniteError(UserError):
 def checked_prediction(
     logits: np.ndarray, values: np.ndarray, memory: np.ndarray | None = None
 ) -> Prediction:
-    """A logit may be minus infinity, where a network masks an action itself."""
+    """Check a network's outputs. A logit may be minus infinity, where the network masks an action."""
     for output in (logits, values):
         if not output.max(initial=0) < np.inf:  # a NaN anywhere makes the maximum NaN, which is not less
             raise NotFiniteError
@@ -191,7 +191,7 @@ class Model:
         raise NotImplementedError
 
     def playing(self) -> contextlib.AbstractContextManager[Any]:
-        """Inside, predictions are the same whatever the number of threads."""
+        """Return a context in which predictions are the same whatever the number of threads."""
         return contextlib.nullcontext()
 
     def for_game(self, game: Game, source: object = "the policy") -> "Model":

@@ -42,7 +42,10 @@ def features_for(feature_set: Features, observation: Tensor) -> Tensor:
 
 @contextlib.contextmanager
 def in_eval_mode(network: nn.Module) -> Iterator[None]:
-    """It goes through `eval()` and `train()`, which a module may override. Each part gets its mode back."""
+    """Put a network in evaluation mode, and afterwards give each part its own mode back.
+
+    It goes through `eval()` and `train()`, which a module may override.
+    """
     modes = [(module, module.training) for module in network.modules()]
     if not any(was_training for _, was_training in modes):
         yield
@@ -165,7 +168,7 @@ VECTOR_WIDTH = 16  # torch's softmax is slow on rows that are narrower
 
 
 def masked(logits: Tensor, masks: Tensor) -> Tensor:
-    """It adds to the illegal logits, because filling them would cost a step in the backward pass."""
+    """Mask the illegal logits by adding to them, as filling them would cost a step in the backward pass."""
     return torch.add(logits, 1 - masks, alpha=FORBIDDEN)
 
 

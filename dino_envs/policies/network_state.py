@@ -110,7 +110,7 @@ def _wrapped_name(module: nn.Module, name: str) -> str:
 
 
 def _wrapped_child(module: nn.Module) -> str | None:
-    """If `module` only wraps another, the attribute that holds the other."""
+    """Return the attribute that holds the real module, if `module` only wraps another."""
     if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
         return "module"
     # By its child, since importing the compiler to test for its class would take seconds.
@@ -118,7 +118,7 @@ def _wrapped_child(module: nn.Module) -> str | None:
 
 
 def _child(module: nn.Module, name: str) -> nn.Module | None:
-    """Not by `getattr`, which would run a property of that name."""
+    """Return a submodule by name, without `getattr`, which would run a property of that name."""
     children = module._modules
     return children[name] if name in children else None  # noqa: SIM401  (a script module's have no `get`)
 

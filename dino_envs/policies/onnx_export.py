@@ -135,7 +135,7 @@ def _first_difference(exported: Model, policy: Model) -> str | None:
 
 
 def _clamped(prediction: Prediction) -> Prediction:
-    """A network may mask an action with minus infinity, which only the graph passes on."""
+    """Clamp the logits, since only the exported graph passes on a mask of minus infinity."""
     return prediction._replace(logits=np.maximum(prediction.logits, FORBIDDEN))
 
 

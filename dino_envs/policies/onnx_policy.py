@@ -33,7 +33,10 @@ ROWS_AT_ONCE = 64  # more would leave the processor's cache
 
 @functools.lru_cache(maxsize=32)
 def _session(content: bytes, sizes: tuple[tuple[str, int], ...] = ()) -> Any:
-    """From bytes, so that a model can name no other file. On one thread, so that its logits never vary."""
+    """Start an ONNX Runtime session.
+
+    It reads bytes, so that a model can name no other file, and uses one thread, so that logits never vary.
+    """
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 

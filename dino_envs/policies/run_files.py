@@ -25,7 +25,10 @@ def kept_steps(run: Path) -> list[int]:
 
 
 def existing_path(text: str) -> Path | None:
-    """The text may be no path at all. So this uses os.path, where Path would raise for an overlong name."""
+    """Return the path that a text names, if it exists.
+
+    The text may be no path at all. So this uses os.path, where Path would raise for an overlong name.
+    """
     if not text or "\0" in text:
         return None
     path = os.path.expanduser(text)  # noqa: PTH111
@@ -42,7 +45,7 @@ def _kept(run: Path, step: str) -> Path:
 
 
 def find_policy_file(name: str) -> Path | None:
-    """None if nothing on the disk has that name."""
+    """Return the file behind a policy's name, or None if nothing on the disk has that name."""
     if path := existing_path(name):
         if not path.is_dir():
             return path
@@ -80,7 +83,10 @@ def _by_layout(folder: Path) -> Points:
 
 
 def sweep_points(name: PathLike) -> Points:
-    """Empty, unless `name` is a sweep's folder. One with a run that has no policy yet is a `UserError`."""
+    """Return the runs of a sweep by the points of its grid, or nothing if `name` is no sweep.
+
+    A sweep with a run that has no policy yet is a `UserError`.
+    """
     if isinstance(name, str) and versioned(name) in AGENTS:  # a folder never stands in for an agent
         return {}
     folder = existing_path(os.fspath(name))

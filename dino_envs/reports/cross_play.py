@@ -24,7 +24,7 @@ LEAST_SPREAD = 0.25  # of the colours around 0.5, so that noise does not look li
 def cross_play_of(
     methods: Mapping[str, list[Path]], game: Game, episodes: int, seed: int, logistics: Logistics
 ) -> dict[str, Payoffs]:
-    """For each method that has several seeds, labelled by the names of their folders."""
+    """Play each method's seeds against each other, labelled by the names of their folders."""
     matrices = {}
     for method, runs in methods.items():
         if len(runs) > 1:

@@ -85,7 +85,7 @@ def _moments(method: str, runs: Sequence[Path], most: int) -> list[_Moment]:
 
 
 def _fixtures(agents: int, opponents: int, players: int, episodes: int) -> list[Fixtures]:
-    """The first agents are the opponents. Each agent meets those of them that come before it."""
+    """Seat each agent against the opponents before it. The first agents are the opponents."""
     fixtures: list[Fixtures] = []
     for agent in range(agents):
         for opponent in range(min(agent, opponents)):
@@ -111,7 +111,7 @@ def rate_progress(
     seed: int,
     logistics: Logistics,
 ) -> list[Point]:
-    """Every policy plays the `opponents`, who also play each other. One fit rates them all."""
+    """Rate every kept policy in one fit. Each plays the `opponents`, who also play each other."""
     runs = sum(map(len, methods.values()))
     most_points = min(max(MOST_POLICIES // runs, 1), MOST_POINTS)
     moments = [moment for name, seeds in methods.items() for moment in _moments(name, seeds, most_points)]
@@ -146,7 +146,7 @@ def _draw_method(axes: Any, points: list[Point], costs: list[float], style: dict
 
 
 def _name_opponents(axes: Any, points: Sequence[Point], labels: Mapping[str, str]) -> None:
-    """To the right of their lines, and moved down where two names would overlap."""
+    """Write the opponents' names to the right of their lines, moved down where two would overlap."""
     bottom, height = axes.get_ylim()
     line_height = 0.055 * (height - bottom)
     for point in sorted(points, key=lambda point: -point.rating):
@@ -158,7 +158,10 @@ def _name_opponents(axes: Any, points: Sequence[Point], labels: Mapping[str, str
 def plot_progress(
     points: Sequence[Point], labels: Mapping[str, str], opponents: int, anchor: str, paths: Sequence[Path]
 ) -> None:
-    """The first of `points` are the `opponents`, which are drawn as lines across. `labels` are by entry."""
+    """Plot the ratings against steps and against CPU time.
+
+    The first of `points` are the `opponents`, which are drawn as lines across. `labels` are by entry.
+    """
     opponent_points, method_points = points[:opponents], points[opponents:]
     methods = list(dict.fromkeys(point.method for point in method_points))
     figure = new_figure(9, 3.9)

@@ -82,7 +82,7 @@ def _shared_game(configs: dict[Path, Config], changes: dict[str, Any]) -> Game:
 
 
 def _their_opponents(configs: dict[Path, Config], game: Game) -> list[str]:
-    """All those of the runs' evaluations. They are named by files, and so need permission to import."""
+    """Return the opponents of all the runs' evaluations. Files name them, so imports need permission."""
     scripts = default_opponents(game)
     names: list[str] = []
     for run, config in configs.items():

@@ -55,7 +55,7 @@ def _name_or_stages(start: Any) -> Any:
 
 
 def _with_options_key(variant: Any) -> Any:
-    """A variant of the evaluation may be written as its options alone."""
+    """Complete a variant of the evaluation that is written as its options alone."""
     if isinstance(variant, dict) and "options" not in variant and "name" not in variant:
         return {"options": variant}
     return variant
@@ -239,7 +239,7 @@ class ParsedConfig:
 
 
 def _schema_for(algorithm: type[Algorithm]) -> type[Config]:
-    """`Config` with the algorithm's section."""
+    """Return `Config` with the algorithm's section added."""
     if algorithm.section in Config.model_fields:
         raise UserError(
             f"{algorithm.__name__} needs another `section` than {algorithm.section!r}, "
@@ -250,7 +250,7 @@ def _schema_for(algorithm: type[Algorithm]) -> type[Config]:
 
 
 def _without_unused_sections(data: dict[str, Any], algorithm: type[Algorithm], source: str) -> dict[str, Any]:
-    """Another algorithm's section may be there only if it is empty or holds nothing but defaults."""
+    """Drop the other algorithms' sections, and refuse any that holds more than defaults."""
     unused = [name for name in BUILT_IN_SECTIONS if name != algorithm.section and name in data]
     for name in unused:
         schema = ALGORITHMS.find(name).Settings
@@ -262,7 +262,7 @@ def _without_unused_sections(data: dict[str, Any], algorithm: type[Algorithm], s
 
 
 def _with_checked_options(config: Config, source: str) -> Config:
-    """Each set of options is checked beside those that it adds to, and its values are spelt in one way."""
+    """Check each set of options beside those that it adds to, and spell its values in one way."""
     spec = find_spec(config.env)
 
     def checked(options: dict[str, Any], key: str, base: dict[str, Any]) -> dict[str, Any]:

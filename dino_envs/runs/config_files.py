@@ -111,7 +111,7 @@ def renamed(value: Any, rename: Rename, key: str = "") -> Any:
 
 
 def _renamed_axis(axis: str, values: Any, rename: Rename) -> Any:
-    """The grid's points keep the labels of their values as typed, since folders are named after them."""
+    """Rename in a grid's values, but keep their labels as typed, since folders are named after them."""
     if not isinstance(values, list | dict):
         return values
     typed = dict(named_values(axis, values))
@@ -120,7 +120,7 @@ def _renamed_axis(axis: str, values: Any, rename: Rename) -> Any:
 
 
 def names_in(config: dict[str, Any]) -> list[str]:
-    """Every opponent and `start_from`."""
+    """Return every opponent and `start_from` that a config names."""
     names = []
 
     def note(name: str) -> str:
@@ -169,7 +169,7 @@ def digest_behind(name: str, env: Any) -> str | None:
 
 
 def located(name: str, folders: Sequence[Path], env: Any) -> str:
-    """`name` as seen from the working directory, if one of `folders` has it. Otherwise it stays as it is."""
+    """Return `name` as seen from the working directory if one of `folders` has it, or else unchanged."""
     path = _path_in(name, env)
     if path is None or path.startswith("~") or Path(path).is_absolute():
         return name
@@ -196,6 +196,6 @@ def with_located_paths(data: dict[str, Any], folders: Sequence[Path], env: Any) 
 
 
 def spelt_as_in(stored: dict[str, Any], folders: Sequence[Path], config: dict[str, Any]) -> dict[str, Any]:
-    """`config`, with each path as `stored` spells it: a run keeps its names, from wherever it is resumed."""
+    """Spell each path of `config` as `stored` does, so that a run keeps its names wherever it resumes."""
     spellings = {os.path.normpath(located(name, folders, config["env"])): name for name in names_in(stored)}
     return renamed(config, lambda name: spellings.get(os.path.normpath(name), name))

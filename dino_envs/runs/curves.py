@@ -49,13 +49,13 @@ def _review(method: str, histories: list[History]) -> Review:
 
 
 def _distinct(histories: list[History]) -> list[History]:
-    """Identical seeds count as one, or they would narrow the band."""
+    """Drop the seeds that repeat another, which would narrow the band."""
     copies = _review("", histories).copies
     return [history for place, history in enumerate(histories) if place not in copies]
 
 
 def _with_shared_ends(lines: list[np.ndarray], histories: list[History]) -> list[np.ndarray]:
-    """Equally long seeds stop a few steps apart. They are made to end at their mean, as in the ratings."""
+    """End equally long seeds, which stop a few steps apart, at their mean step, as the ratings do."""
 
     def end_together(first: int, second: int) -> bool:
         trainings = [training for seed in (first, second) if (training := histories[seed].training)]
@@ -72,7 +72,7 @@ def _with_shared_ends(lines: list[np.ndarray], histories: list[History]) -> list
 
 
 def _band_at(values: np.ndarray, histories: list[History], column: str) -> tuple[float, float]:
-    """Around the mean of one value for each seed."""
+    """Return the 95% interval of the mean of one value for each seed."""
     if len(values) < 2 or not np.isfinite(values).all():
         return math.nan, math.nan
     mean, margin = float(values.mean()), mean_margin(values)
@@ -90,7 +90,7 @@ def _band_at(values: np.ndarray, histories: list[History], column: str) -> tuple
 
 
 def curve_of(seeds: Seeds, column: str) -> Curve | None:
-    """At the steps of the longest seed. Each point is the mean of those seeds that reach it."""
+    """Return a metric's curve at the longest seed's steps, as the mean of the seeds that reach each."""
     histories = [each for each in _distinct(_histories(seeds)) if any(column in row for row in each.rows)]
     if not histories:
         return None
@@ -139,7 +139,7 @@ def _panels_of(column: str, methods: dict[str, list[History]]) -> list[Panel]:
 
 
 def _panels(methods: Methods) -> list[Panel]:
-    """Of the evaluations against each opponent and on each variant, or of the loss if there were none."""
+    """Return a panel for each opponent and variant of the evaluations, or for the loss if there are none."""
     histories = {method: _histories(seeds) for method, seeds in methods.items()}
     rows = [row for seeds in histories.values() for history in seeds for row in history.rows]
     columns = dict.fromkeys(column for row in rows for column in row if column.startswith("eval/"))
@@ -167,7 +167,10 @@ def line_style(number: int) -> dict[str, str]:
 
 
 def add_legend(figure: Any, lines: dict[str, Any], title: str | None) -> None:
-    """Under the panels, in as many columns as fit. The figure grows to hold it. `lines` are by label."""
+    """Add a legend under the panels, in as many columns as fit.
+
+    The figure grows to hold it. `lines` are by label.
+    """
     labels = [plain(label) for label in lines]
     column_inches = 0.75 + 0.075 * max(map(len, labels), default=0)
     columns = max(int(figure.get_figwidth() / column_inches), 1)
@@ -178,7 +181,7 @@ def add_legend(figure: Any, lines: dict[str, Any], title: str | None) -> None:
 
 
 def _draw_curve(axes: Any, curve: Curve, seeds: int, style: dict[str, str]) -> Any:
-    """It is dotted where fewer than all the method's `seeds` reach."""
+    """Draw a curve, dotted where fewer than all the method's `seeds` reach."""
     millions = curve.steps / 1e6
     if curve.band is not None:
         axes.fill_between(millions, *curve.band, color=style["color"], alpha=0.2, lw=0)
@@ -194,7 +197,7 @@ def _title(panel: Panel) -> str:
 
 
 def _panels_across(panels: list[Panel]) -> int:
-    """If there are variants or several games, each of them starts a row where that fits."""
+    """Choose the number of panels in a row, so that each variant or game starts a row where that fits."""
     opponents = len({panel.column for panel in panels if " on " not in panel.column})
     if opponents == 4:
         return 4

@@ -96,7 +96,7 @@ class Evaluation:
 
 
 def _evaluated_variants(config: Config, main_game: Game) -> dict[str, Game]:
-    """Those that the evaluation lists, or else every table of the training but the main one."""
+    """Return the variants that the evaluation lists, or else every table of the training but the main."""
     listed = config.evaluation.variants
     is_listed = listed is not None
     if listed is None:

@@ -124,7 +124,7 @@ class RunFolder:
         raise UserError(f"{self.path} already exists, and is never overwritten. {mend}.")
 
     def read_facts(self) -> RunFacts:
-        """Empty ones, if no run has begun here."""
+        """Read run.json. The facts are empty if no run has begun here."""
         if not self.facts.exists():
             return RunFacts(overrides={})
         return parse(RunFacts, read_json(self.facts, RUN), f"{self.facts} is damaged")

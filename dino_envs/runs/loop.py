@@ -53,7 +53,7 @@ def _as_metrics(reported: Any) -> Row:
 
 
 class Run:
-    """Picks up from the folder's checkpoint, if there is one."""
+    """The training of one stage. It picks up from the folder's checkpoint, if there is one."""
 
     def __init__(self, stage: Stage, callbacks: Sequence[Callback] = ()) -> None:
         self.stage = stage
@@ -189,7 +189,7 @@ class Run:
             self._save_policy(kept_file(self.folder.path, step))
 
     def _drop_later_policies(self) -> None:
-        """A kill can leave some that were kept after the last checkpoint. Those steps are trained again."""
+        """Delete the policies that a killed run kept after its last checkpoint, to train them again."""
         for step in kept_steps(self.folder.path):
             if step > self.algorithm.steps:
                 with best_effort():
@@ -212,13 +212,13 @@ _KEYS_THAT_TAKE_MEMORY = "num_envs, the algorithm's batch_size or the network's 
 
 
 def _describe(stages: Sequence[Stage]) -> None:
-    """The last stage first: its folder is the run's own, and holds those of the others."""
+    """Write each stage's config and facts, starting with the last, whose folder holds the others."""
     for stage in reversed(stages):
         stage.folder.describe(stage.config, stage.setup.game.options, stage.facts)
 
 
 def training(plan: Plan, callbacks: Sequence[Callback], show_progress: bool) -> Iterator[Run]:
-    """Yields the run of the stage in progress after each of its checkpoints."""
+    """Train a plan's stages in order, and yield the run in progress after each of its checkpoints."""
     with stopping.deferred(), contextlib.ExitStack() as locks:
         locks.enter_context(plan.folder.locked())
         # Asked again under the lock: another process, or a lost node of a cluster, may have trained since.

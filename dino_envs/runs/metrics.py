@@ -68,7 +68,7 @@ class MetricsLog:
     """Writes each row to metrics.csv and to TensorBoard as it comes."""
 
     def __init__(self, csv_file: Path, history: list[Row]) -> None:
-        """`history` is a checkpoint's. Whatever was logged after that checkpoint is dropped."""
+        """Go on from a checkpoint's `history`, and drop whatever was logged after that checkpoint."""
         self.csv_file, self.history = csv_file, history
         self._told: set[str] = set()
         self._next_csv_try = 0.0

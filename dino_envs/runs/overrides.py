@@ -43,7 +43,7 @@ def as_dotted(section: Mapping[str, Any], prefix: str = "") -> Overrides:
 
 
 def merged(earlier: Overrides, later: Overrides) -> Overrides:
-    """Both, with the later ones last, so that a new section replaces an old value of a key in it."""
+    """Join overrides with the later ones last, so that a new section replaces an old key in it."""
     return {key: value for key, value in earlier.items() if key not in later} | later
 
 

@@ -67,7 +67,7 @@ def _files_in(folder: Path) -> Files:
 
 
 def _order_of_writing(name: str) -> tuple[int, int]:
-    """That of a run itself, so that a kill in between leaves a folder that can be resumed."""
+    """Sort files as a run writes them, so that a kill in between leaves a folder that can be resumed."""
     run = RunFolder(Path())
     order = [
         run.facts.name,

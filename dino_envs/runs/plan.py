@@ -251,7 +251,7 @@ def with_inputs(facts: RunFacts, config: dict[str, Any]) -> RunFacts:
 
 
 def _parsed_with_seeds(drafts: list[Draft]) -> list[ParsedConfig]:
-    """Each stage's seed is added to that of the next, so that each seed of a run has stages of its own."""
+    """Parse the stages, adding to each seed the next one's, so that each run has stages of its own."""
     configs: list[ParsedConfig] = []
     seed = 0
     for draft in reversed(drafts):
@@ -268,7 +268,10 @@ def _resolve_stage(
     previous: Stage | None,
     facts: RunFacts,
 ) -> Stage:
-    """`earlier` lists all stages before it. `previous` is the last of them, if it is in the plan."""
+    """Check one stage, and gather all that it needs.
+
+    `earlier` lists all stages before it. `previous` is the last of them, if it is in the plan.
+    """
     config, source = parsed.config, parsed.source
     require(f"algorithm: {config.algorithm}", *parsed.algorithm.needs)
     if previous and previous.setup.game.id != config.env:
@@ -362,7 +365,7 @@ def _as_stored(written: dict[str, Any], earlier: list[dict[str, Any]], folder: R
 def _with_changes_noted(
     written: dict[str, Any], facts: RunFacts, resumption: Resumption
 ) -> tuple[dict[str, Any], RunFacts]:
-    """A finished stage keeps the hardware that trained it on record. Other changes are noted in the facts."""
+    """Note what a resume changes in the facts. A finished stage keeps the hardware that trained it."""
     is_finished = resumption.steps >= written["steps"]
     noted = {}
     for change in resumption.changes:

@@ -18,7 +18,10 @@ class ResetNeededError(UserError, gymnasium.error.ResetNeeded):
 
 
 class SoloEnv(SoloView, gymnasium.Env):
-    """The mask is in `action_masks()` and in `info["action_mask"]`."""
+    """One seat of a game as a Gymnasium environment.
+
+    The mask is in `action_masks()` and in `info["action_mask"]`.
+    """
 
     metadata = render_metadata()
 

@@ -22,7 +22,10 @@ def _autoreset_mode(given: Any) -> AutoresetMode:
 
 
 class SoloVectorEnv(SoloView, VectorEnv):
-    """By default an ended episode restarts in the same step, with its last observation in `final_obs`."""
+    """One seat in many games as a Gymnasium vector environment.
+
+    By default an ended episode restarts in the same step, with its last observation in `final_obs`.
+    """
 
     autoreset_mode = AutoresetMode.SAME_STEP  # TorchRL reads this, and Gymnasium the metadata
     metadata = render_metadata() | {"autoreset_mode": autoreset_mode}
@@ -51,7 +54,7 @@ class SoloVectorEnv(SoloView, VectorEnv):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        """With `options={"reset_mask": mask}`, only the marked games start their next episodes."""
+        """Start new episodes in all games, or with `options={"reset_mask": mask}` in the marked ones."""
         if isinstance(seed, list | tuple) or isinstance(options, list | tuple):
             raise UserError(
                 "the games of this vector share one seed and one dict of options: "

@@ -88,7 +88,7 @@ class SoloVecEnv(SoloView, VecEnv):
         return [draw(self.solo.game, state).pixels() for state in self.solo.batch.live.states]
 
     def render(self, mode: str | None = None) -> Any:
-        """All games as one picture or one text; in a window, only the first game."""
+        """Show all games as one picture or one text, or in a window only the first."""
         if mode not in (None, self.render_mode):
             raise UserError(
                 f"this VecEnv has render_mode={self.render_mode!r}: make a new one with render_mode={mode!r}"

@@ -34,7 +34,7 @@ class ObservationFormat:
 
 
 class SoloView:
-    """`opponent` reads and swaps who plays the other seats."""
+    """What the single-seat environments share. `opponent` reads and swaps who plays the other seats."""
 
     solo: SoloBatch
 
@@ -53,7 +53,7 @@ class SoloView:
 
 
 def replayable_seed(env: Any, seed: int | None) -> int | None:
-    """At a first reset without a seed, the one that Gymnasium draws and reports as `np_random_seed`."""
+    """Return the seed of a reset. For a first one without any, it is Gymnasium's `np_random_seed`."""
     if seed is not None or env.solo.batch.is_reset:
         return seed
     # It reports -1 if the caller has set `np_random` to a generator of their own.

@@ -67,14 +67,17 @@ def _build_analyst(name: str | None, game: Game) -> tuple[str, Any]:
 
 
 def _chances_after(agent: Any, observation: np.ndarray, actions: list[int], context: Context) -> np.ndarray:
-    """Each action gets a whole search of its own, on the same draws, so neither is judged more closely."""
+    """Return the mover's chance of the win after each action.
+
+    Each action gets a whole search of its own, on the same draws, so neither is judged more closely.
+    """
     rows = np.zeros(len(actions), np.int64)  # the one position, once for each action
     masks = _masks_allowing(actions, agent.game)
     return agent.analyse(observation[rows], masks, part_of(context, rows)).value
 
 
 def _masks_allowing(actions: list[int], game: Game) -> np.ndarray:
-    """For each action, a mask that allows only that one."""
+    """Return, for each action, a mask that allows only that one."""
     return np.eye(game.num_actions, dtype=np.int8)[actions]
 
 

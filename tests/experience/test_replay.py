@@ -1,5 +1,6 @@
 """The replay buffer holds the newest rows, and draws them evenly."""
 
+import pickle
 from typing import NamedTuple
 
 import pytest
@@ -68,3 +69,10 @@ def test_bad_input_is_refused_and_loses_nothing(use, message):
     with pytest.raises(UserError, match=message):
         use(buffer)
     assert buffer.columns()["number"].tolist() == [5, 6, 7]
+
+
+def test_a_restored_buffer_can_be_pickled():
+    buffer, restored = ReplayBuffer(4), ReplayBuffer(4)
+    buffer.add(rows(0, 3))
+    restored.load_state_dict(buffer.state_dict())
+    assert set(pickle.loads(pickle.dumps(restored)).sample(50).number.tolist()) == {0, 1, 2}

@@ -324,3 +324,25 @@ def test_episodes_that_end_before_the_learners_move_are_skipped():
     steps = play(games, 20)
     assert all((step.player == 0).all() for step in steps)
     assert len(games.transitions().action) == 20 * 32
+
+
+def test_the_state_is_the_batchs_with_its_hidden_tokens():
+    games, batch = started(GIGANTOSAURUS, 4), dino_envs.make_batch(GIGANTOSAURUS, 4)
+    batch.reset(seed=0)
+    for _ in range(20):
+        assert np.array_equal(games.state(), batch.state())
+        actions = some_actions(games.current())
+        games.step(actions), batch.step(actions.numpy())
+
+
+def test_only_the_rows_that_move_are_counted():
+    games = started(num_envs=4)
+    before = games.moves
+    games.step(some_actions(games.current()), only=torch.tensor([True, False, False, False]))
+    assert games.moves == before + 1
+
+
+def test_a_saved_opponent_that_is_missing_gets_no_stand_in():
+    state = started(opponents=[Recorder(dino_envs.make_agent("greedy", DOMINANCE))]).state_dict()
+    with pytest.raises(UserError, match="Recorder"):
+        started(opponents="random").load_state_dict(state)

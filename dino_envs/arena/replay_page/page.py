@@ -73,7 +73,7 @@ def _ending(game: Game, last: np.ndarray) -> str:
 
 
 def _captions(game: Game, states: np.ndarray, actions: Sequence[int]) -> list[list[str]]:
-    """For each state, the sentences that tell how it came about."""
+    """Return, for each state, the sentences that tell how it came about."""
     captions = [["The episode starts."]]
     for before, action, after in zip(states, actions, states[1:]):
         move, *consequences = words_of(game).narrate(before, action, after)
@@ -89,7 +89,10 @@ def page_of(
     players: Sequence[str],
     commentary: Commentary | None = None,
 ) -> str:
-    """Without Pillow, or for a game without a picture, the positions are shown as text."""
+    """Return an episode as one HTML page.
+
+    Without Pillow, or for a game without a picture, the positions are shown as text.
+    """
     if len(actions) > MAX_STEPS:
         raise UserError(f"the episode has {len(actions):,} steps, and a page holds at most {MAX_STEPS:,}")
     episode: dict[str, object] = {"captions": _captions(game, states, actions)}

@@ -27,7 +27,7 @@ class Interval(NamedTuple):
         return Interval(*(round(float(number), digits) + 0.0 for number in self))
 
     def widened(self, margin: float) -> "Interval":
-        """With a further, independent source of error (the method of variance estimates recovery)."""
+        """Add an independent source of error, by the method of variance estimates recovery."""
         below = math.hypot(self.value - self.low, margin)
         above = math.hypot(self.high - self.value, margin)
         return Interval(self.value, self.value - below, self.value + above)
@@ -55,7 +55,7 @@ def seeds_margin(pulls: np.ndarray) -> float:
 
 
 def mean_margin(values: np.ndarray) -> float:
-    """`seeds_margin` for the mean of one value for each seed. This is the usual t interval."""
+    """Return the half-width of the usual t interval, for the mean of one value for each seed."""
     return seeds_margin((values - values.mean()) / len(values))
 
 

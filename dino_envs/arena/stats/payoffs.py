@@ -45,7 +45,7 @@ def _share_a_seat(shares: np.ndarray, is_own: np.ndarray) -> np.ndarray:
 def _payoff(
     lineups: np.ndarray, shares: np.ndarray, deals: np.ndarray, pair: Sequence[Sequence[int]]
 ) -> Interval | None:
-    """From the episodes in which a pair of entries met. It is None if neither won anything there."""
+    """Estimate one entry's score against another. Returns None if neither won anything where they met."""
     own, others = (_share_a_seat(shares, np.isin(lineups, seeds)) for seeds in pair)
     total = float((own + others).sum())
     if total <= 1e-9:
@@ -74,7 +74,9 @@ def payoff_intervals(
     entries: Sequence[list[int]],
     copies: Mapping[int, int],
 ) -> np.ndarray:
-    """(2, n, n): the low and the high ends for `entries`, each a list of agents. NaN where two never met.
+    """Return the ends of each head-to-head score's interval, (2, n, n).
+
+    Each of `entries` is a list of agents. The ends are NaN where two never met.
 
     `copies` maps each seed that only repeats another seed of its method to that one.
     """

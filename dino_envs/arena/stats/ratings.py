@@ -34,7 +34,7 @@ class Tallies:
 
     @classmethod
     def of(cls, lineups: np.ndarray, shares: np.ndarray, deals: np.ndarray) -> "Tallies":
-        """From each episode's agents and shares, both (episodes, seats), and its deal."""
+        """Add up episodes, from their agents and shares, both (episodes, seats), and their deals."""
         seats = lineups.shape[1]
         code_shape = (int(lineups.max()) + 1,) * seats
         parts = [slice(first, first + _EPISODES_AT_ONCE) for first in range(0, len(deals), _EPISODES_AT_ONCE)]
@@ -55,7 +55,7 @@ class Tallies:
         return cls(tables, by_deal)
 
     def merged(self, new_number: np.ndarray) -> "Tallies":
-        """With the agents numbered anew. Tables that become the same are averaged, and so count as one."""
+        """Number the agents anew. Tables that become the same are averaged, and so count as one."""
         renumbered = new_number[self.tables]
         by_agent = np.argsort(renumbered, axis=1, kind="stable")
         tables, new_table = np.unique(np.sort(renumbered, axis=1), axis=0, return_inverse=True)
@@ -72,7 +72,7 @@ class Tallies:
 
     @functools.cached_property
     def wins(self) -> np.ndarray:
-        """(tables, seats), over all deals."""
+        """Each seat's wins over all deals, (tables, seats)."""
         wins = self.by_deal.sum(axis=0)
         if (wins >= 0).all():
             return wins
@@ -82,23 +82,23 @@ class Tallies:
 
     @functools.cached_property
     def episodes(self) -> np.ndarray:
-        """(tables,): each episode hands out one win in all."""
+        """The number of episodes at each table, (tables,), which is also the sum of its wins."""
         return self.wins.sum(axis=1)
 
     @functools.cached_property
     def was_played(self) -> np.ndarray:
-        """(deals, tables)."""
+        """Whether each table played each deal, (deals, tables)."""
         return self.by_deal.sum(axis=2) > 0
 
     def surprises(self, tables: np.ndarray) -> np.ndarray:
-        """(deals, tables, seats): what each seat of these tables won on each deal, beyond its usual share."""
+        """Return what each seat won on each deal beyond its usual share, (deals, tables, seats)."""
         won = self.by_deal[:, tables]
         usual_shares = self.wins[tables] / self.episodes[tables, None]
         return won - won.sum(axis=2, keepdims=True) * usual_shares
 
     @functools.cached_property
     def unmeasured_parts(self) -> np.ndarray:
-        """(tables,): the part of a table's variance that `surprises` cannot show.
+        """Return the part of each table's variance that `surprises` cannot show, (tables,).
 
         They are measured from the table's own mean, which uses up one deal.
         """
@@ -118,7 +118,7 @@ _RIDGE = 1e-7  # only differences of strength matter, so without it the curvatur
 
 
 def chances(tables: np.ndarray, strengths: np.ndarray) -> np.ndarray:
-    """(batch, tables, seats): each seat's chance of the win."""
+    """Return each seat's chance of the win, (batch, tables, seats)."""
     seated = strengths[:, tables]
     odds = np.exp(seated - seated.max(axis=2, keepdims=True))
     return odds / odds.sum(axis=2, keepdims=True)
@@ -132,7 +132,7 @@ def by_agent(tables: np.ndarray, by_seat: np.ndarray, agents: int) -> np.ndarray
 
 
 def win_covariance(tables: np.ndarray, episodes: np.ndarray, chance: np.ndarray, agents: int) -> np.ndarray:
-    """(batch, agents, agents): of the agents' wins, in independent `episodes` (batch, tables).
+    """Return the covariance of wins, (batch, agents, agents), in independent `episodes` (batch, tables).
 
     It is also the curvature of the log likelihood.
     """
@@ -148,7 +148,7 @@ def win_covariance(tables: np.ndarray, episodes: np.ndarray, chance: np.ndarray,
 def fit_strengths(
     tables: np.ndarray, wins: np.ndarray, agents: int, start: np.ndarray | None = None
 ) -> np.ndarray:
-    """(batch, agents): the likeliest strengths given `wins` (batch, tables, seats), by Newton's method."""
+    """Fit the likeliest strengths, (batch, agents), to `wins` (batch, tables, seats) by Newton's method."""
     at_once = max(_NUMBERS_AT_ONCE // (agents**2 + tables.size * tables.shape[1]), 1)
     if len(wins) > at_once:
         parts = [wins[first : first + at_once] for first in range(0, len(wins), at_once)]
@@ -179,13 +179,13 @@ _TABLES_AT_ONCE = 64
 
 
 def pseudo_counts_by_seat(tallies: Tallies) -> np.ndarray:
-    """(tables, seats): each agent's pseudo-counts, spread evenly over all the seats that it holds."""
+    """Spread each agent's pseudo-count evenly over all the seats that it holds, (tables, seats)."""
     seats_held = np.bincount(tallies.tables.ravel())
     return PSEUDO_COUNT / seats_held[tallies.tables]
 
 
 def _covariance_of_strengths(tallies: Tallies, strengths: np.ndarray) -> np.ndarray:
-    """(agents, agents), by the sandwich estimator with a deal as the unit of sampling."""
+    """Return the sandwich estimate of the covariance, (agents, agents), with deals as the samples."""
     tables, agents = tallies.tables, tallies.agents
     pseudo_counts = pseudo_counts_by_seat(tallies)
     chance = chances(tables, strengths[None])
@@ -214,7 +214,7 @@ def _covariance_of_strengths(tallies: Tallies, strengths: np.ndarray) -> np.ndar
 
 
 class Ratings:
-    """Of `entries`, each a list of agents: a method is rated as the mean of its seeds.
+    """The ratings of `entries`, each a list of agents. A method is rated as the mean of its seeds.
 
     `anchor` is the entry that is rated 1,000. Without one, the mean of the entries is.
     """
@@ -262,7 +262,7 @@ class Ratings:
 
 
 class Scores:
-    """Of `entries`, each a list of agents. A method's score is the mean of its seeds' scores."""
+    """The scores of `entries`, each a list of agents. A method's score is the mean of its seeds'."""
 
     def __init__(self, tallies: Tallies, entries: Sequence[list[int]]) -> None:
         self._tallies, self._entries = tallies, entries
@@ -305,7 +305,10 @@ class Scores:
         return weights
 
     def _seed_margin(self, tables: np.ndarray, weights: np.ndarray, shares: np.ndarray) -> float:
-        """For the entry's own seeds and for its opponents' too, since other ones would change its score."""
+        """Return the margin that the variation between seeds adds to a score.
+
+        It counts the opponents' seeds too, since other ones would change the score.
+        """
         meetings = np.unique(self._meetings[tables], return_inverse=True)[1]
         meeting_shares = np.bincount(meetings, weights * shares) / np.bincount(meetings, weights)
         pulls_of_tables = weights * (shares - meeting_shares[meetings])

@@ -64,7 +64,7 @@ class Duel:
         return len(self.orders) * self.seats
 
     def ends(self, tallies: Tallies) -> tuple[float, float]:
-        """Of agent 0's score."""
+        """Return the ends of the interval of agent 0's score."""
         won_by_deal = (tallies.by_deal * (tallies.tables == 0)).sum(axis=(1, 2))
         rounds = won_by_deal.reshape(-1, len(self.orders)).sum(axis=1) / self.episodes_a_round
         return confidence_sequence(rounds, CORRECTED_OVERSHOOT if self.is_corrected else 0.0)

@@ -121,7 +121,10 @@ class HostCall:
         return tuple(jax.ffi.ffi_call(self._name, self._outputs, vmap_method="broadcast_all")(*inputs))
 
     def with_copies(self, *inputs: jax.Array) -> Sequence[jax.Array]:
-        """For a GPU or a TPU, whose buffers the host cannot read. The first input has one dimension a row."""
+        """Make the call through copies on the host.
+
+        For a GPU or a TPU, whose buffers the host cannot read. The first input has one dimension a row.
+        """
 
         def on_host(*given: Any) -> tuple[np.ndarray, ...]:
             batch_shape = given[0].shape[:-1]

@@ -29,7 +29,10 @@ def _generators(key_words: np.ndarray, stream: int) -> np.ndarray:
 
 
 class Host:
-    """Each public method takes its inputs, and then the arrays that it fills."""
+    """The game's rules on NumPy arrays, for JAX to call.
+
+    Each public method takes its inputs, and then the arrays that it fills.
+    """
 
     def __init__(self, game: Game) -> None:
         self.game, self._compiled = game, game.compiled
@@ -99,7 +102,7 @@ class Host:
         out.mask[np.flatnonzero(out.status != RUNNING)] = 1  # as in Pgx, so that a softmax stays finite
 
     def _by_row(self, outputs: tuple[np.ndarray, ...]) -> Outputs:
-        """With one batch dimension, and with rewards of zero."""
+        """Return the outputs with one batch dimension, and with rewards of zero."""
         given, game = Outputs(*outputs), self.game
         given.rewards[...] = 0
         return Outputs(
@@ -119,7 +122,7 @@ class Host:
 
 
 def _forfeit(out: Outputs, rows: np.ndarray) -> None:
-    """As `on_illegal="forfeit"` does in the other environments."""
+    """End these rows as `on_illegal="forfeit"` does in the other environments."""
     players, movers = out.record["players"][rows], out.record["player"][rows]
     out.record["status"][rows] = TERMINATED
     out.record["winners"][rows] = ((1 << players) - 1) ^ (1 << movers)

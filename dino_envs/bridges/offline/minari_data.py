@@ -33,7 +33,10 @@ def free_folder_for(dataset_id: Any) -> Path:
 
 
 def _seat_episodes(game: Game, arrays: Arrays) -> Iterator[EpisodeBuffer]:
-    """Observations and infos have one entry more than the actions, for the position after the last."""
+    """Yield each seat's part of each episode.
+
+    Observations and infos have one entry more than the actions, for the position after the last.
+    """
     owners = arrays["episode"] * game.players + arrays["seat"]
     by_owner = np.argsort(owners, kind="stable")
     for rows in np.split(by_owner, np.flatnonzero(np.diff(owners[by_owner])) + 1):
@@ -52,7 +55,7 @@ def _seat_episodes(game: Game, arrays: Arrays) -> Iterator[EpisodeBuffer]:
 
 
 def store_in_minari(game: Game, arrays: Arrays, dataset_id: str) -> None:
-    """The data set appears only once it is whole."""
+    """Write the arrays as a Minari data set, which appears only once it is whole."""
     folder, header = free_folder_for(dataset_id), header_of(arrays)
     draft = folder.with_name(f".{folder.name}.{secrets.token_hex(4)}.tmp")
     metadata = {

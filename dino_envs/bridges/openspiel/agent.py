@@ -76,7 +76,10 @@ class OpenSpielAgent(BuiltInAgent):
         return _drawn_from(self.player.action_probabilities(state), draw)
 
     def _ask_learner(self, observation: np.ndarray, mask: np.ndarray) -> int:
-        """Our observations are relative to the observer, so a learner can play any seat as its own."""
+        """Ask one of OpenSpiel's learners for an action.
+
+        Our observations are relative to the observer, so a learner can play any seat as its own.
+        """
         players = self.game.players
         seen = {
             "info_state": [observation.ravel().astype(float).tolist()] * players,

@@ -108,14 +108,14 @@ class Tree:
         return masks[0].nonzero()[0].tolist()
 
     def observe(self, node: Node, seat: int) -> np.ndarray:
-        """All zeros until the deal is whole."""
+        """Return what a seat sees, which is all zeros until the deal is whole."""
         observations = np.zeros((1, *self.game.observation_shape), np.int8)
         if not node.next_draw:
             self._compiled.observe(node.states, self._seats[seat], observations)
         return observations[0]
 
     def after_action(self, node: Node, action: int, rewards: np.ndarray) -> Node:
-        """It adds to `rewards`, (1, players), as `after_outcome` does."""
+        """Return the node after an action, and add what it earns to `rewards`, (1, players)."""
         if node.unseen is not None:
             place = self._place_turned_by(node, action)
             if place >= 0 and node.unseen[0, place]:

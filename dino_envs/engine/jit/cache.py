@@ -48,7 +48,7 @@ class _Entries:
         self.folder, self.stem = Path(folder), stem
 
     def _file_and_label(self, key: Any) -> tuple[Path, bytes]:
-        """The key holds the signature, and the processor's name and features."""
+        """Name a kernel's cache entry by its key: the signature, and the processor's name and features."""
         label = repr((key, numba.__version__, llvmlite.__version__)).encode()
         digest = hashlib.sha256(label).hexdigest()[:16]
         return self.folder / f"{self.stem}.{digest}.nbc", label

@@ -59,7 +59,9 @@ def inline_rule(function: F) -> F:
 
 
 def pasted_rule(function: F) -> F:
-    """As `inline_rule`, for a thin wrapper around much code. It is pasted into its caller before compiling.
+    """Mark a function to be pasted into its caller before compiling.
+
+    It is like `inline_rule`, for a thin wrapper around much code.
 
     Numba optimises every function with all that it calls, so each further layer would repeat that work.
     """
@@ -102,7 +104,7 @@ def name_by_dependencies(function: Callable[..., Any]) -> None:
 
 
 def users_functions() -> list[Callable[..., Any]]:
-    """Those that compiled code can call, and that are not ours."""
+    """Return the functions that compiled code can call, and that are not ours."""
     return [each for each in _known_to_numba if not (each.__module__ or "").startswith("dino_envs.")]
 
 

@@ -37,7 +37,7 @@ def for_cuda(kernel: RowKernel) -> Any:
         _impl_class = CUDACacheImpl
 
         def _index_key(self, signature: Any, codegen: Any) -> Any:
-            """`codegen` describes the card's compute capability and the version of CUDA."""
+            """Key a cached kernel by its signature, the card's compute capability and the version of CUDA."""
             return super()._index_key(signature, codegen), numba_cuda.__version__
 
         def load_overload(self, signature: Any, target: Any) -> Any:
@@ -71,7 +71,7 @@ def launch_on_stream(kernel: RowKernel, stream: int, rows: int, groups: tuple[An
 
 
 def explained(error: Exception, kernel: RowKernel) -> UserError | None:
-    """If the compiler stopped at a function of a user's game, an error that names it."""
+    """Return an error that names the function of a user's game at which the compiler stopped, if any."""
     by_address = {id(function): function for function in users_functions()}
     addresses = dict.fromkeys(int(address, 16) for address in _FUNCTION.findall(str(error)))
     callers = [by_address[address] for address in addresses if address in by_address]  # outermost first

@@ -101,7 +101,10 @@ def _one_after_the_other(earlier: RangeFunction, later: RangeFunction) -> RangeF
 
 @inline_rule
 def _claim_chunk(counters: np.ndarray, chunks: int, is_helper: bool) -> int:
-    """Or -1 at the end. Helpers work from the back, so that a game tends to stay in one core's cache."""
+    """Claim the next chunk of rows, or return -1 at the end.
+
+    Helpers work from the back, so that a game tends to stay in one core's cache.
+    """
     if fetch_and_add(counters, _CLAIMED, 1) >= chunks:
         return -1
     if is_helper:

@@ -37,7 +37,7 @@ class _Block(nn.Module):
         self.listen = linear(summary, channels, 0.5)
 
     def forward(self, board: Tensor, summary: Tensor) -> Tensor:
-        """`board` is (N, rows, columns, channels), and `summary` (N, its width)."""
+        """Update `board` (N, rows, columns, channels) with the help of `summary` (N, its width)."""
         for_every_cell = self.listen(summary)[:, None, None]
         hidden = self.first(board).add_(for_every_cell).relu_()
         return self.second(hidden).add_(board).relu_()

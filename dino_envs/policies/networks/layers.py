@@ -17,7 +17,7 @@ Depth = Annotated[Whole, Field(ge=1, le=40)]
 
 
 def _as_version(value: Any) -> Any:
-    """`true` means the first version, always."""
+    """Read `true` as the first version, which it always stays."""
     value = as_flag(value)
     if not isinstance(value, str | bool):
         raise ValueError("should be true, false or a version such as v0")
@@ -45,7 +45,7 @@ def or_default(default: int) -> BeforeValidator:
 
 
 def linear(inputs: int, outputs: int, gain: float = math.sqrt(2)) -> nn.Linear:
-    """With orthogonal weights of the given `gain`, and no bias to begin with."""
+    """Return a layer with orthogonal weights of the given `gain`, and a bias of zero."""
     layer = nn.Linear(inputs, outputs)
     if not layer.weight.is_meta:
         nn.init.orthogonal_(layer.weight, gain)
@@ -62,7 +62,7 @@ def autocast_dtype(inputs: Tensor) -> torch.dtype | None:
 
 
 def in_float32(layer: nn.Module, inputs: Tensor) -> Tensor:
-    """A small head keeps all its digits under autocast."""
+    """Apply a small head in float32, so that it keeps all its digits under autocast."""
     if autocast_dtype(inputs) is None:
         return layer(inputs.float())
     with torch.autocast(inputs.device.type, enabled=False):

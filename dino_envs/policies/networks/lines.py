@@ -19,7 +19,10 @@ LINE_STEPS = ((0, 1), (1, 0), (1, 1), (1, -1))  # across, down, and the two diag
 
 
 def _segment_cells(rows: int, columns: int) -> Tensor:
-    """(SEGMENT, 4, cells): the cells of each line through each cell. `rows * columns` is off the board."""
+    """Return the cells of each line through each cell, (SEGMENT, 4, cells).
+
+    The number `rows * columns` stands for a cell that is off the board.
+    """
     row = torch.arange(rows)[:, None].expand(rows, columns).flatten()
     column = torch.arange(columns).expand(rows, columns).flatten()
     distance = torch.arange(-REACH, REACH + 1)[:, None, None]
@@ -43,7 +46,7 @@ class LinePatterns(nn.Module):
         self.filters.register_parameter("bias", None)  # the plane that marks the board supplies one
 
     def forward(self, board: Tensor) -> Tensor:
-        """From (N, rows, columns, planes) to (cells, N, patterns)."""
+        """Map a board (N, rows, columns, planes) to its patterns, (cells, N, patterns)."""
         count, rows, columns, _ = board.shape
         on_board = torch.ones_like(board[..., :1])
         planes = torch.cat([board, on_board], dim=3).flatten(1, 2).permute(2, 1, 0)  # (planes + 1, cells, N)
@@ -66,7 +69,7 @@ CELLS_IN_A_UNIT = 12  # by which sums over the board are divided
 
 
 def _offsets(rows: int, columns: int) -> Tensor:
-    """For each pair of cells, a number for their offset that no turn or mirror of the board changes."""
+    """Number the offset of each pair of cells, in a way that no turn or mirror of the board changes."""
     row = torch.arange(rows)[:, None].expand(rows, columns).flatten()
     column = torch.arange(columns).expand(rows, columns).flatten()
     down = (row[:, None] - row).abs()
@@ -92,7 +95,7 @@ class _Block(nn.Module):
         self.out = _cell_layer(width, width, 0.5)
 
     def forward(self, cells: Tensor, summary: Tensor, offsets: Tensor) -> tuple[Tensor, Tensor]:
-        """`cells` is (cells, N, width), so that gathering is one matrix product."""
+        """Update the cells and the summary. `cells` is (cells, N, width), to gather by one product."""
         summary = _summarised(self.summarise, cells, summary)
         by_offset = nn.functional.pad(self.by_offset, (0, 1)) / DIRECTIONS  # 0 for those out of reach
         by_pair = by_offset[offsets]  # (cells, cells)
@@ -104,7 +107,7 @@ class _Block(nn.Module):
 
 
 def _cell_layer(inputs: int, outputs: int, gain: float) -> nn.Linear:
-    """Without a bias, which would take longer to add than the product takes. The summary supplies one."""
+    """Return a layer without a bias, which is slower to add than the product. The summary supplies one."""
     layer = linear(inputs, outputs, gain)
     layer.register_parameter("bias", None)
     return layer

@@ -106,7 +106,7 @@ class Mlp(Network):
     def unroll(
         self, observation: Tensor, features: Tensor | None, memory: Tensor, first: Tensor, widths: list[int]
     ) -> tuple[Tensor, Tensor]:
-        """As `Policy.unroll`, but only the GRU goes step by step."""
+        """Do what `Policy.unroll` does, with only the GRU going step by step."""
         encoded = self._encode(observation, features)
         memories = []
         for inputs, is_first in zip(encoded.split(widths), first.split(widths)):

@@ -23,12 +23,12 @@ GATE = 8.0  # the logit with which a slot's gate starts open while its token sho
 
 
 def _clockwise_from(spaces: Tensor) -> Tensor:
-    """For each of `spaces`, all 16 of the ring in order, starting with itself."""
+    """Return, for each of `spaces`, all 16 of the ring in order, starting with itself."""
     return (spaces[..., None] + torch.arange(SPACES, device=spaces.device)) % SPACES
 
 
 def _slots_by_space(observation: Tensor) -> Tensor:
-    """(N, 16, 2, SLOT_COLUMNS), from home on. An observation's own rows start at the observer."""
+    """Return the slots from home on, (N, 16, 2, SLOT_COLUMNS). An observation's start at the observer."""
     home_row = observation[:, :, HOME_COLUMN].float().argmax(dim=1)
     rows = _clockwise_from(home_row)[:, :, None].expand(-1, -1, RIVALS)
     slot_columns = observation[:, :, :RIVALS].float()  # those before the rivals' columns
@@ -141,7 +141,7 @@ class Ring(Network):
     def unroll(
         self, observation: Tensor, features: Tensor | None, memory: Tensor, first: Tensor, widths: list[int]
     ) -> tuple[Tensor, Tensor]:
-        """As `Policy.unroll`, but only the memory goes step by step."""
+        """Do what `Policy.unroll` does, with only the memory going step by step."""
         recalled, _ = self.slots(observation, memory, first, widths)
         return self._judge(features, recalled)
 
@@ -185,7 +185,7 @@ class Ring(Network):
         return nn.functional.linear(inputs * is_taken, self.place.weight[:, : places.BLOCKED])
 
     def _recalled_for_table(self, own_places: Tensor, recalled: Tensor, by_space: Tensor) -> Tensor:
-        """From the two slots where the observer stands, and the totals of the whole ring."""
+        """Summarise the memory by the two slots where the observer stands, and the totals of the ring."""
         own_space = own_places[:, places.STAYING, places.SPACE].long()
         index = own_space[:, None, None].expand(-1, 1, SLOTS * KINDS)
         here = recalled.flatten(2).gather(1, index)[:, 0]
