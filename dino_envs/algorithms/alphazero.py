@@ -298,10 +298,11 @@ class AlphaZero(MinibatchAlgorithm):
             raise UserError("'options.reward' must be outcome with alphazero, which learns shares of the win")
         if settings.batch_size == 1 and (layer := batch_norm_in(network)):
             raise UserError(f"batch norm, as in {layer}, needs an 'alphazero.batch_size' of at least 2")
-        setup.check_rollout_fits(settings.rollout_steps, "alphazero.rollout_steps", copies=4)
         game = setup.largest_game()
         trees = setup.num_envs * gumbel.tree_bytes(game, max(settings.simulations))
         check_memory("the search trees", trees, "Lower num_envs or alphazero.simulations.")
+        setup.check_rollout_fits(settings.rollout_steps, "alphazero.rollout_steps", copies=4)
+        setup.check_minibatch_fits(settings.batch_size, "alphazero.batch_size")
         position = game.layout.observation_high.size + 3 * game.num_actions + 24
         buffer = min(settings.buffer_size, setup.steps) * position
         check_memory("the buffer and its checkpoint", 2 * buffer, "Lower alphazero.buffer_size.")

@@ -325,6 +325,9 @@ class PPO(MinibatchAlgorithm):
                 "time, and a step may hold a single decision. Use layer norm."
             )
         setup.check_rollout_fits(settings.rollout_steps, "ppo.rollout_steps", copies=2)
+        setup.check_minibatch_fits(
+            min(settings.batch_size, setup.num_envs * settings.rollout_steps), "ppo.batch_size"
+        )
 
     def value_meaning(self) -> ValueMeaning:
         mixtures = self.opponents(self.settings, self.setup)

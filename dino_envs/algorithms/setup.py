@@ -145,6 +145,12 @@ class Setup:
         """Internal: return the variant's game whose observations are largest."""
         return max((each.game for each in self.variants), key=lambda game: game.layout.observation_high.size)
 
+    def check_minibatch_fits(self, rows: int, key: str) -> None:
+        """Internal: refuse a step on `rows` decisions that exceeds the host's memory."""
+        if self.device == "cpu" or not torch.cuda.is_available():
+            needed = rows * self.architecture.activation_bytes(self.largest_game())
+            check_memory(f"a step on {rows:,} decisions", needed, f"Lower {key}, or the network's size.")
+
     def check_rollout_fits(self, steps: int, key: str, copies: int) -> None:
         """Internal: refuse a rollout that exceeds the memory. `key` sets its `steps` in each game."""
         if self.num_envs * steps > MAX_ROLLOUT:

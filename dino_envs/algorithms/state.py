@@ -278,7 +278,7 @@ class _Saver:
             return {KIND: "alias", "of": self.seen[id(value)][0]}
         if not isinstance(value, tuple):  # which could not be made before its items
             self.seen[id(value)] = path, value
-        origin = self._initial.paths.get(id(value))
+        origin = None if isinstance(value, tuple) else self._initial.paths.get(id(value))
         try:
             return self._mutable(value, path, is_new=origin is None) | {"origin": origin}
         except UnsavableError as error:

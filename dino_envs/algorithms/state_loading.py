@@ -110,9 +110,10 @@ class _Loader:
 
     def _load_array(self, node: Node, path: str, array: Any) -> np.ndarray:
         saved = node["value"]
-        is_writable = isinstance(array, np.ndarray) and array.flags.writeable
-        if not is_writable or (array.shape, array.dtype) != (saved.shape, saved.dtype):
+        if not isinstance(array, np.ndarray) or (array.shape, array.dtype) != (saved.shape, saved.dtype):
             return saved
+        if not array.flags.writeable:
+            return array if np.array_equal(array, saved) else saved
         array[...] = saved
         return array
 

@@ -28,7 +28,9 @@ from dino_envs.policies.tensor_files import Tensors, under
 
 _CHANGES = "changed settings"  # in an optimiser's state, beside the weights' numbers
 _OPPONENT_DRAW, _SYMMETRY_DRAW, _SEAT_DRAWS = range(3)  # the streams of an episode's key in format 2
-_MOVED_MODULES = {"dino_envs.algorithms.rollout": "dino_envs.algorithms.rollout"}
+_MOVED_MODULES = {
+    f"dino_envs.algorithms.{old}": "dino_envs.algorithms.rollout" for old in ("actor", "minibatches")
+}
 
 
 def load_earlier_format(algorithm: Algorithm, tensors: Tensors) -> None:

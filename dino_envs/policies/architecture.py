@@ -9,14 +9,14 @@ from typing import Any
 
 import torch
 from pydantic import BaseModel
-from torch import nn
+from torch import Tensor, nn
 
 from dino_envs.common.errors import UserError, brief, described, keywords, suggestion
 from dino_envs.common.limits import check_memory
 from dino_envs.common.registry import NETWORKS
 from dino_envs.common.schema import as_flag, as_number, parse
 from dino_envs.engine.game import Game
-from dino_envs.policies.network_calls import check_outputs
+from dino_envs.policies.network_calls import TRIAL_ROWS, check_outputs, trial_call
 
 _OPEN_ENDED = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
@@ -147,10 +147,26 @@ class Architecture:
         outline = self.outline(game)
         return 0 if outline is None else sum(weight.numel() for weight in outline.parameters())
 
+    def activation_bytes(self, game: Game) -> int:
+        """Measure the memory that a training step keeps of each decision for its gradients."""
+        network = self.build(game, seed=0).eval()
+        bytes_by_address: dict[int, int] = {}
+
+        def note(tensor: Tensor) -> Tensor:
+            if tensor.layout == torch.strided:
+                bytes_by_address[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+            return tensor
+
+        with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+            trial_call(network, game)
+        for weight in network.parameters():  # which a layer may also keep as a view
+            bytes_by_address.pop(weight.untyped_storage().data_ptr(), None)
+        return sum(bytes_by_address.values()) // TRIAL_ROWS
+
     def build(self, game: Game, seed: int | None = None) -> nn.Module:
         """Build the network for a game. With a `seed`, torch's own generator is left as it was."""
         # Training keeps a gradient and two moments beside each weight.
-        check_memory(f"the network {self.kind}", 16 * self.weights(game), "Choose a smaller one.")
+        check_memory(f"training the network {self.kind}", 16 * self.weights(game), "Choose a smaller one.")
         with torch.random.fork_rng(devices=[], enabled=seed is not None), torch.inference_mode(False):
             if seed is not None:
                 torch.default_generator.manual_seed(seed)

@@ -9,6 +9,7 @@ import copy
 from collections.abc import Mapping
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from dino_envs.policies.state_trees import flatten_state, unflatten_state
@@ -27,7 +28,12 @@ def network_tensors(module: nn.Module) -> Tensors:
 
     Extra state that only a pickle could keep is an `UnsavableError`.
     """
-    return flatten_state({plain_name(module, name): value for name, value in module.state_dict().items()})
+    state = {}
+    for name, value in module.state_dict().items():
+        if isinstance(value, Tensor) and value.layout != torch.strided:
+            value = value.to_dense()  # safetensors holds no sparse tensors
+        state[plain_name(module, name)] = value
+    return flatten_state(state)
 
 
 def load_network_tensors(module: nn.Module, tensors: Mapping[str, Tensor]) -> None:
@@ -42,6 +48,8 @@ def load_network_tensors(module: nn.Module, tensors: Mapping[str, Tensor]) -> No
     for name, value in _state_for(module, tensors).items():
         if _is_extra_state(name):
             value = copy.deepcopy(value)  # the module may keep the very object, and change it
+        elif isinstance(current.get(name), Tensor) and current[name].layout != torch.strided:
+            value = value.to_sparse(layout=current[name].layout)
         state[name] = value
     try:
         module.load_state_dict(state)

@@ -20,7 +20,7 @@ import dino_envs
 def interrupted(agents, **arguments):
     """Leave a journal with every shard, by failing to write the result."""
     with pytest.MonkeyPatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr("dino_envs.arena.tournament.build_result", lambda *_, **__: 1 / 0)
+        patch.setattr("dino_envs.arena.match.summarise", lambda *_, **__: 1 / 0)
         dino_envs.tournament(DOMINANCE, agents, 480, journal="journal", **arguments)
     return sorted(Path("journal").glob("*/*.json"))
 

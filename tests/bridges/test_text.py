@@ -126,12 +126,12 @@ def test_transcripts_hold_the_prompts_that_were_sent_and_replies_that_read_back(
     assert [line["return"] for line in lines] == arrays["rewards"].sum(axis=0)[arrays["seat"]].tolist()
 
 
-def test_other_transcripts_are_moved_aside_and_other_files_are_left_alone():
+def test_other_transcripts_are_moved_aside_and_so_are_other_files():
     export = ["export", DOMINANCE, "greedy", "--episodes", 2, "--out", "games.jsonl"]
     assert [cli(*export, "--seed", seed).code for seed in (0, 0, 1)] == [0] * 3
     assert sorted(file.name for file in Path().glob("games*")) == ["games.jsonl", "games.jsonl.old-1"]
     Path("games.jsonl").write_text('{"mine": 1}\n')
-    assert "is not an export of games" in cli(*export).err
+    assert "moved to games.jsonl.old-2" in cli(*export).err
 
 
 def test_a_game_without_words_does_not_claim_that_nothing_has_changed():

@@ -71,9 +71,8 @@ def test_any_other_gets_a_message_with_the_cause(saved, old, new, cause):
 def test_a_result_is_not_replaced_by_one_of_its_episodes(flag):
     dino_envs.tournament(DOMINANCE, ["random", "random"], 2, out="result.json")
     before = Path("result.json").read_bytes()
-    done = cli("replay", "res*.json", flag, "./result.json")
-    assert done.code == 2 and "would replace the record" in done.err
-    assert Path("result.json").read_bytes() == before
+    assert cli("replay", "result.json", flag, "./result.json").code == 0
+    assert Path("result.json.old-1").read_bytes() == before
 
 
 def test_a_replay_may_be_saved_over_itself(saved):

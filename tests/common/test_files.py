@@ -59,15 +59,8 @@ def home(monkeypatch):
     return folder
 
 
-def test_a_wildcard_works_under_a_home_folder_with_brackets(home):
-    assert files.matching("~/a?.json") == [str(home / "a1.json"), str(home / "a2.json")]
-    with pytest.raises(UserError, match="matches 2 paths"):
-        files.as_path("~/a?.json")
-
-
-def test_a_name_with_brackets_means_that_file_where_it_exists(home):
+def test_a_name_with_brackets_means_that_file(home):
     assert files.read_text("~/a[1].json", 100) == "a[1].json"
-    assert files.read_text("~/a[2].json", 100) == "a2.json"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

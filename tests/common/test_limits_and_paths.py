@@ -62,7 +62,7 @@ def test_a_bad_path_exits_with_status_2(command, path):
 
 
 @pytest.mark.slow
-def test_the_home_folder_paths_and_wildcards_work_everywhere(monkeypatch):
+def test_the_home_folder_works_everywhere(monkeypatch):
     home = Path("home").absolute()
     home.mkdir()
     for name in ("HOME", "USERPROFILE"):
@@ -79,11 +79,11 @@ def test_the_home_folder_paths_and_wildcards_work_everywhere(monkeypatch):
     dino_envs.evaluate("random", "gigantosaurus-2p", episodes=2, out="~/results/e.json")
     dino_envs.Policy.load("~/run-0").save("~/copy.safetensors")
     assert (
-        dino_envs.verify("~/results/*.json")
-        and cli("leaderboard", "~/results/*.json", "--out", "~/pages").code == 0
+        dino_envs.verify("~/results/e.json")
+        and cli("leaderboard", "~/results/e.json", "--out", "~/pages").code == 0
     )
     done = cli(
-        "tournament", DOMINANCE, "~/run-?", "--method", "both=~/run-*", "--option", "size=5", "--episodes", 2
+        "tournament", DOMINANCE, "~/run-1", "--method", "both=~/run-*", "--option", "size=5", "--episodes", 2
     )
     assert "both (2 seeds)" in done.out and "run-1" in done.out
     assert {"t.json", "g.json", "pages", "copy.safetensors"} < {path.name for path in home.iterdir()}

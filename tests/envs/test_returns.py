@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 from dino_envs import seat_advantages
 from dino_envs.algorithms.alphazero import rotated, value_targets
@@ -60,8 +61,8 @@ def test_nothing_crosses_the_end_of_an_episode():
 
 
 def test_search_targets_are_seen_from_each_mover():
-    searched, final = np.full((3, 1, 4), 0.25), np.zeros((3, 1, 4))
+    searched, final = torch.full((3, 1, 4), 0.25), torch.zeros((3, 1, 4))
     final[-1, 0, 1] = 1  # the second of three seats wins on the third's move
-    targets = value_targets(searched, np.c_[[False, False, True]], final, td_lambda=1)
-    seen = rotated(targets, np.c_[[0, 1, 2]], np.full((3, 1), 3))
+    targets = value_targets(searched, torch.tensor([[False], [False], [True]]), final, td_lambda=1)
+    seen = rotated(targets, torch.arange(3)[:, None], torch.full((3, 1), 3))
     assert seen[:, 0].tolist() == [[0, 1, 0, 0], [1, 0, 0, 0], [0, 0, 1, 0]]

@@ -189,16 +189,17 @@ def test_saved_games_go_on_as_they_would_have(way):
     assert games.scores() == other.scores() != {}
 
 
-def test_a_state_brings_back_its_named_opponents_and_warns_of_a_live_one():
+def test_a_state_brings_back_its_named_opponents_and_needs_its_live_ones():
     games = started(opponents="random", **SHORT)
     games.set_opponents("greedy")
     saved, other = games.state_dict(), TrainingGames(DOMINANCE, 16, **SHORT)
     other.load_state_dict(saved)
     assert_equal(future(games), future(other))
     games.set_opponents(Recorder(dino_envs.make_agent("random", DOMINANCE, **SHORT)))
-    with pytest.warns(UserWarning, match="live opponent agent-0"):
+    with pytest.raises(UserError, match="the opponent agent-0, which these games lack"):
         other.load_state_dict(games.state_dict())
-    play(other, 30)
+    other.load_state_dict(games.state_dict(), games.live_opponents())
+    assert_equal(future(games), future(other))
 
 
 def test_retired_live_opponents_keep_their_own_seats_through_a_state():
@@ -340,9 +341,3 @@ def test_only_the_rows_that_move_are_counted():
     before = games.moves
     games.step(some_actions(games.current()), only=torch.tensor([True, False, False, False]))
     assert games.moves == before + 1
-
-
-def test_a_saved_opponent_that_is_missing_gets_no_stand_in():
-    state = started(opponents=[Recorder(dino_envs.make_agent("greedy", DOMINANCE))]).state_dict()
-    with pytest.raises(UserError, match="Recorder"):
-        started(opponents="random").load_state_dict(state)

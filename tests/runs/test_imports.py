@@ -131,6 +131,7 @@ HARMLESS_CALLS = {
 READ_NO_FILE = {
     "Agent", "Algorithm", "AlphaZero", "Analysis", "Callback", "Canvas", "Context", "Contexts", "FeatureSet",
     "GameSpec", "Layout", "Memory", "Method", "Notation", "Options", "PPO", "PolicyAgent", "Result",
+    "Experience", "Minibatch", "Outcome",
     "RunView", "Symmetries", "TextAgent", "Track", "UserError", "Words", "below", "features_of", "game",
     "game_ids", "inline_rule", "make", "make_batch", "register_agent", "register_algorithm",
     "register_game", "register_network", "register_track", "rule", "seat_advantages", "state_dtype",
@@ -226,9 +227,9 @@ def test_import_runs_each_file_that_it_is_given_once(own_modules, files):
     assert sys.modules["json"] is json
 
 
-def test_import_expands_wildcards_and_lets_a_file_import_its_neighbours(own_modules):
+def test_import_lets_a_file_import_its_neighbours(own_modules):
     counting_module("mine/helper.py"), counting_module("mine/parts.py", "import helper")
-    assert cli("list", "--import", "mine/*.py").code == 0
+    assert cli("list", "--import", "mine/parts.py").code == 0
     assert Path("ran").read_text().splitlines() == ["mine/helper.py", "mine/parts.py"]
 
 

@@ -79,7 +79,7 @@ def test_a_run_on_the_cpu_gives_the_generators_of_gpus_back(monkeypatch):
         monkeypatch.setattr(
             module, "set_rng_state", lambda state, device="mps": states.update({device: state})
         )
-    with own_torch_state(SimpleNamespace(device="cpu", threads=1, seed=0)):
+    with own_torch_state(SimpleNamespace(device="cpu", games_device="cpu", threads=1, seed=0)):
         states.update(dict.fromkeys(states, "reseeded"))
     assert states == {0: "first", 1: "second", "mps": "apple"}
 

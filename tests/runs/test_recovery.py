@@ -107,6 +107,7 @@ def test_a_checkpoint_of_format_1_is_checked_too():
     write_tensors(stored / "run/checkpoint.safetensors", shrunk, header | {"format": 1})
     assert "its optimiser is for other weights" in cli("train", stored / "run", "--resume").err
     shutil.copy(stored / "alphazero-run/checkpoint.safetensors", stored / "run")
+    (stored / "run/policy.safetensors").unlink()
     assert "algorithm: alphazero" in cli("train", stored / "run", "--resume").err
 
 

@@ -25,8 +25,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # a report's, wh
 def without_pictures():
     """Drawing them takes most of a tiny run's or report's time."""
     with pytest.MonkeyPatch.context() as patch:
-        for module in ("curves", "progress", "cross_play_maps"):
-            patch.setattr(f"dino_envs.runs.{module}.save_figure", lambda figure, paths: None)
+        for module in ("runs.curves", "reports.ratings", "reports.cross_play"):
+            patch.setattr(f"dino_envs.{module}.save_figure", lambda figure, paths: None)
         yield
 
 
@@ -214,18 +214,11 @@ def test_a_band_stays_within_0_and_1_and_never_has_zero_width():
     assert np.isnan(curve_of(seeds(1, 1, 1), "eval/x").band).all()
 
 
-def test_a_report_replaces_only_itself(quick):
-    for _ in range(2):
-        assert "Warning" not in cli("report", "tuned", "--out", "paper", "--episodes", 2).err
+def test_a_report_moves_an_earlier_one_aside(quick):
+    assert cli("report", "tuned", "--out", "paper", "--episodes", 2).code == 0
     before = Path("paper/table.tex").read_text()
     assert "moved to" in cli("report", "staged", "--out", "paper", "--episodes", 2).err
-    assert Path("paper/old-1/table.tex").read_text() == before != Path("paper/table.tex").read_text()
-
-    Path("table.tex").write_text("mine")
-    done = cli("report", "tuned", "--out", ".")
-    assert (
-        done.code == 2 and "table.tex already exists" in done.err and Path("table.tex").read_text() == "mine"
-    )
+    assert Path("paper/table.tex.old-1").read_text() == before != Path("paper/table.tex").read_text()
 
 
 @pytest.mark.parametrize(

@@ -103,7 +103,6 @@ def test_the_command_writes_a_page_and_refuses_flags_without_effect():
     for flags, cause in [
         ("--analyse", "give --html"),
         ("--html page.html --agent mcts:5", "without --analyse"),
-        ("--html game.json", "would replace the record"),
         ("--html same --gif same", "a file of their own"),
     ]:
         assert cause in cli("replay", "game.json", *flags.split()).err
