@@ -30,7 +30,7 @@ from .bridges.offline.dataset import export_games as export_games
 from .bridges.openspiel.agent import OpenSpielAgent as OpenSpielAgent
 from .common.errors import UserError as UserError
 from .engine.chance import below as below
-from .engine.checking import check_game as check_game
+from .engine.checks.rules import check_game as check_game
 from .engine.contract import RUNNING as RUNNING
 from .engine.contract import TERMINATED as TERMINATED
 from .engine.contract import TRUNCATED as TRUNCATED

@@ -300,8 +300,8 @@ class GameSpec:
         greedy: `greedy(state, memory, generator)` returns the action of the agent `greedy-v0`. The state was
             restored from an observation, with the mover in seat 0. `memory` is empty.
         expert: Like `greedy`, for the agent `expert-v0`. Its `memory` is an int8 array of `Layout.memory`
-            bytes, which is kept between a seat's moves in one episode. The array is empty if `act` is given
-            no context.
+            bytes, which is kept between a seat's moves in one episode. It is empty in a game without
+            memory.
         hints: `hints(state, weights)` writes how much a tree search should try each action into the float
             array `weights`, of shape `(A,)`. Illegal actions must keep a weight of 0. The default gives all
             legal actions the same weight.
@@ -337,6 +337,10 @@ class GameSpec:
         notation: The game's `Notation`. By default a position is written as the record's bytes, encoded as
             text.
         face_down: The game's `FaceDown` tokens, if it has any.
+        perfect_information: Whether a game that has `guess` still hides nothing, since `guess` only fills in
+            what every player saw earlier and the observation leaves out.
+        training_defaults: Keys of a training config that suit the game: `network` for any algorithm, and by
+            an algorithm's section its own keys with any `learning_rate`.
     """
 
     id: str
@@ -380,6 +384,8 @@ class GameSpec:
     words: "Words | None" = None
     notation: "Notation | None" = None
     face_down: "FaceDown | None" = None
+    perfect_information: bool = False
+    training_defaults: Mapping[str, Any] = field(default_factory=dict)
 
     def all_scripts(self) -> dict[str, Script]:
         named = {"greedy-v0": self.greedy, "expert-v0": self.expert, **self.scripts}

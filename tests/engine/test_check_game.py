@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import egg_race
+import numpy as np
 import pytest
 import secret_number
 from support import VARIANTS
@@ -37,6 +38,47 @@ def does_nothing(state, other):
     pass
 
 
+def writes_past_the_end(state, seat, observation):
+    observation[len(observation)] = 1
+
+
+def plays_at_random(state, action):
+    egg_race.play(state, action)
+    if np.random.random() < 1e-9:
+        state.player = 0
+
+
+def always_takes_too_many(state, memory, generator):
+    return 99
+
+
+def hints_at_everything(state, weights):
+    weights[:] = 1
+
+
+def wins_for_all(state, generator, shares):
+    shares[:] = 1
+
+
+def one_key(state):
+    return 0
+
+
+def leaks(state):
+    return state.numbers[0] + 3 * state.numbers[1] + 9 * state.player
+
+
+def guesses_nothing(state, seat, generator):
+    pass
+
+
+def mirrored_layout(options):
+    layout = egg_race.layout(options)
+    entries, actions = np.arange(layout.observation_high.size), np.arange(layout.actions)
+    mirror = dino_envs.Symmetries(np.array([entries, entries]), np.array([actions, actions[::-1]]))
+    return replace(layout, symmetries=mirror)
+
+
 def short_layout(options):
     return replace(egg_race.layout(options), max_steps=2)
 
@@ -52,6 +94,18 @@ def short_layout(options):
         ("egg-race-v0", {"legal": does_nothing}, "marks no action"),
         ("egg-race-v0", {"layout": short_layout}, "has not ended after 2 steps"),
         (secret_number.SPEC.id, {"guess": None}, "a guess function"),
+        (secret_number.SPEC.id, {"guess": guesses_nothing}, "hidden state .* in numbers"),
+        (secret_number.SPEC.id, {"perfect_information": True}, "not perfect_information"),
+        (secret_number.SPEC.id, {"public_key": leaks}, "the mover cannot see"),
+        ("egg-race-v0", {"observe": writes_past_the_end}, "observe uses an index that is out of range"),
+        ("egg-race-v0", {"play": plays_at_random}, "play draws random numbers of its own"),
+        ("egg-race-v0", {"greedy": always_takes_too_many}, "illegal action 99"),
+        ("egg-race-v0", {"hints": hints_at_everything}, "a weight of 0"),
+        ("egg-race-v0", {"playout": wins_for_all}, "add up to 1"),
+        ("egg-race-v0", {"key": one_key}, "one hash"),
+        ("egg-race-v0", {"layout": mirrored_layout}, "symmetry 1 is none"),
+        ("egg-race-v0", {"action_name": lambda state, action: "take"}, "the same name"),
+        ("egg-race-v0", {"describe": lambda state: state.egs}, "describe.* fails: AttributeError"),
     ],
 )
 def test_each_mistake_is_named(env_id, mistake, cause):
