@@ -22,6 +22,8 @@ _ANY_TAG = re.compile(r"<[/|]?[a-z][^<>\n]{0,80}>")
 
 # Emphasis, quotes and brackets. A strike through a move is not among them, since it rejects the move.
 _DECORATION = re.compile(r"""\\(?:boxed|textbf|text)\b|[\\*_`#$"'“”„‘’«»(){}\[\]]""")
+# As in end_turn, end-turn and space_5, but not in c_3 or c3-d3.
+_JOINED_WORDS = re.compile(r"(?<=[a-z]{2})(?:(?:\\?_|-)(?=[a-z])|\\?_(?=\d))")
 _ANTICLOCKWISE = re.compile(r"\b(?:anti|counter)[- ]?clockwise")
 
 _SENTENCE_START = r"(?:^|(?<=[.!?] ))"
@@ -89,7 +91,7 @@ def _plain_characters(text: str) -> str:
     characters = []
     for character in unicodedata.normalize("NFKC", text).lower():
         category = unicodedata.category(character)
-        if category == "Pd":
+        if category == "Pd" or character == "\N{MINUS SIGN}":
             characters.append("-")
         elif category != "Cf":
             characters.append(character)
@@ -119,7 +121,10 @@ def _without_reasoning(reply: str) -> str | None:
 
 def _without_decoration(text: str) -> str:
     """Return text without its decoration, with single spaces, and without empty lines."""
-    lines = [" ".join(line.split()) for line in _DECORATION.sub("", text).splitlines()]
+    text = _JOINED_WORDS.sub(" ", text)  # also beforehand, since an underscore is decoration too
+    lines = [
+        " ".join(line.split()) for line in _JOINED_WORDS.sub(" ", _DECORATION.sub("", text)).splitlines()
+    ]
     return _ANTICLOCKWISE.sub("anticlockwise", "\n".join(line for line in lines if line))
 
 

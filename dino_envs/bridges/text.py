@@ -15,6 +15,7 @@ from dino_envs.solo.gym_env import ResetNeededError
 from dino_envs.solo.view import replayable_seed
 
 FORFEIT_REWARD = -1.0
+NO_ACTION = -1  # a number, since Gymnasium's vector environments stack the infos of their games
 MAX_TEXT_GAMES = 4096
 Info = dict[str, Any]
 
@@ -40,7 +41,7 @@ class TextEnv(gymnasium.Env[str, str]):
 
     Observations are prompts, and actions are the model's replies. Every info is a dict with the same keys.
     `moves` maps each legal action to its name. `observation` and `action_mask` are the position as arrays,
-    and `seat` is the model's seat. `action` is the action that was read from the reply, or `None`.
+    and `seat` is the model's seat. `action` is the action that was read from the reply, or -1.
     `unreadable` says whether the reply declared no legal move, and `forfeit` whether that ended the episode.
     """
 
@@ -109,7 +110,7 @@ class TextEnv(gymnasium.Env[str, str]):
         self._question = None
         return closing_words(self.game, observation)
 
-    def _info(self, action: int | None = None, unreadable: bool = False, forfeit: bool = False) -> Info:
+    def _info(self, action: int = NO_ACTION, unreadable: bool = False, forfeit: bool = False) -> Info:
         return {
             "moves": {} if self._question is None else dict(self._question.moves),
             "observation": self.solo.observation[0].copy(),

@@ -1,5 +1,9 @@
 """The games as JAX functions, checked against the batch."""
 
+import os
+import subprocess
+import sys
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -127,3 +131,30 @@ def test_misuse_is_named_and_corrupts_nothing():
         env.observe(state, 2).block_until_ready()
     with pytest.raises(Exception, match="other options"):
         env.step(state.replace(record=state.record * 0), 0, key).record.block_until_ready()
+
+
+ON_TWO_DEVICES = """
+import jax, jax.numpy as jnp, dino_envs
+env = dino_envs.make_jax("dominance-v0", opening=3)
+mesh, split = jax.make_mesh((2,), ("games",), (jax.sharding.AxisType.Auto,)), jax.P("games")
+
+def tiles(keys, steps=3):
+    step = lambda state, _: (jax.vmap(env.step)(state, state.legal_action_mask.argmax(axis=1)), None)
+    return jax.lax.scan(step, jax.vmap(env.init)(keys), length=steps)[0].observation.sum(axis=0)
+
+keys = jax.random.split(jax.random.key(0), 8)
+gradient = jax.grad(lambda weights, keys: (weights * tiles(keys)).sum())
+spread = jax.shard_map(gradient, mesh=mesh, in_specs=(jax.P(), split), out_specs=jax.P())
+weights = jnp.ones(env.observation_shape)
+assert (jax.jit(spread)(weights, keys) == gradient(weights, keys)).all()
+jax.jit(lambda keys: tiles(keys, 20_000))(keys)  # its result is dropped, and it is still running at the end
+"""
+
+
+@pytest.mark.slow
+def test_a_script_that_spreads_games_over_devices_is_right_and_exits():
+    flags = {"XLA_FLAGS": "--xla_force_host_platform_device_count=2"}
+    assert (
+        subprocess.run([sys.executable, "-c", ON_TWO_DEVICES], env=os.environ | flags, timeout=200).returncode
+        == 0
+    )

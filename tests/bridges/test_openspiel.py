@@ -219,3 +219,20 @@ def test_bots_policies_and_learners_enter_a_tournament():
     assert not result.forfeits and row_of(result, "search").score > 0.5
     with pytest.raises(dino_envs.UserError, match="a bot, a policy or a learner"):
         dino_envs.OpenSpielAgent("random", game)
+
+
+@pytest.mark.parametrize(
+    ("env_id", "options", "chance", "information"),
+    [
+        ("dominance-v0", {}, "DETERMINISTIC", "PERFECT"),
+        ("dominance-v0", {"opening": 2, "players": 3}, "EXPLICIT_STOCHASTIC", "PERFECT"),
+        ("gigantosaurus-v0", {}, "EXPLICIT_STOCHASTIC", "IMPERFECT"),
+    ],
+)
+def test_each_game_is_declared_as_what_it_is(env_id, options, chance, information):
+    game = dino_envs.make_openspiel(env_id, **options)
+    kind, state = game.get_type(), game.new_initial_state()
+    assert (kind.chance_mode.name, kind.information.name) == (chance, f"{information}_INFORMATION")
+    for _ in range(5):
+        state.apply_action(state.legal_actions()[-1])
+    assert state.resample_from_infostate(0, lambda: 0.5).history() == state.history()

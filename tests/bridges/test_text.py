@@ -141,3 +141,14 @@ def test_a_game_without_words_does_not_claim_that_nothing_has_changed():
     first, _ = env.reset(seed=0)
     second, *_ = env.step("Move: 0")
     assert second != first and "changed" not in second
+
+
+def test_gymnasiums_vector_environment_stacks_the_infos():
+    games = gymnasium.vector.SyncVectorEnv([lambda: dino_envs.make_text(DOMINANCE, seat=0)] * 2)
+    games.reset(seed=0)
+    assert games.step(("Move: d4", "No idea."))[4]["action"].tolist() == [24, -1]
+
+
+@pytest.mark.parametrize("reply", ["Move: `end_turn`", r"Move: end\_turn", "END-TURN", "Move: _end turn_"])
+def test_joined_words_are_read_as_the_move(reply):
+    assert dino_envs.read_move(reply, {0: "end turn", 1: "flip slot 0"}) == 0

@@ -193,7 +193,7 @@ def _state_of(outputs: Sequence[jax.Array]) -> JaxState:
         terminated=status == TERMINATED,
         truncated=status == TRUNCATED,
         record=record,
-        _step_count=jnp.int32(0),
+        _step_count=jnp.zeros_like(player),
     )
 
 

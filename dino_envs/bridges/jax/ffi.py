@@ -4,6 +4,8 @@
 handler, nobody needs a compiler. The structures are those of jaxlib's xla/ffi/api/c_api.h, version 0.3.
 """
 
+import atexit
+import contextlib
 import ctypes
 import itertools
 from collections.abc import Callable, Sequence
@@ -104,6 +106,21 @@ def _handle(function: HostFunction, frame: _CallFrame) -> int | None:
     return None
 
 
+@atexit.register
+def _finish_computations() -> None:
+    """Wait for JAX, which computes in the background. A call into Python while that exits would hang."""
+    if _handlers:
+        # A device works in order, so this also waits for computations whose results were dropped.
+        last_steps = [jax.device_put(0, device) + 1 for device in jax.local_devices(backend="cpu")]
+        for array in [*jax.live_arrays(), *last_steps]:
+            with contextlib.suppress(RuntimeError):  # one that failed, or was donated
+                array.block_until_ready()
+
+
+def _varying_axes(array: jax.Array) -> frozenset[Any]:
+    return jax.typeof(array).manual_axis_type.varying
+
+
 class HostCall:
     """`function` as a JAX function of one row, which works under `jit`, `vmap` and `scan`."""
 
@@ -115,7 +132,10 @@ class HostCall:
         jax.ffi.register_ffi_target(self._name, jax.ffi.pycapsule(handler), platform="cpu")
 
     def __call__(self, *inputs: jax.Array) -> Sequence[jax.Array]:
-        return jax.lax.platform_dependent(*inputs, cpu=self.in_place, default=self.with_copies)
+        outputs = jax.lax.platform_dependent(*inputs, cpu=self.in_place, default=self.with_copies)
+        # Under shard_map, JAX takes the outputs of a foreign call to be the same on every device.
+        axes = frozenset().union(*map(_varying_axes, inputs))
+        return [jax.lax.pcast(each, tuple(axes - _varying_axes(each)), to="varying") for each in outputs]
 
     def in_place(self, *inputs: jax.Array) -> Sequence[jax.Array]:
         return tuple(jax.ffi.ffi_call(self._name, self._outputs, vmap_method="broadcast_all")(*inputs))

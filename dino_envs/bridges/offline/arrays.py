@@ -13,19 +13,13 @@ from dino_envs.common.formats import Format
 from dino_envs.common.output import output_file
 from dino_envs.engine.game import Game
 from dino_envs.envs.batch import Batch
-from dino_envs.envs.pairing import SeatPairing
+from dino_envs.envs.pairing import SeatPairing, Transitions
 
-GAMES = Format("games")
+# In format 1, `terminated` and `truncated` were the step's. Its header is the same.
+GAMES = Format("games", upgrades=(lambda old: old,))
 Arrays = dict[str, np.ndarray]
 # The export's name for each field that it takes from the transitions.
-_FROM_TRANSITIONS = {
-    "observation": "observation",
-    "action_mask": "action_mask",
-    "action": "action",
-    "seat": "seat",
-    "reward": "reward",
-    "next_observation": "next_observation",
-    "next_action_mask": "next_action_mask",
+_FROM_TRANSITIONS = {field: field for field in Transitions._fields if field != "row"} | {
     "seat_terminated": "terminated",
     "seat_truncated": "truncated",
 }
@@ -55,8 +49,9 @@ def arrays_of(game: Game, seed: int, episodes: list[Episode]) -> Arrays:
         completed = pairing.complete(now, lambda rows, seats: game.observe(batch.live.states[rows], seats))
         for name, field in _FROM_TRANSITIONS.items():
             write(name, place_of_open_decision[completed.row, completed.seat], getattr(completed, field))
-        for name in ("rewards", "terminated", "truncated"):
-            write(name, places, getattr(step.after, name))
+        write("rewards", places, step.after.rewards)
+        write("step_terminated", places, step.after.terminated)
+        write("step_truncated", places, step.after.truncated)
 
     rows = np.arange(len(episodes)).repeat(lengths)
     arrays["episode"] = rows + episodes[0].number

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from dino_envs.agents.name_syntax import stored_label
 from dino_envs.arena import seating
 from dino_envs.arena.entrants import Entrant, enter
 from dino_envs.arena.episodes import Played
 from dino_envs.arena.match import Match
 from dino_envs.arena.result_file import MAX_EPISODES
 from dino_envs.arena.shards import Logistics
-from dino_envs.arena.tournament import rated_game
+from dino_envs.arena.tournament import game_for
 from dino_envs.bridges.offline.arrays import GAMES, arrays_of, store_arrays
 from dino_envs.bridges.offline.transcripts import store_transcripts
 from dino_envs.common.errors import UserError, brief, require, whole_number
@@ -74,15 +75,15 @@ def export_games(
         A dict of arrays with one row for each step, episode after episode. `observation`, `action_mask`,
         `action` and `seat` are what the mover saw and did, and `action_probability` is the probability with
         which it chose that action, or NaN if that is unknown. `reward`, `next_observation`,
-        `next_action_mask`, `seat_terminated` and `seat_truncated` lead to the same seat's next decision, as
-        in `Transitions`. `rewards` (by seat), `terminated` and `truncated` are the results of the step
-        itself. `episode` is the episode's number, and `agent` is the mover's index in `agents`. The extra key
-        `metadata` holds one JSON string that describes the export.
+        `next_action_mask`, `terminated` and `truncated` lead to the same seat's next decision, as
+        in `Transitions`. `rewards` (by seat), `step_terminated` and `step_truncated` are the results of
+        the step itself. `episode` is the episode's number, and `agent` is the mover's index in `agents`. The
+        extra key `metadata` holds one JSON string that describes the export.
 
     Raises:
         UserError: If an agent forfeits, or if the observations would take more than 8 GB.
     """
-    game = rated_game(env_id, options, **more_options)
+    game = game_for(env_id, agents if isinstance(agents, list | tuple) else [], options, **more_options)
     logistics = Logistics(Workers(jobs), progress=progress)
     episodes = whole_number("episodes", episodes, 1, MAX_EPISODES)
     if not isinstance(agents, list | tuple) or not 1 <= len(agents) <= game.players:
@@ -108,7 +109,7 @@ def export_games(
         for first in range(0, episodes, _EPISODES_AT_ONCE)
     ]
     arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    labels = [entrant.label for entrant in entrants]
+    labels = [stored_label(entrant.label, entrant.identity) for entrant in entrants]
     header = GAMES.stamped(env=game.id, options=game.options, seed=int(seed), agents=labels)
     if played.random_moves:
         header["random_moves"] = [played.random_moves.get(str(agent), 0) for agent in range(len(labels))]
@@ -121,7 +122,7 @@ def export_games(
     elif out is not None:
         store_arrays(arrays, as_path(out))
     if minari is not None:
-        minari_data.store_in_minari(game, arrays, minari)
+        minari_data.store_in_minari(game, arrays, minari, entrants)
     return arrays
 
 

@@ -2,11 +2,14 @@
 
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import gymnasium
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 from minari import __version__ as minari_version
 from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_dataset import parse_dataset_id
@@ -14,6 +17,8 @@ from minari.dataset.minari_storage import MinariStorage
 from minari.namespace import create_namespace, list_local_namespaces
 from minari.storage import get_dataset_path
 
+from dino_envs.agents.scripts import RANDOM
+from dino_envs.arena.entrants import Entrant
 from dino_envs.bridges.offline.arrays import Arrays, header_of
 from dino_envs.common.errors import UserError, brief, text
 from dino_envs.engine.game import Game
@@ -48,13 +53,20 @@ def _seat_episodes(game: Game, arrays: Arrays) -> Iterator[EpisodeBuffer]:
             observations=np.concatenate([own["observation"], own["next_observation"][-1:]]),
             actions=own["action"],
             rewards=own["reward"],
-            terminations=own["seat_terminated"],
-            truncations=own["seat_truncated"],
+            terminations=own["terminated"],
+            truncations=own["truncated"],
             infos=infos,
         )
 
 
-def store_in_minari(game: Game, arrays: Arrays, dataset_id: str) -> None:
+def _env_spec(game: Game, entrants: Sequence[Entrant]) -> EnvSpec:
+    """Describe the single-seat environment, against those of the agents that anyone can make again."""
+    built_in = [each.identity for each in entrants if each.name is not None and each.name.is_built_in]
+    spec = gymnasium.spec(f"dino/{game.id}")
+    return replace(spec, kwargs=spec.kwargs | game.options | {"opponent": built_in or RANDOM})
+
+
+def store_in_minari(game: Game, arrays: Arrays, dataset_id: str, entrants: Sequence[Entrant]) -> None:
     """Write the arrays as a Minari data set, which appears only once it is whole."""
     folder, header = free_folder_for(dataset_id), header_of(arrays)
     draft = folder.with_name(f".{folder.name}.{secrets.token_hex(4)}.tmp")
@@ -70,7 +82,9 @@ def store_in_minari(game: Game, arrays: Arrays, dataset_id: str) -> None:
         if namespace is not None and namespace not in list_local_namespaces():
             create_namespace(namespace)
         (draft / "data").mkdir(parents=True)
-        storage = MinariStorage.new(draft / "data", observation_space(game), action_space(game))
+        storage = MinariStorage.new(
+            draft / "data", observation_space(game), action_space(game), _env_spec(game, entrants)
+        )
         storage.update_metadata(metadata)
         storage.update_episodes(_seat_episodes(game, arrays))
         draft.rename(folder)

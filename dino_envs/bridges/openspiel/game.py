@@ -1,5 +1,6 @@
 """A registered game as a `pyspiel.Game`, with its options as parameters."""
 
+import contextlib
 import json
 from collections.abc import Mapping
 from typing import Any
@@ -39,15 +40,27 @@ def options_from(parameters: Mapping[str, Any], defaults: Mapping[str, Any]) -> 
     return options
 
 
+def _has_chance(game: Game) -> bool:
+    if game.spec.resolve is not None or game.spec.face_down is not None:
+        return True
+    generators = np.zeros(1, np.int64)
+    with contextlib.suppress(Exception):  # the tree says what is wrong with a deal, once it is needed
+        game.spec.start(game.template.copy()[0], generators)
+        return bool(generators[0])  # which every draw advances
+    return True
+
+
 def _game_type(game: Game) -> pyspiel.GameType:
     kinds = pyspiel.GameType
-    is_all_seen = game.spec.guess is None and game.spec.face_down is None
+    is_all_seen = game.spec.face_down is None and (game.spec.guess is None or game.spec.perfect_information)
     information = kinds.Information
     return pyspiel.GameType(
         short_name=game.id,
         long_name=f"dino-envs {game.id}",
         dynamics=kinds.Dynamics.SEQUENTIAL,
-        chance_mode=kinds.ChanceMode.EXPLICIT_STOCHASTIC,
+        chance_mode=kinds.ChanceMode.EXPLICIT_STOCHASTIC
+        if _has_chance(game)
+        else kinds.ChanceMode.DETERMINISTIC,
         information=information.PERFECT_INFORMATION if is_all_seen else information.IMPERFECT_INFORMATION,
         utility=kinds.Utility.GENERAL_SUM if game.pay_points else kinds.Utility.ZERO_SUM,
         reward_model=kinds.RewardModel.REWARDS if game.pay_points else kinds.RewardModel.TERMINAL,
@@ -65,7 +78,7 @@ def _game_info(game: Game) -> pyspiel.GameInfo:
     layout = game.layout
     return pyspiel.GameInfo(
         num_distinct_actions=game.num_actions,
-        max_chance_outcomes=layout.max_outcomes,
+        max_chance_outcomes=layout.max_outcomes if _has_chance(game) else 0,
         num_players=game.players,
         min_utility=-layout.max_points if game.pay_points else -1,
         max_utility=layout.max_points if game.pay_points else 1,

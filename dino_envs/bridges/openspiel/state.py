@@ -30,7 +30,8 @@ class Moment(NamedTuple):
 
 def has_secrets(tree: Tree) -> bool:
     """Whether one player may know what another does not. Face-down tokens are unknown to all alike."""
-    return tree.game.spec.guess is not None and tree.game.spec.face_down is None
+    spec = tree.game.spec
+    return spec.guess is not None and spec.face_down is None and not spec.perfect_information
 
 
 def _mover_at(node: Node) -> int:

@@ -45,5 +45,20 @@ SPEC = GameSpec(
     role_results=text.role_results,
     words=words.WORDS,
     notation=notation.NOTATION,
+    perfect_information=True,
+    training_defaults={
+        "network": {"kind": "lines", "width": 32, "depth": 2},
+        "ppo": {
+            "learning_rate": [4e-3, 3e-3, 0],
+            "opponents": {"self": 4, "greedy": 1},
+            "optimizer": "muon",
+            "rollout_steps": 32,
+            "batch_size": 512,
+            "epochs": 1,
+            "gae_lambda": 0.8,
+            "entropy": [0.02, 0.01],
+            "shaping": [0.2, 0],
+        },
+    },
     option_sets={"size": {"all": range(5, 13)}, "opening": {"all": range(rules.MAX_OPENING + 1)}},
 )

@@ -48,4 +48,17 @@ SPEC = GameSpec(
     option_sets=options.OPTION_SETS,
     recall=notes.recall,
     face_down=face_down.FACE_DOWN,
+    training_defaults={
+        "network": {"kind": "mlp", "width": 128, "depth": 2},
+        "ppo": {
+            "learning_rate": [2e-3, 0],
+            "opponents": {"greedy": 1, "expert": 1},
+            "rollout_steps": 32,
+            "epochs": 1,
+            "gamma": 0.99,
+            "gae_lambda": 0.5,
+            "entropy": [0.1, 0.01],
+            "shaping": [0.3, 0.1],
+        },
+    },
 )
