@@ -59,6 +59,7 @@ def our_batch(env_id: str, size: int, device: str) -> Run:
 
 def our_ppo(env_id: str, size: int, device: str, games_device: str) -> Run:
     config = {
+        "format": 2,  # for the same plain settings in both games
         "env": env_id,
         "num_envs": size,
         "device": device,

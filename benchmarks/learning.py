@@ -49,7 +49,7 @@ def quickstart() -> None:
 
 
 def alphazero() -> None:
-    measure("dominance-alphazero-fast", ALPHAZERO_TRAINING_SEED, ["champion"], ALPHAZERO_SCORING_SEED)
+    measure("dominance-alphazero-fast", ALPHAZERO_TRAINING_SEED, ["champion-v0"], ALPHAZERO_SCORING_SEED)
 
 
 def baseline() -> None:

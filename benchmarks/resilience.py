@@ -48,7 +48,7 @@ CONFIGS = {
     "two stages": RUN | {"ppo": PPO, "steps": 20_000, "start_from": "stage.yaml"},
     "sweep": RUN | {"ppo": PPO, "steps": 20_000, "seeds": [0, 1]},
 }
-TOURNAMENT = ["dominance-v0", "champion", "greedy", "expert", "mcts:20"]
+TOURNAMENT = ["dominance-v0", "champion-v0", "greedy", "expert", "mcts:20"]
 
 
 def do(job: str, folder: Path) -> None:

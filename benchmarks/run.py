@@ -117,8 +117,8 @@ def champion() -> Iterator[Ratio]:
             ("champion_search", game, 64, True),
         )
         together, singly, through_torch = rates(*sides)
-        yield "`champion:200` moves, 64 at a time", game, together, "one at a time", singly
-        yield "`champion:200` moves, 64 at a time", game, together, "the same through torch", through_torch
+        yield "`champion-v0:200` moves, 64 at a time", game, together, "one at a time", singly
+        yield "`champion-v0:200` moves, 64 at a time", game, together, "the same through torch", through_torch
 
 
 def summarised(measure: Callable[[], Iterator[Ratio]], runs: int) -> Iterator[Row]:

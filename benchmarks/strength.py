@@ -48,13 +48,13 @@ def ladder(jobs: int) -> None:
 
 def champions(jobs: int) -> None:
     for env_id in EPISODES:
-        against(env_id, "champion", "expert", jobs)
+        against(env_id, "champion-v0", "expert", jobs)
 
 
 def dominance_v1(jobs: int) -> None:
     for size in range(7, 13):
         against(DOMINANCE, "champion-v1", "expert", jobs, size=size)
-    against(DOMINANCE, "champion-v1", "champion", jobs, size=7)
+    against(DOMINANCE, "champion-v1", "champion-v0", jobs, size=7)
 
 
 def dominance_v1_deep(jobs: int) -> None:
@@ -63,7 +63,7 @@ def dominance_v1_deep(jobs: int) -> None:
 
 
 def gigantosaurus_v1(jobs: int) -> None:
-    against(GIGANTOSAURUS, "champion-v1", "champion", jobs)
+    against(GIGANTOSAURUS, "champion-v1", "champion-v0", jobs)
     against(GIGANTOSAURUS, "champion-v1", "expert", jobs)
     against(GIGANTOSAURUS, "champion-v1", "expert", jobs, **ANY_OPTIONS)
     settings = dino_envs.game(GIGANTOSAURUS, **ANY_OPTIONS).variants
@@ -74,7 +74,7 @@ def gigantosaurus_v1(jobs: int) -> None:
 
 
 def search(jobs: int) -> None:
-    against(DOMINANCE, "champion:200", "mcts:10000", jobs)
+    against(DOMINANCE, "champion-v0:200", "mcts:10000", jobs)
 
 
 def small_searches(jobs: int) -> None:
@@ -99,7 +99,7 @@ def factions(jobs: int) -> None:
     """Who wins Dominance when the champion plays itself."""
     for players in (2, 3, 4):
         result = dino_envs.tournament(
-            DOMINANCE, ["champion"] * players, 600 * players, SEED, players=players, jobs=jobs
+            DOMINANCE, ["champion-v0"] * players, 600 * players, SEED, players=players, jobs=jobs
         )
         wins = np.sum([[tally["wins"] for tally in row.by_role.values()] for row in result.standings], axis=0)
         tied = np.mean([max(episode.shares) < 1 for episode in result.records])
@@ -113,9 +113,9 @@ def duplicate(jobs: int) -> None:
     """How many times more episodes on separate deals would give the same interval."""
     for env_id, first, second in [
         (DOMINANCE, "expert", "greedy"),
-        (DOMINANCE, "champion", "mcts:1000"),
+        (DOMINANCE, "champion-v0", "mcts:1000"),
         (GIGANTOSAURUS, "expert", "greedy"),
-        (GIGANTOSAURUS, "champion", "expert"),
+        (GIGANTOSAURUS, "champion-v0", "expert"),
     ]:
         result = dino_envs.tournament(env_id, [first, second], EPISODES[env_id], SEED, jobs=jobs)
         by_deal = np.reshape([episode.shares[episode.lineup.index(0)] for episode in result.records], (-1, 2))

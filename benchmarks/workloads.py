@@ -218,6 +218,7 @@ def iterations(algorithm: Any) -> Run:
 def _our_ppo(env_id: str, precision: str) -> Any:
     """Against `greedy` about every second move is the learner's, so an update has about 32,768 of them."""
     config = {
+        "format": 2,  # for the same plain settings in both games, which match the peer's
         "env": env_id,
         "num_envs": 512,
         "device": "cpu",
@@ -252,10 +253,10 @@ def network_alone(env_id: str, precision: str) -> Run:
 
 
 def champion_search(env_id: str, positions: int, through_torch: bool = False) -> Run:
-    """`champion:200` on 64 positions, that many at a time. Its weights' own file plays through torch."""
+    """`champion-v0:200` on 64 positions, that many at a time. Its weights' own file plays through torch."""
     batch = dino_envs.make_batch(env_id, 64, **dino_envs.game(env_id).spec.tournament_options)
     agent, greedy, t = (
-        dino_envs.make_agent("champion:200", env_id, 0),
+        dino_envs.make_agent("champion-v0:200", env_id, 0),
         dino_envs.make_agent("greedy", env_id, 0),
         batch.reset(0),
     )

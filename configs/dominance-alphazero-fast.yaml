@@ -15,5 +15,5 @@ alphazero:
   buffer_size: 30_000
   reuse: 2
 evaluation:
-  opponents: [expert, champion]
+  opponents: [expert, champion-v0]
   every: 120_000

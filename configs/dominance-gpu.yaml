@@ -10,6 +10,7 @@ learning_rate: [2e-3, 1.5e-3, 0]
 symmetries: true
 network: {kind: conv, width: 64, depth: 3, features: false}
 ppo:
+  optimizer: adam
   opponents: self
   rollout_steps: 32
   batch_size: 8192

@@ -9,6 +9,7 @@ learning_rate: [3e-3, 2e-3, 0]
 symmetries: true
 network: {kind: conv, width: 32, depth: 1}
 ppo:
+  optimizer: adam
   opponents: {self: 4, snapshots: 1}
   snapshot_every: 100_000
   rollout_steps: 32

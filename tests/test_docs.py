@@ -72,6 +72,31 @@ def test_the_examples_run(page, monkeypatch):
                     assert (ROOT / script[1]).exists()
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda page: page.name
+)
+def test_the_python_examples_exit_as_scripts(page):
+    """Work that goes on in the background can keep a process alive, which only a process of its own shows."""
+    blocks = []
+    for language, code in BLOCK.findall(page.read_text()):
+        if named := re.match(r"# ([\w-]+\.(py|yaml))\n", code):
+            Path(named[1]).write_text(code)
+        if language == "python":
+            blocks.append(code)
+        elif language == "sh" and any("runs/" in later for later in _python_after(page, code)):
+            for line in re.findall(r"^dino-envs train .*", code, re.MULTILINE):
+                run_command(line)
+    Path("example.py").write_text("\n".join(blocks))
+    done = subprocess.run([sys.executable, "example.py"], capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr
+
+
+def _python_after(page, block):
+    rest = page.read_text().partition(block)[2].partition("```")[2]
+    return [code for language, code in BLOCK.findall(rest) if language == "python"]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_use_only_names_and_flags_that_exist(page):
     """A quick stand-in for running them."""

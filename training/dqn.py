@@ -67,8 +67,9 @@ class DQN(dino_envs.Algorithm):
         batch = self.replay.sample(self.settings.batch_size)
         with self.evaluating(), self.target.evaluating():
             # A truncated episode would have gone on, but no action is marked in it, so any may be the best.
-            next_mask = batch.next_action_mask | batch.truncated[:, None]
-            next_actions = best_actions(self.policy.outputs(batch.next_observation).logits, next_mask)
+            next_actions = best_actions(
+                self.policy.outputs(batch.next_observation).logits, batch.next_action_mask
+            )
             next_values = values_of(self.target.outputs(batch.next_observation).logits, next_actions)
             targets = batch.reward + self.settings.gamma * next_values * ~batch.terminated
 

@@ -24,19 +24,19 @@ CHAMPIONS = [
     "dominance-champion-v1",
     "gigantosaurus-champion-v1",
 ]
-SLOW = {"mcts:10000": 60, "champion:200": 60}  # they play only that many of a track's episodes
+SLOW = {"mcts:10000": 60, "champion-v0:200": 60}  # they play only that many of a track's episodes
 
 # The built-in agents on each track.
-FIRST_TRACKS = ["random", "greedy", "expert", "mcts:100", "mcts:10000", "champion", "champion-v1"]
+FIRST_TRACKS = ["random", "greedy", "expert", "mcts:100", "mcts:10000", "champion-v0", "champion-v1"]
 LADDER = ["expert", "mcts:100", "mcts:1000", "champion-v1"]
 BUILT_IN = {
-    "dominance-2p-v0": [*FIRST_TRACKS, "champion:200"],
+    "dominance-2p-v0": [*FIRST_TRACKS, "champion-v0:200"],
     **dict.fromkeys(
         ["dominance-10x10-v0", "dominance-3p-v1", "dominance-4p-v1", "dominance-transfer-v0"], LADDER
     ),
     "dominance-transfer-training-v0": ["champion-v1"],
-    "gigantosaurus-transfer-v0": ["greedy", "expert", "champion", "champion-v1"],
-    "gigantosaurus-transfer-training-v0": ["greedy", "expert", "champion", "champion-v1"],
+    "gigantosaurus-transfer-v0": ["greedy", "expert", "champion-v0", "champion-v1"],
+    "gigantosaurus-transfer-training-v0": ["greedy", "expert", "champion-v0", "champion-v1"],
 }
 # Each config's name on the leaderboard, and its tracks.
 TRAINED = {

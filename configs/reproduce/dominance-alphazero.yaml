@@ -1,4 +1,5 @@
 # Search-guided self-play on Dominance, with 2, 3 and 4 players: the champion's first stage.
+format: 2
 env: dominance-v0
 algorithm: alphazero
 variants:

@@ -1,4 +1,5 @@
 # PPO on Dominance's sizes 6 to 12, with 2 to 4 players: the first stage of champion-v1.
+format: 2
 env: dominance-v0
 algorithm: ppo
 options: {opening: {any: [0, 2, 3, 3, 3, 3, 3, 5]}}

@@ -1,5 +1,6 @@
 # Dominance's champion-v1: after three stages, it learns to play one strong rival off against another.
 # That shows in outcomes, not points, so there is no shaping. Small boards teach it most cheaply.
+format: 2
 env: dominance-v0
 algorithm: ppo
 start_from: dominance-large-batches

@@ -1,4 +1,5 @@
 # The Dominance champion: dominance-alphazero, then PPO against the scripts with 3 and 4 players.
+format: 2
 env: dominance-v0
 algorithm: ppo
 start_from: dominance-alphazero

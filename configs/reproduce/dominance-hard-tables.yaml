@@ -1,4 +1,5 @@
 # The second stage of champion-v1: more of 7x7 and of mixed tables, where it learns slowest.
+format: 2
 env: dominance-v0
 algorithm: ppo
 start_from: dominance-any-table

@@ -1,4 +1,5 @@
 # The third stage of champion-v1: smaller steps on larger batches.
+format: 2
 env: dominance-v0
 algorithm: ppo
 start_from: dominance-hard-tables

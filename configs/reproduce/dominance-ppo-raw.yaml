@@ -1,5 +1,6 @@
 # A reference for two-player Dominance without our features, hints or scripts: self-play PPO on raw observations.
 # Its only aid is shaping. The network learns its own patterns along the lines of the board.
+format: 2
 env: dominance-v0
 options: {players: 2, opening: 3}
 algorithm: ppo

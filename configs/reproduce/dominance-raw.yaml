@@ -1,5 +1,6 @@
 # AlphaZero on two-player Dominance. The network sees raw observations, without our features.
 # In training, its search leans on the hints and playouts of mcts, less and less.
+format: 2
 env: dominance-v0
 options: {players: 2, opening: 3}
 algorithm: alphazero

@@ -1,4 +1,5 @@
 # PPO on Dominance's boards up to 8x8, for the track that plays the larger ones.
+format: 2
 env: dominance-v0
 options: {players: 2, opening: 3}
 algorithm: ppo

@@ -1,4 +1,5 @@
 # PPO on Gigantosaurus with any options: the first stage of champion-v1.
+format: 2
 env: gigantosaurus-v0
 algorithm: ppo
 variants:

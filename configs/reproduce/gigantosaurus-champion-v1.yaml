@@ -1,4 +1,5 @@
 # Gigantosaurus's champion-v1: gigantosaurus-any-options, then small steps on large batches against `expert`.
+format: 2
 env: gigantosaurus-v0
 algorithm: ppo
 start_from: gigantosaurus-any-options

@@ -1,4 +1,5 @@
 # The Gigantosaurus champion: one network for 2, 3 and 4 players.
+format: 2
 env: gigantosaurus-v0
 algorithm: ppo
 variants:

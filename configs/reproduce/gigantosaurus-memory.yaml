@@ -1,4 +1,5 @@
 # The memory task, with a GRU.
+format: 2
 env: gigantosaurus-v0
 options: {advanced: true, recall: false}
 algorithm: ppo

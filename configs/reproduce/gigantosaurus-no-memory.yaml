@@ -1,4 +1,5 @@
 # The memory task, without memory.
+format: 2
 env: gigantosaurus-v0
 options: {advanced: true, recall: false}
 algorithm: ppo

@@ -1,5 +1,6 @@
 # A reference for two-player Gigantosaurus without our features, hints or scripts: self-play PPO on raw observations.
 # Its only aid is shaping, which falls to zero.
+format: 2
 env: gigantosaurus-v0
 algorithm: ppo
 seeds: [0, 1, 2]

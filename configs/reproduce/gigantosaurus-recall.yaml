@@ -1,4 +1,5 @@
 # The memory task, made easy by recall: true.
+format: 2
 env: gigantosaurus-v0
 options: {advanced: true, recall: true}
 algorithm: ppo

@@ -1,4 +1,5 @@
 # PPO on the part of Gigantosaurus's options that its transfer track allows.
+format: 2
 env: gigantosaurus-v0
 options:
   die: {any: without-3}

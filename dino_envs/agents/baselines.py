@@ -3,7 +3,7 @@
 import numpy as np
 
 from dino_envs.agents.base import Analysis, BuiltInAgent, is_ours
-from dino_envs.agents.contexts import Context
+from dino_envs.agents.contexts import Context, required
 from dino_envs.agents.memory import Memory
 from dino_envs.agents.scripts import IMPOSSIBLE, RANDOM, Questions, random_kernel, script_kernel
 from dino_envs.common.errors import UserError, whole_number
@@ -35,7 +35,7 @@ class RandomAgent(BuiltInAgent):
 
 
 class ScriptedAgent(BuiltInAgent):
-    """One of the game's scripts. It remembers only when it is given a context."""
+    """One of the game's scripts. Where it has to remember, it needs a context."""
 
     is_untrained = True
 
@@ -53,8 +53,10 @@ class ScriptedAgent(BuiltInAgent):
         if context is None:
             # A generator counts up from its key, so the consecutive keys of these rows would overlap.
             keys = mix_arrays(keys, 0)
-        if self._memory is not None and context is not None:
-            memories = self._memory.read(context)
+        if self._memory is not None:
+            memories = self._memory.read(
+                required(context, f"{short(self.kind)}, which has to remember here,")
+            )
         else:
             memories = np.empty((len(masks), 0), np.int8)
 

@@ -85,7 +85,6 @@ def _of_drawn_members(
 ) -> tuple[np.ndarray, np.ndarray]:
     actions, odds = np.zeros(len(masks), np.int64), np.zeros(masks.shape)
     for member, rows, own_context in agent.turns(context.key, context):
-        assert own_context is not None
         actions[rows], odds[rows] = act_with_odds(member, observations[rows], masks[rows], own_context)
     return actions, odds
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dino_envs.agents.base import Analysis
-from dino_envs.agents.contexts import Context
+from dino_envs.agents.contexts import Context, required
 from dino_envs.agents.memory import Memory
 from dino_envs.agents.policy import PolicyAgent, saved_policy
 from dino_envs.common.errors import UserError
@@ -27,10 +27,7 @@ class NoteTaker(PolicyAgent):
     def _recalled(self, observations: np.ndarray, context: Context | None) -> tuple[np.ndarray, np.ndarray]:
         """The observations with all that was forgotten filled in, and the notes, brought up to date."""
         assert self._memory is not None and self.game.spec.recall is not None
-        if context is None:
-            notes = np.zeros((len(observations), self.game.layout.memory), np.int8)
-        else:
-            notes = self._memory.read(context)
+        notes = self._memory.read(required(context, f"{self.name}, which has to remember here,"))
         return self.game.spec.recall(observations, notes), notes
 
     def choose(

@@ -124,3 +124,13 @@ def checked_context(context: Any, rows: int | None = None) -> Context:
 
 def part_of(context: Context, rows: np.ndarray) -> Context:
     return Context(context.id[rows], context.first[rows], context.key[rows])
+
+
+def required(context: Context | None, who: str) -> Context:
+    """Refuse to play without a context, for an agent that would otherwise play worse in silence."""
+    if context is None:
+        raise UserError(
+            f"{who} needs a context as act's third argument, to tell the episodes apart. "
+            "Make one for each step with dino_envs.Contexts."
+        )
+    return context

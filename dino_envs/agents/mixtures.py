@@ -1,6 +1,5 @@
 """Agents that are made of others: one that errs at random, and a mixture that draws who plays."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -16,7 +15,7 @@ from dino_envs.agents.base import (
     provenance_of,
     runs_only_our_code,
 )
-from dino_envs.agents.contexts import Context, part_of
+from dino_envs.agents.contexts import Context, part_of, required
 from dino_envs.agents.memory import Memory
 from dino_envs.agents.scripts import random_kernel
 from dino_envs.common.errors import real_number
@@ -26,7 +25,7 @@ from dino_envs.engine.game import Game, integers
 from dino_envs.policies.provenance import Provenance
 
 # Each draw has a stream of its own, apart from the small numbers with which the members mix their keys.
-_WHETHER_TO_ERR, _WHICH_ERROR, _WHICH_MEMBER = (2**40 + stream for stream in range(3))
+_WHETHER_TO_ERR, _WHICH_ERROR, _WHICH_MEMBER = _STREAMS = range(2**40, 2**40 + 3)
 
 
 def ask(agent: Any, observations: np.ndarray, masks: np.ndarray, context: Context | None) -> np.ndarray:
@@ -45,6 +44,11 @@ class CompositeAgent(BuiltInAgent):
         super().__init__(game, seed)
         self.members = list(members)
         self.calls_user_code = not all(map(runs_only_our_code, members))
+        self._depth = max(_depth_of(type(self), member) for member in members)
+
+    def _stream(self, draw: int) -> int:
+        """Return the stream for a draw. Nested agents get the same keys, and so need other streams."""
+        return draw + len(_STREAMS) * self._depth
 
     def played_files(self) -> list[PathLike]:
         return [file for member in self.members for file in files_of(member)]
@@ -52,6 +56,13 @@ class CompositeAgent(BuiltInAgent):
     def with_members(self, members: Sequence[Any], game: Game) -> "CompositeAgent":
         """An agent like this one, made of the same agents as they are fitted to another `game`."""
         raise NotImplementedError
+
+
+def _depth_of(kind: type, agent: Any) -> int:
+    """Count how deeply agents of one kind are nested in `agent`, itself included."""
+    if not isinstance(agent, CompositeAgent):
+        return 0
+    return isinstance(agent, kind) + max(_depth_of(kind, member) for member in agent.members)
 
 
 def plain_agents_in(agent: Any) -> list[Any]:
@@ -93,9 +104,9 @@ class EpsilonAgent(CompositeAgent):
         return self.with_errors(ask(self.agent, observations, masks, context), masks, keys)
 
     def with_errors(self, intended: np.ndarray, masks: np.ndarray, keys: np.ndarray) -> np.ndarray:
-        errs = uniform_numbers(keys, _WHETHER_TO_ERR) < self.epsilon
+        errs = uniform_numbers(keys, self._stream(_WHETHER_TO_ERR)) < self.epsilon
         random_actions = np.empty(len(masks), np.int64)
-        random_kernel(len(masks), masks, mix_arrays(keys, _WHICH_ERROR), random_actions)
+        random_kernel(len(masks), masks, mix_arrays(keys, self._stream(_WHICH_ERROR)), random_actions)
         return np.where(errs, random_actions, intended)
 
     def appraise(
@@ -146,17 +157,10 @@ class MixtureAgent(CompositeAgent):
     def with_members(self, members: Sequence[Any], game: Game) -> "MixtureAgent":
         return MixtureAgent(members, self.weights.tolist(), self.name, game, 0)
 
-    def members_for(self, keys: np.ndarray, context: Context | None) -> np.ndarray:
+    def members_for(self, keys: np.ndarray, context: Context) -> np.ndarray:
         """The index of the member that plays each row. A seat that has none yet draws one, and keeps it."""
         thresholds = np.cumsum(self.weights)[:-1] / self.weights.sum()
-        fresh = np.searchsorted(thresholds, uniform_numbers(keys, _WHICH_MEMBER), side="right")
-        if context is None:
-            warnings.warn(
-                "Without a context, a mixture cannot tell episodes apart, and draws an agent for each move. "
-                "Pass act a third argument from dino_envs.Contexts.",
-                stacklevel=5,
-            )
-            return fresh
+        fresh = np.searchsorted(thresholds, uniform_numbers(keys, self._stream(_WHICH_MEMBER)), side="right")
         remembered = self._drawn.read(context)[:, 0]
         drawn = np.where(remembered > 0, remembered - 1, fresh)
         self._drawn.write(context, drawn + 1)
@@ -166,15 +170,13 @@ class MixtureAgent(CompositeAgent):
         self, observations: np.ndarray, masks: np.ndarray, keys: np.ndarray, context: Context | None
     ) -> np.ndarray:
         actions = np.zeros(len(masks), np.int64)
-        for member, rows, own_context in self.turns(keys, context):
+        for member, rows, own_context in self.turns(keys, required(context, "a mixture")):
             actions[rows] = ask(member, observations[rows], masks[rows], own_context)
         return actions
 
-    def turns(
-        self, keys: np.ndarray, context: Context | None
-    ) -> Iterator[tuple[Any, np.ndarray, Context | None]]:
+    def turns(self, keys: np.ndarray, context: Context) -> Iterator[tuple[Any, np.ndarray, Context]]:
         """Each member that is to move, with its rows and their part of the context."""
         drawn = self.members_for(keys, context)
         for index in np.unique(drawn).tolist():
             rows = np.flatnonzero(drawn == index)
-            yield self.members[index], rows, None if context is None else part_of(context, rows)
+            yield self.members[index], rows, part_of(context, rows)

@@ -1,23 +1,30 @@
-"""An agent's name is NAME, then :SIMULATIONS if it searches, then :KEY=VALUE for each setting."""
+"""An agent's name is NAME, then :SIMULATIONS if it searches, then :KEY=VALUE for each setting.
+
+A mixture is named by its weights, as in {greedy: 3, expert: 1}.
+"""
 
 import json
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from dino_envs.common.errors import brief, whole_number
+from dino_envs.common.errors import UserError, brief, whole_number
+from dino_envs.common.imports import is_reference
 from dino_envs.common.registry import AGENTS, versioned
+from dino_envs.common.yaml_input import dump_yaml, parse_yaml
 from dino_envs.search.mcts import MAX_SIMULATIONS
 
+CHAMPION, NEWEST_CHAMPION = "champion", "champion-v1"
 _SETTING = re.compile(r":\s*(?=[A-Za-z_]\w*\s*=)")
 _SIMULATIONS = re.compile(r"(.*):\s*(-?[0-9][0-9_]{0,20})", re.DOTALL)
 
 
 @dataclass(frozen=True)
 class AgentName:
-    kind: Literal["registered", "policy", "factory"]
-    target: str  # a versioned name, a policy's file, or module:factory
+    kind: Literal["registered", "policy", "factory", "mixture"]
+    target: str  # a versioned name, a policy's file, module:factory, or a mixture as text
     simulations: int = 0
     settings: Mapping[str, Any] = field(default_factory=dict)
 
@@ -40,6 +47,8 @@ def _as_typed(value: Any) -> str:
 
 def split_name(text: str) -> tuple[str, int, list[str]]:
     """The stem, the number of simulations or 0, and the KEY=VALUE pairs."""
+    if is_mixture_name(text):
+        return text.strip(), 0, []
     stem, *assignments = _SETTING.split(text)
     counted = _SIMULATIONS.fullmatch(stem.strip())
     if counted is None:
@@ -51,3 +60,63 @@ def split_name(text: str) -> tuple[str, int, list[str]]:
 
 def names_a_built_in(label: str) -> bool:
     return AGENTS.is_built_in(versioned(label.partition(":")[0]))
+
+
+def is_mixture_name(text: str) -> bool:
+    return text.lstrip().startswith("{") and not os.path.exists(text)  # noqa: PTH110  (Path's can raise)
+
+
+def mixture_name(weights: Mapping[str, Any]) -> str:
+    """Write the weights of named agents as one name."""
+    return re.sub(r"\n *", " ", dump_yaml(dict(weights))).strip()
+
+
+def members_of(mixture: str) -> dict[str, Any]:
+    """Read the weights from a mixture's name."""
+    weights = parse_yaml(mixture, "the mixture")
+    if not isinstance(weights, dict) or not all(isinstance(name, str) for name in weights):
+        raise UserError(f"a mixture is written as {{greedy: 3, expert: 1}}, not {brief(mixture)}")
+    return weights
+
+
+def with_each_member(name: str, rename: Callable[[str], str]) -> str:
+    """Apply `rename` to an agent's name or, if it is a mixture's, to those of its members."""
+    if not is_mixture_name(name):
+        return rename(name)
+    members = members_of(name)
+    changed = {with_each_member(member, rename): weight for member, weight in members.items()}
+    return name if changed == members or len(changed) < len(members) else mixture_name(changed)
+
+
+def is_bare_champion(name: str) -> bool:
+    return name.partition(":")[0].strip().lower() == CHAMPION
+
+
+def with_version(name: str, as_in_0_3: bool = False) -> str:
+    """Spell out what a name leaves to the release: which champion it is, and which search a policy uses.
+
+    Up to release 0.3.0, those were `champion-v0` and `search=v0`.
+    """
+
+    def spelt_out(member: str) -> str:
+        try:
+            stem, simulations, assignments = split_name(member)
+        except UserError:  # whoever makes the agent will say why
+            return member
+        is_champion = is_bare_champion(stem)
+        if is_champion:
+            _, colon, rest = member.partition(":")
+            member = f"{versioned(CHAMPION) if as_in_0_3 else NEWEST_CHAMPION}{colon}{rest}"
+        if not simulations or any(each.partition("=")[0].strip() == "search" for each in assignments):
+            return member
+        if is_champion:
+            return member if as_in_0_3 else f"{member}:search=v1"
+        is_policy = versioned(stem) not in AGENTS and not is_reference(stem)
+        return f"{member}:search={'v0' if as_in_0_3 else 'v1'}" if is_policy else member
+
+    return with_each_member(name, spelt_out)
+
+
+def stored_label(label: str, identity: str) -> str:
+    """Return what to call an agent in a file that has no room for its identity beside its label."""
+    return identity if is_bare_champion(label) and identity.startswith(f"{CHAMPION}-") else label

@@ -12,13 +12,21 @@ from typing import Any
 from dino_envs.agents.base import BuiltInAgent, act_function, is_ours, label_of
 from dino_envs.agents.baselines import ScriptedAgent
 from dino_envs.agents.mixtures import CompositeAgent, EpsilonAgent, MixtureAgent
-from dino_envs.agents.name_syntax import AgentName, split_name
+from dino_envs.agents.name_syntax import (
+    NEWEST_CHAMPION,
+    AgentName,
+    is_bare_champion,
+    is_mixture_name,
+    members_of,
+    mixture_name,
+    split_name,
+)
 from dino_envs.agents.opponents import parse_opponents
 from dino_envs.agents.policy import PolicyAgent, saved_policy
 from dino_envs.common.errors import UserError, brief, described, keywords, suggestion
 from dino_envs.common.imports import check_may_import, imported, is_reference
 from dino_envs.common.registry import AGENTS, short, versioned
-from dino_envs.common.yaml_input import parse_assignments, parse_yaml
+from dino_envs.common.yaml_input import parse_assignments
 from dino_envs.engine.chance import seed_key
 from dino_envs.engine.game import Game
 from dino_envs.policies.model import Model
@@ -133,7 +141,7 @@ def _meaning_of(stem: str, game: Game, is_path: bool) -> AgentName | None:
     A registered name comes before a file, unless the caller gave a path object.
     """
     if not is_path and _is_registered(stem, game):
-        return AgentName("registered", versioned(stem))
+        return AgentName("registered", NEWEST_CHAMPION if is_bare_champion(stem) else versioned(stem))
     if file := find_policy_file(stem):
         return AgentName("policy", str(file))
     if is_reference(stem) and not _has_bad_count(stem, game):
@@ -146,17 +154,25 @@ def _has_bad_count(stem: str, game: Game) -> bool:
     return ":" in stem and _is_registered(stem.partition(":")[0], game)
 
 
-def parse_name(name: Any, game: Game) -> AgentName:
-    """Work out what a name means, without importing or loading anything."""
+def parse_name(name: Any, game: Game, more_settings: Mapping[str, Any] | None = None) -> AgentName:
+    """Work out what a name means with any further settings, without importing or loading anything."""
     if not is_name(name) or not isinstance(os.fspath(name), str):
         raise UserError(f"an agent's name must be text or a path, not {brief(name)}")
     text = os.fspath(name).strip()
+    if is_mixture_name(text):
+        return AgentName("mixture", text, settings=more_settings or {})
     if ":" in text and os.path.exists(os.path.expanduser(text)):  # noqa: PTH110, PTH111  (Path's can raise)
         stem, simulations, assignments = text, 0, list[str]()  # the colon is part of a path
     else:
         stem, simulations, assignments = split_name(text)
     if found := _meaning_of(stem, game, is_path=not isinstance(name, str)):
         settings = parse_assignments(assignments, f"the agent {brief(text)}")
+        if twice := sorted(settings.keys() & (more_settings or {}).keys()):
+            raise UserError(f"{text} is given the setting {brief(twice[0])} twice. Keep one.")
+        settings |= more_settings or {}
+        # A champion's versioned name fixes its play, and with that its search.
+        if simulations and (found.kind == "policy" or is_bare_champion(stem)):
+            settings.setdefault("search", "v1")
         return replace(found, simulations=simulations, settings=settings)
     if _has_bad_count(stem, game):
         raise UserError(
@@ -176,7 +192,7 @@ def _policy_agent(
     simulations: int = 0,
     temperature: float = 0.0,
     device: str = "cpu",
-    search: str = "v0",
+    search: str | None = None,
 ) -> PolicyAgent:
     if isinstance(source, Model):
         if device != "cpu":
@@ -212,11 +228,12 @@ def build_agent(
         epsilon = settings.pop(EPSILON, None)
         agent = call_factory(functools.partial(_policy_agent, name), "a policy", game, seed, settings)
         return agent if epsilon is None else EpsilonAgent(agent, epsilon, game, seed)
-    parsed = name if isinstance(name, AgentName) else parse_name(name, game)
-    for key in settings:
-        if key in parsed.settings:
-            raise UserError(f"{parsed} is given the setting {brief(key)} twice. Keep one.")
-    parsed = replace(parsed, settings={**parsed.settings, **settings})
+    if isinstance(name, AgentName):
+        parsed = replace(name, settings={**name.settings, **settings})
+    else:
+        parsed = parse_name(name, game, settings)
+    if parsed.kind == "mixture":
+        return _mixture(members_of(parsed.target), game, seed, parsed.settings)
     factory = _factory_of(parsed, game)
     if EPSILON in parsed.settings and not takes_setting(factory, EPSILON):
         return _with_epsilon(parsed, game, seed)
@@ -259,12 +276,6 @@ def is_name(agent: Any) -> bool:
     return isinstance(agent, str | os.PathLike)
 
 
-def typed_agent(typed: str) -> Any:
-    """Read an agent from the command line: a name, or a mixture such as {greedy: 3, expert: 1}."""
-    is_mixture = typed.lstrip().startswith("{") and not os.path.exists(typed)  # noqa: PTH110
-    return parse_yaml(typed, "the mixture") if is_mixture else typed
-
-
 def is_made_here(agent: Any) -> bool:
     """Whether it is a name, a `Policy` or a mixture's weights, and not yet an agent."""
     is_mixture = isinstance(agent, Mapping) and not hasattr(agent, "act")
@@ -279,6 +290,24 @@ def as_agent(agent: Any, game: Game, settings: Mapping[str, Any] | None = None) 
     own = getattr(agent, "game", None)
     if isinstance(own, Game) and (own.id, own.observation_shape) != (game.id, game.observation_shape):
         raise UserError(f"{agent!r} was made for {own.id} with {own.options}, and does not fit this game")
+    return _with_enough_memory(agent, game)
+
+
+def _with_enough_memory(agent: Any, game: Game) -> Any:
+    """Make one of our agents again if it was made for options under which it had nothing to remember."""
+    if not is_ours(agent) or agent.game.layout.memory >= game.layout.memory:
+        return agent
+    if isinstance(agent, CompositeAgent):
+        return agent.with_members([_with_enough_memory(member, game) for member in agent.members], game)
+    return (
+        build_agent(agent.made_as, game, 0) if agent.made_as and agent.plays_as_named(agent.game) else agent
+    )
+
+
+def as_name(agent: Any) -> Any:
+    """Return a dict of weights as a name if all its agents are named, and anything else as it is."""
+    if isinstance(agent, Mapping) and not hasattr(agent, "act") and all(map(is_name, agent)):
+        return mixture_name({os.fspath(member): weight for member, weight in parse_opponents(agent)})
     return agent
 
 
@@ -301,3 +330,6 @@ def check_may_make(name: str, game: Game) -> None:
     parsed = parse_name(name, game)
     if parsed.kind == "factory":
         check_may_import(parsed.target)
+    if parsed.kind == "mixture":
+        for member in members_of(parsed.target):
+            check_may_make(member, game)

@@ -9,7 +9,7 @@ import numpy as np
 
 from dino_envs.agents.base import Analysis, BuiltInAgent, Description, label_of, listed_files
 from dino_envs.agents.calibration import calibrated
-from dino_envs.agents.contexts import Context
+from dino_envs.agents.contexts import Context, required
 from dino_envs.agents.memory import Memory
 from dino_envs.agents.name_syntax import names_a_built_in, split_name
 from dino_envs.common.errors import UserError, brief, flag, one_of, real_number, require, whole_number
@@ -58,8 +58,8 @@ class PolicyAgent(BuiltInAgent):
         calibrate: Whether to convert the policy's values to shares of the win before searching, by a fit to
             games of self-play. The fit is made once, and only if the values are not already shares of the win
             in self-play.
-        search: The version of the search. `"v0"` always considers up to 16 candidate actions, and `"v1"`
-            considers fewer when there are few simulations.
+        search: The version of the search. `"v0"` always considers up to 16 candidate actions. `"v1"`, the
+            default, considers fewer when there are few simulations, and is stronger there.
     """
 
     name = "policy"
@@ -75,7 +75,7 @@ class PolicyAgent(BuiltInAgent):
         temperature: float = 0.0,
         *,
         calibrate: bool = True,
-        search: str = "v0",
+        search: str | None = None,
     ) -> None:
         if not isinstance(policy, Model):
             raise UserError(f"PolicyAgent takes a dino_envs.Policy, not {brief(policy)}")
@@ -85,7 +85,8 @@ class PolicyAgent(BuiltInAgent):
         self.policy = policy
         self.temperature = real_number("temperature", temperature, 0)
         self.simulations = whole_number("a policy's simulations", simulations, 0, gumbel.MAX_SIMULATIONS)
-        self.search = one_of("search", search, SEARCHES)
+        default_search = "v1" if simulations else "v0"
+        self.search = default_search if search is None else one_of("search", search, SEARCHES)
         if self.search != "v0" and not simulations:
             raise UserError(
                 "search has no effect without simulations: give some, as in champion-v1:32:search=v1"
@@ -193,10 +194,7 @@ class PolicyAgent(BuiltInAgent):
     def _predict(self, observations: np.ndarray, context: Context | None) -> Prediction:
         if not self.policy.memory_size or self._memory is None:
             return self.policy.predict(observations)
-        if context is None:
-            raise UserError(
-                "a policy with memory needs a context as act's third argument: see dino_envs.Contexts"
-            )
+        context = required(context, "a policy with memory")
         return self.policy.predict(observations, self._memory.read(context))
 
     def _evaluate(self, observations: np.ndarray, players: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from dino_envs.agents.policy import PolicyAgent
 from dino_envs.algorithms.base import MinibatchAlgorithm
-from dino_envs.algorithms.errors import batch_norm_in, gpu_memory_for, warn_if_modes_differ
+from dino_envs.algorithms.errors import batch_norm_in, gpu_memory_for
 from dino_envs.algorithms.metrics import Metrics, averaged
 from dino_envs.algorithms.muon import muon_for, split_hidden
 from dino_envs.algorithms.rollout import (
@@ -33,10 +33,10 @@ from dino_envs.common.errors import UserError
 from dino_envs.common.schema import AnyCase, Count, Flag, Fraction, Positive, Schema, Weight, Whole
 from dino_envs.engine.contract import MAX_PLAYERS
 from dino_envs.envs.returns import Steps
-from dino_envs.policies.devices import own_generators
 from dino_envs.policies.model import SNAPSHOTS, ValueMeaning
-from dino_envs.policies.network_calls import for_softmax
+from dino_envs.policies.network_calls import for_softmax, learning_as_it_plays
 from dino_envs.policies.network_state import load_network_tensors, network_tensors
+from dino_envs.policies.networks.layers import Network
 from dino_envs.policies.tensor_files import Tensors
 
 MUON_WEIGHT_DECAY = 0.01  # its steps have a fixed size, so without decay the weights only grow
@@ -107,7 +107,6 @@ class PPO(MinibatchAlgorithm):
         self.snapshots: dict[int, Tensors] = {}  # past weights, by the step at which each was taken
         self._past_policy = copy.deepcopy(self.policy) if SNAPSHOTS in self.policy.value.against else None
         self.actors = [self._actor(board) for board in setup.by_board()]
-        self._has_compared_modes = False
 
     def _actor(self, board: Setup) -> Actor:
         named_agents = {}
@@ -132,7 +131,10 @@ class PPO(MinibatchAlgorithm):
                     actor.games.stagger()
             rollouts = [self.collect(actor) for actor in self.actors]
         with gpu_memory_for("an update", "ppo.batch_size or the network's size"):
-            metrics = self.update(rollouts)
+            # The ratio compares this policy with the one that played, so dropout has to stay off.
+            with learning_as_it_plays([policy.network for policy in self.policies.values()]):
+                metrics = self.update(rollouts)
+            self._update_statistics(rollouts)
         self.steps += sum(len(experience.seat) for experience in rollouts)
 
         schedules = {"train/learning_rate": learning_rate, "train/entropy_weight": self.entropy_weight}
@@ -255,11 +257,6 @@ class PPO(MinibatchAlgorithm):
             `train/NAME`.
         """
         outputs, clip = self.outputs(minibatch), self.settings.clip_range
-        if not self._has_compared_modes:
-            self._has_compared_modes = True
-            with self.evaluating(), own_generators({self.device}):
-                warn_if_modes_differ(outputs, self.outputs(minibatch))
-
         logits = for_softmax(outputs.logits, minibatch.action_mask)
         log_policy = logits.log_softmax(dim=1)  # (B, A)
         log_prob = log_policy.gather(1, minibatch.action[:, None])[:, 0]
@@ -288,6 +285,15 @@ class PPO(MinibatchAlgorithm):
         hidden, rest = split_hidden(self.policy, self.settings.optimizer == "muon")
         adam = torch.optim.Adam([{"params": rest}], eps=1e-5, fused=True)
         return [adam, *muon_for(hidden, MUON_WEIGHT_DECAY, self.policy)]
+
+    def _update_statistics(self, rollouts: list[Experience]) -> None:
+        """Show the rollouts to the network in training mode, if it keeps statistics as batch norm does."""
+        if isinstance(self.network, Network) or next(self.network.buffers(), None) is None:
+            return
+        with torch.no_grad():
+            for experience in rollouts:
+                for minibatch in self.minibatches(experience):
+                    self.outputs(minibatch)
 
     def _choose_snapshot(self) -> None:
         """Take a snapshot if one is due, and draw one for the whole rollout, so that its moves batch."""

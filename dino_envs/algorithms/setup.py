@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from pydantic import BeforeValidator, Field
 
+from dino_envs.agents.names import as_name
 from dino_envs.agents.opponents import parse_opponents
 from dino_envs.common.errors import UserError, brief
 from dino_envs.common.imports import may_import
@@ -28,7 +29,7 @@ def _as_weights(value: Any) -> Any:
         value = {name: as_number(weight) for name, weight in value.items()}
     weights: dict[Any, float] = {}
     for name, weight in parse_opponents(value):
-        if not isinstance(name, str):
+        if not isinstance(name := as_name(name), str):
             raise ValueError(f"should name agents, not {brief(name)}")
         name = name.lower() if is_own(name) else name
         weights[name] = weights.get(name, 0) + weight

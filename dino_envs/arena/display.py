@@ -17,10 +17,18 @@ def with_interval(value: float, low: float, high: float, digits: int = 0) -> str
     return f"{value:z.{digits}f} [{low:z.{digits}f}, {high:z.{digits}f}]"
 
 
+def bound_on_rating(row: Row) -> str | None:
+    """Write the rating of a record without a win or without a loss, of which only one end is known."""
+    score = row.get("plain_score", row.get("score"))
+    if row.low == row.high or score not in (0, 1):
+        return None
+    return f"above {row.low:z.0f}" if score else f"below {row.high:z.0f}"
+
+
 def rating_text(row: Row) -> str:
     if row.low == row.high:  # fixed by definition, and not an estimate
         return f"{row.rating:.0f} (anchor)"
-    return with_interval(row.rating, row.low, row.high)
+    return bound_on_rating(row) or with_interval(row.rating, row.low, row.high)
 
 
 def score_text(row: Row) -> str:

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dino_envs.agents.base import description_of, digest_of_files, files_of, listed_files, runs_only_our_code
-from dino_envs.agents.name_syntax import AgentName
+from dino_envs.agents.name_syntax import AgentName, split_name, with_version
 from dino_envs.agents.names import as_agent, build_agent, fitted_to_board, is_name, parse_name
 from dino_envs.arena.episodes import warm_up
 from dino_envs.common.errors import UserError, brief, text
-from dino_envs.common.files import read_bytes
+from dino_envs.common.files import PathLike, read_bytes
 from dino_envs.engine.game import Game
 from dino_envs.policies.run_files import sweep_points
 
@@ -96,7 +96,7 @@ def enter(agent: Any, game: Game, label: str | None = None, any_board: bool = Fa
 
 
 def _enter_name(name: AgentName, game: Game, label: str) -> Entrant:
-    entrant = Entrant(label, str(name), name=name)
+    entrant = Entrant(label, with_version(name.target) if name.kind == "mixture" else str(name), name=name)
     if name.kind == "policy":  # read once, so that a run that is still training cannot swap it
         entrant.policy = read_bytes(name.target, MAX_POLICY_BYTES)
         entrant.weights_digest = hashlib.sha256(entrant.policy).hexdigest()
@@ -137,13 +137,26 @@ def labelled(agents: Any) -> list[Entry]:
         raise UserError(f"agents must be a list, or a dict of them by label, not {brief(agents)}")
     entries = []
     for label, agent in pairs:
-        if is_name(agent) and (points := sweep_points(agent)):
+        if is_name(agent) and (points := sweep_agents(agent)):
             entries += _sweep_entries(label, points)
         elif isinstance(agent, Method):
             entries.append(_method_entry(label, agent))
         else:
             entries.append(Entry(label, [agent], is_method=False))
     return entries
+
+
+def sweep_agents(name: PathLike) -> dict[str, list[Any]]:
+    """Return a sweep's runs by point, each with any @STEP and settings that follow the sweep's name."""
+    if points := sweep_points(name):
+        return dict(points)
+    typed = os.fspath(name).strip()
+    stem = split_name(typed)[0]
+    for folder in (stem, stem.rpartition("@")[0]):
+        if points := sweep_points(folder):
+            rest = typed.removeprefix(folder)
+            return {point + rest: [f"{run}{rest}" for run in runs] for point, runs in points.items()}
+    return {}
 
 
 def _sweep_entries(label: str | None, points: Mapping[str, Sequence[Any]]) -> list[Entry]:

@@ -28,6 +28,8 @@ MAX_ROLLS, MAX_OUTCOMES = 3, 1024
 # Before any deal is seen, the values are trusted as much as about ten deals that bore them out.
 PRIOR_TRUST = 0.3
 MAX_WEIGHT = 1.5
+# The weight rises from zero to full as a table's fewest wins go from the first number to the second.
+WINS_BEFORE_CORRECTING = (2, 6)
 _EPISODES_AT_ONCE, _POSITIONS_AT_ONCE = 128, 512
 
 # From observations, masks and a key for each to the movers' expected shares of the win, (N,).
@@ -226,7 +228,8 @@ def corrected_shares(
     """The `shares` less the `luck`, both (episodes, seats), weighted by how well luck has told the outcome.
 
     The weight is the regression coefficient at that table, from earlier deals alone, so it adds no bias.
-    It falls to zero for useless values, or where one agent wins whatever the dice do.
+    It falls to zero for useless values. It is also zero until every agent at the table has won a few times,
+    since next to a score of 0 or 1 the luck adds only noise, which would have to be clipped.
     """
     tables = np.unique(np.sort(lineups, axis=1), axis=0, return_inverse=True)[1].ravel()
     deal_places = np.unique(deals, return_inverse=True)[1]
@@ -240,4 +243,5 @@ def corrected_shares(
     variance = _sum_before(lucky**2) - _sum_before(lucky) ** 2 / earlier_deals
     prior = PRIOR_TRUST * lineups.shape[1] ** 3  # in the units of these sums over rotations and seats
     weights = np.clip((covariance.sum(axis=2) + prior) / (variance.sum(axis=2) + prior), 0, MAX_WEIGHT)
+    weights *= np.interp(_sum_before(won).min(axis=2), WINS_BEFORE_CORRECTING, (0, 1))
     return shares - weights[deal_places, tables, None] * luck

@@ -10,9 +10,9 @@ import numpy as np
 from dino_envs.arena.entrants import Entrant
 from dino_envs.arena.episodes import Episode, Fixtures, Played
 from dino_envs.arena.luck import Judge, has_luck
-from dino_envs.arena.result import Result, store_result
+from dino_envs.arena.result import Result, result_from, store_result
 from dino_envs.arena.result_file import TOURNAMENT, pack
-from dino_envs.arena.seeds import Review, review_seeds, seeds_of, training_of
+from dino_envs.arena.seeds import review_seeds, seeds_of, training_of
 from dino_envs.arena.shards import Logistics, played_in_shards
 from dino_envs.arena.standings import (
     Entry,
@@ -120,12 +120,21 @@ class Match:
             **summarise(played, entries, reviews, anchor, game.spec.roles, estimator),
             records=pack(played.episodes),
         )
+        agents_by_name = dict(
+            zip(distinct_names([label for label, _ in entries]), [each for _, each in entries])
+        )
+        data["entries"] = members = [agents_by_name[row.name] for row in data["standings"]]
+        data["forfeited_episodes"] = [
+            {"episode": index, "seat": episode.forfeit_seat, "cause": episode.forfeit_cause}
+            for index, episode in enumerate(played.episodes)
+            if episode.forfeit_seat is not None
+        ]
         if kind is TOURNAMENT:
-            ends = _payoff_ends(data["standings"], entries, reviews, played, duel)
+            ends = _payoff_ends(data["standings"], members, all_copies(entries, reviews), played, duel)
             data["head_to_head_low"], data["head_to_head_high"] = np.where(
                 np.isnan(ends), np.array(None), ends
             ).tolist()
-        return Result(data, played.episodes, [entrant.label for entrant in entrants])
+        return result_from(data, played.episodes)
 
 
 def _is_decided(duel: Duel, episodes: list[Episode]) -> bool:
@@ -134,7 +143,7 @@ def _is_decided(duel: Duel, episodes: list[Episode]) -> bool:
 
 
 def _payoff_ends(
-    standings: list[Row], entries: list[Entry], reviews: list[Review], played: Played, duel: Duel | None
+    standings: list[Row], members: list[list[int]], copies: dict[int, int], played: Played, duel: Duel | None
 ) -> np.ndarray:
     """Return both ends of each head-to-head score's interval, (2, n, n), in the order of the standings."""
     if duel is not None:  # the score of two agents is their payoff
@@ -142,6 +151,4 @@ def _payoff_ends(
         low = [[np.nan, first.score_low], [second.score_low, np.nan]]
         high = [[np.nan, first.score_high], [second.score_high, np.nan]]
         return np.array([low, high])
-    agents_by_name = dict(zip(distinct_names([label for label, _ in entries]), [each for _, each in entries]))
-    members = [agents_by_name[row.name] for row in standings]
-    return payoff_intervals(*scored_arrays(played.episodes), members, all_copies(entries, reviews)).round(4)
+    return payoff_intervals(*scored_arrays(played.episodes), members, copies).round(4)

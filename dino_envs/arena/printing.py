@@ -1,7 +1,6 @@
 """Print a result in the terminal."""
 
-from dino_envs.arena.display import cautions, game_text, standings_cells
-from dino_envs.arena.display import with_interval as with_interval
+from dino_envs.arena.display import cautions, game_text, standings_cells, with_interval
 from dino_envs.arena.result import Result
 from dino_envs.arena.standings import Row
 from dino_envs.common.terminal import print_table, printable, say
@@ -78,11 +77,11 @@ def _comparisons(result: Result) -> list[str]:
 
 
 def _advice(episodes: int | None, has_seeds: bool) -> str:
-    if episodes is None:
-        return "Their scores are too close to say how many episodes would settle it."
+    if episodes is not None:
+        return f"If that gap is real, about {episodes:,} episodes at each table would settle it."
     if has_seeds:
-        return f"If that gap is real, settling it takes at least {episodes:,} episodes, and maybe more seeds."
-    return f"If that gap is real, about {episodes:,} episodes at each table would settle it."
+        return "More episodes alone would not settle it: train more seeds."
+    return "Their scores are too close to say how many episodes would settle it."
 
 
 def _cycles(result: Result) -> list[str]:

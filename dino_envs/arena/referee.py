@@ -135,6 +135,7 @@ def time_limit(seconds: float | None) -> contextlib.AbstractContextManager[Timed
     return _by_signal(seconds) if can_signal else _on_thread(seconds)
 
 
+ILLEGAL_ACTION = "chose an illegal action"
 MAX_CAUSE = 300  # characters
 
 
@@ -161,7 +162,7 @@ class Referee:
         try:
             answer = self._answer(observations, masks.copy(), context)
             actions = _legal_or_resign(answer, masks)
-            cause = "chose an illegal action"
+            cause = ILLEGAL_ACTION
         except _Fault as fault:
             actions = np.full(len(masks), RESIGN)
             cause = str(fault)

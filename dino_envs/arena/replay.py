@@ -8,17 +8,22 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from pydantic import BeforeValidator, Field
 
+from dino_envs.agents.name_syntax import stored_label
 from dino_envs.arena.replay_page.page import Commentary, page_of
-from dino_envs.arena.result_file import EVALUATION, TOURNAMENT, unpack
+from dino_envs.arena.result_file import EVALUATION, TOURNAMENT, ResultFile, unpack
 from dino_envs.common.errors import UserError, brief, whole_number
 from dino_envs.common.files import PathLike, check_writable, write_file
 from dino_envs.common.formats import Content, Format, as_json, read_json
 from dino_envs.common.schema import Schema, Whole, parse
+from dino_envs.engine.contract import RUNNING
 from dino_envs.engine.game import Game
 from dino_envs.engine.registry import find_spec
 from dino_envs.envs.batch import Batch, Timestep
 
-REPLAY = Format("replay", upgrades=(lambda old: old | {"position": None},))  # format 1 began at the deal
+# Format 1 began at the deal, and format 2 told of no forfeit.
+REPLAY = Format(
+    "replay", upgrades=(lambda old: old | {"position": None}, lambda old: old | {"forfeit": None})
+)
 
 
 class RecordError(UserError):
@@ -85,6 +90,7 @@ class Replay(Schema):
         players: The name of the agent in each seat.
         actions: Every action, in the order of play.
         position: The position that play started from, as a line of text, or None for the deal.
+        forfeit: A sentence that says who forfeited the episode after the last action and why, or None.
     """
 
     env: str
@@ -95,6 +101,7 @@ class Replay(Schema):
     # They are checked as they are played, so that an error can name the step.
     actions: list[Annotated[Any, BeforeValidator(_without_point)]]
     position: str | None = None
+    forfeit: str | None = None
 
     def game(self) -> Game:
         return Game(self.env, **self.options)
@@ -144,43 +151,61 @@ class Replay(Schema):
         write_file(path, self.page())
 
     def page(self, commentary: Commentary | None = None) -> str:
-        return page_of(self.game(), self.states(), self.actions, self.players, commentary)
+        return page_of(self.game(), self.states(), self.actions, self.players, commentary, self.forfeit)
 
     def _repr_html_(self) -> str:
         frame = 'sandbox="allow-scripts" title="A replay" style="width: 100%; height: 48rem; border: 0"'
         return f'<iframe {frame} srcdoc="{html.escape(self.page())}"></iframe>'
 
 
-def _episode_of_result(result: Content, episode: int, path: PathLike) -> Content:
-    """What a replay needs of one episode, beside the result's own `env` and `seed`."""
-    records = unpack(result.get("records"), path)
+def replay_in(result: Content, index: int, deal: int, labels: list[str], actions: list[int]) -> Replay:
+    """Return one episode of a result, whose seats the agents of these `labels` held."""
+    identities = {agent["label"]: agent["identity"] for agent in result["agents"]}
+    players = [stored_label(label, identities[label]) for label in labels]
+    options = options_of_deal(result, deal)
+    replay = Replay(
+        env=result["env"], options=options, seed=result["seed"], deal=deal, players=players, actions=actions
+    )
+    if not result["forfeits"] or (last := replay.states()[-1]).status != RUNNING:
+        return replay
+    causes = {each["episode"]: f": it {each['cause']}" for each in result.get("forfeited_episodes", ())}
+    forfeit = f"player_{last.player} ({players[last.player]}) forfeits{causes.get(index, '')}."
+    return replay.model_copy(update={"forfeit": forfeit})
+
+
+def _episode_of_result(result: Content, episode: int, path: PathLike) -> Replay:
+    stored, records = parse(ResultFile, result, f"{path} is damaged"), unpack(result.get("records"), path)
     index = whole_number("--episode", episode, 0, len(records.deals) - 1)
-    deal = records.deals[index]
     try:
-        players = [result["agents"][agent]["label"] for agent in records.lineups[index]]
-        options = options_of_deal(result, deal)
-    except (KeyError, IndexError, TypeError):
-        raise UserError(f"{path} is damaged: its records name agents or boards that it lacks") from None
-    return {"options": options, "deal": deal, "players": players, "actions": records.actions[index]}
+        labels = [stored.agents[agent].label for agent in records.lineups[index]]
+        replay = replay_in(result, index, records.deals[index], labels, records.actions[index])
+    except (IndexError, ValueError) as error:
+        raise UserError(
+            f"{path} is damaged: its records do not fit its agents or its game ({error})"
+        ) from None
+    return _checked(replay, path)
 
 
 def load_replay(path: PathLike, episode: int | None = None) -> Replay:
     """A saved replay, or one episode of a tournament's or an evaluation's file."""
     data = read_json(path, REPLAY, TOURNAMENT, EVALUATION)
+    try:
+        find_spec(data.get("env"))
+    except UserError as error:
+        raise UserError(f"cannot open {path}: {error}") from None
     if data["kind"] != "replay":
-        data |= _episode_of_result(data, episode or 0, path)
-    elif episode:
+        return _episode_of_result(data, episode or 0, path)
+    if episode:
         raise UserError(f"{path} holds a single episode: leave out --episode")
-    elif "position" not in data:  # without it, the actions would be played from the deal
+    if "position" not in data:  # without it, the actions would be played from the deal
         misspelt = [key for key in data if difflib.get_close_matches(key.lower(), ["position"], cutoff=0.8)]
         if misspelt:
             raise UserError(f"{path} has the unknown key {brief(misspelt[0])}. Did you mean 'position'?")
     fields = {key: data[key] for key in Replay.model_fields if key in data}
-    replay = parse(Replay, fields, f"{path} is damaged")
-    try:
-        find_spec(replay.env)
-    except UserError as error:
-        raise UserError(f"cannot open {path}: {error}") from None
+    return _checked(parse(Replay, fields, f"{path} is damaged"), path)
+
+
+def _checked(replay: Replay, path: PathLike) -> Replay:
     try:
         replay.states()
         if len(replay.players) != replay.game().players:

@@ -8,9 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from dino_envs.arena.display import cautions, game_text, mishaps, shortcomings, standings_cells
+from dino_envs.arena.display import (
+    bound_on_rating,
+    cautions,
+    game_text,
+    mishaps,
+    shortcomings,
+    standings_cells,
+)
 from dino_envs.arena.episodes import Episode
-from dino_envs.arena.replay import Replay, options_of_deal
+from dino_envs.arena.replay import Replay, replay_in
 from dino_envs.arena.result_file import EVALUATION, TOURNAMENT, ResultFile, unpack
 from dino_envs.arena.standings import Row, distinct_names, scored_arrays
 from dino_envs.arena.stats.intervals import episodes_to_settle
@@ -29,7 +36,11 @@ PLAIN_FIGURES = ("plain_score", "plain_score_low", "plain_score_high")  # beside
 
 
 def _in_brief(row: Row) -> str:
-    facts = [f"score {row.score:.3f}", f"rating {row.rating:.0f}", *shortcomings(row)]
+    facts = [
+        f"score {row.score:.3f}",
+        f"rating {bound_on_rating(row) or round(row.rating)}",
+        *shortcomings(row),
+    ]
     return f"{row.name!r}: {', '.join(facts)}"
 
 
@@ -58,6 +69,7 @@ class Result:
             interval `low` to `high`, and whether the two are `told_apart`.
         cycles: The triples of names in which each entry beats the next, and the last beats the first.
         forfeits: A row for each entry and cause of forfeits, with `agent`, `cause` and `episodes`.
+        forfeited_episodes: A dict for each forfeit, with its `episode` in `records`, `seat` and `cause`.
         warnings: Sentences about anything that weakens the result, such as too few deals.
         anchor: The name of the agent whose rating is fixed, or `None` if the mean rating is fixed instead.
         env: The game's id.
@@ -68,6 +80,7 @@ class Result:
         distinct_episodes: The number of different episodes among them all.
         truncated_episodes: The number of episodes that ran out of turns, which count as ties.
         agents: A dict for each agent in the order of entry, with its `label`, `identity` and `sha256`.
+        entries: For each row of the standings, the places in `agents` of its seeds.
         luck_values: The name of the agent or function that valued positions. Only with `correct_luck`.
         most_episodes: The limit on the number of episodes. Only with `stop_when_decided`.
         track: The track's id. Only evaluations have this key and those down to `versions`.
@@ -86,7 +99,8 @@ class Result:
         interval_method: The name of the method that gave the intervals.
         records: A list of every episode. Each has its `deal`, the `lineup` of agents by seat, each seat's
             `shares` of the win, and its `actions`.
-        labels: The agents' labels in the order of entry. A `lineup` holds indices into this list.
+        labels: The agents' labels in the order of `names`, with one for each seed of a method. A `lineup` in
+            `records` holds indices into this list.
         data: The content of the JSON file, as a dict.
     """
 
@@ -233,7 +247,8 @@ class Result:
         Returns:
             A dict with `first`, `second`, the `difference` in rating, its 95% interval `low` to `high`, and
             whether the two are `told_apart`. If they are not, `episodes_to_settle` estimates how many
-            episodes at each table would tell them apart, or is `None` if their scores are too close to say.
+            episodes at each table would tell them apart, or is `None` if their scores are too close to say
+            or if it would take more training seeds.
         """
         gap = self._gap(text("an entry's name", first), text("an entry's name", second))
         self._warn_of_mishaps()
@@ -243,7 +258,11 @@ class Result:
 
     def episodes_to_settle(self, gap: Row) -> int | None:
         """Internal: about how many episodes at each table would settle one row of `comparisons`."""
-        return episodes_to_settle(gap.difference, gap.low, gap.high, self.data.get("episodes_per_table", 0))
+        has_seeds = any(row.seeds > 1 for row in self.standings if row.name in (gap.first, gap.second))
+        if has_seeds and "seed_margin" not in gap:  # release 0.3.0 did not store it
+            return None
+        episodes = self.data.get("episodes_per_table", 0)
+        return episodes_to_settle(gap.difference, gap.low, gap.high, episodes, gap.get("seed_margin", 0))
 
     def _gap(self, first: str, second: str) -> Row:
         for row in self.comparisons:
@@ -281,14 +300,10 @@ class Result:
         Args:
             index: The episode's index in `records`.
         """
-        episode = self.records[whole_number("the episode", index, 0, len(self.records) - 1)]
-        return Replay(
-            env=self.env,
-            options=options_of_deal(self.data, episode.deal),
-            seed=self.seed,
-            deal=episode.deal,
-            players=[self.labels[agent] for agent in episode.lineup],
-            actions=episode.actions,
+        index = whole_number("the episode", index, 0, len(self.records) - 1)
+        episode = self.records[index]
+        return replay_in(
+            self.data, index, episode.deal, [self.labels[agent] for agent in episode.lineup], episode.actions
         )
 
     def save(self, path: PathLike) -> None:
@@ -298,6 +313,22 @@ class Result:
             path: The file to write. An existing file is overwritten.
         """
         write_json(path, self.data)
+
+
+def result_from(data: dict[str, Any], episodes: list[Episode]) -> Result:
+    """Make a result from its file's content, with the agents numbered in the order of the standings."""
+    labels = [agent["label"] for agent in data["agents"]]
+    entries = data.get("entries")
+    if entries is None:  # up to release 0.3.0, only the names tell, and a method's seeds cannot be placed
+        names = distinct_names(labels)
+        entries = [[names.index(row.name)] for row in data["standings"] if row.name in names]
+    ranks = {agent: rank for rank, members in enumerate(entries) for agent in members}
+    order = sorted(range(len(labels)), key=lambda agent: ranks.get(agent, len(entries)))
+    new_number = np.argsort(order).tolist()
+    records = [
+        replace(episode, lineup=[new_number[agent] for agent in episode.lineup]) for episode in episodes
+    ]
+    return Result(data, records, [labels[agent] for agent in order])
 
 
 def store_result(result: Result, path: PathLike) -> None:
@@ -332,4 +363,9 @@ def load_result(path: PathLike) -> Result:
         data[key] = [Row(row) for row in data[key]]
     records = zip(columns.deals, columns.lineups, columns.shares, columns.actions)
     episodes = [Episode(number, *record, trace=0) for number, record in enumerate(records)]
-    return Result(data, episodes, [agent.label for agent in stored.agents])
+    for forfeit in stored.forfeited_episodes:
+        if not 0 <= forfeit.episode < len(episodes):
+            raise UserError(f"{path} is damaged: it lists a forfeit in an episode that it lacks")
+        episodes[forfeit.episode].forfeit_seat = forfeit.seat
+        episodes[forfeit.episode].forfeit_cause = forfeit.cause
+    return result_from(data, episodes)

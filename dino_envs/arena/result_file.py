@@ -122,6 +122,13 @@ class _Comparison(_Open):
     low: Number
     high: Number
     told_apart: Flag
+    seed_margin: Number = 0
+
+
+class _ForfeitedEpisode(_Open):
+    episode: Whole
+    seat: Whole
+    cause: str
 
 
 class Terms(_Open):
@@ -146,5 +153,7 @@ class ResultFile(Terms):
     most_episodes: Whole = 0
     comparisons: list[_Comparison]
     forfeits: list[_Forfeit]
+    forfeited_episodes: list[_ForfeitedEpisode] = []
+    entries: list[list[Whole]] | None = None  # for each row of the standings, its places in `agents`
     truncated_episodes: Whole = 0
     warnings: list[str] = []

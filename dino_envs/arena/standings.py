@@ -161,6 +161,8 @@ class Standings:
             difference, low, high = self._estimates.gap(first, second).rounded(1)
             pair = {"first": self._names[first], "second": self._names[second]}
             rows.append(Row(**pair, difference=difference, low=low, high=high, told_apart=low > 0))
+            if max(len(self._entries[entry][1]) for entry in (first, second)) > 1:
+                rows[-1]["seed_margin"] = round(self._estimates.seed_margin(first, second), 1)
         return rows
 
     def _beats(self, entry: int, other: int, episodes: np.ndarray) -> bool:

@@ -2,9 +2,13 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
+from dino_envs.agents.name_syntax import AgentName
+from dino_envs.agents.names import is_name, parse_name
 from dino_envs.arena import seating
 from dino_envs.arena.entrants import Method, enter, enter_all, labelled
 from dino_envs.arena.luck import Judge, has_luck
@@ -16,13 +20,25 @@ from dino_envs.arena.standings import (
     distinct_names,
 )
 from dino_envs.arena.stats.sequential import Duel
-from dino_envs.common.errors import UserError, brief, flag, keywords, suggestion, text, whole_number
+from dino_envs.common.errors import (
+    UserError,
+    brief,
+    flag,
+    is_installed,
+    keywords,
+    suggestion,
+    text,
+    whole_number,
+)
 from dino_envs.common.files import PathLike, check_writable
 from dino_envs.common.imports import decides_trust
 from dino_envs.common.limits import check_memory
+from dino_envs.common.schema import parse
 from dino_envs.common.workers import Workers
 from dino_envs.engine.game import Game
 from dino_envs.engine.registry import find_spec
+from dino_envs.policies.model import POLICY, Header, file_header
+from dino_envs.policies.provenance import Provenance
 
 MAX_AGENTS, MAX_TABLES = 300, 50_000  # beyond these the ratings take hours
 BYTES_AN_EPISODE = 1500
@@ -35,6 +51,43 @@ def rated_game(env_id: str, options: Mapping[str, Any] | None, **more_options: A
         raise UserError(f"the option {given_twice[0]!r} is given twice. Keep one.")
     game = Game(env_id, **{**find_spec(env_id).tournament_options, **given, **more_options})
     return game.with_fixed_players("a tournament")
+
+
+def game_for(
+    env_id: str, agents: Iterable[Any], options: Mapping[str, Any] | None, **more_options: Any
+) -> Game:
+    """Return the game for rating these agents. An option that is not given is as their runs had it."""
+    game = rated_game(env_id, options, **more_options)
+    given = keywords("options", options) | more_options
+    games = {
+        os.fspath(agent): rated_game(game.id, own | given)
+        for agent in agents
+        if is_name(agent) and (own := _trained_options(parse_name(agent, game), game.id)) is not None
+    }
+    for (first, own_game), (second, other_game) in itertools.pairwise(games.items()):
+        if differing := [key for key, value in own_game.options.items() if other_game.options[key] != value]:
+            raise UserError(
+                f"{first} and {second} were trained with different options. "
+                f"Choose those to play with, as in --option {differing[0]}={own_game.options[differing[0]]}"
+            )
+    return next(iter(games.values()), game)
+
+
+def _trained_options(name: AgentName, env_id: str) -> dict[str, Any] | None:
+    """Return the options that a saved policy's training fixed away from the defaults, reward aside."""
+    if name.kind != "policy" or not name.target.endswith(".safetensors") or not is_installed("safetensors"):
+        return None
+    file = Path(name.target)
+    header = parse(Header, POLICY.opened(file_header(file), file), f"{file} is damaged")
+    if header.env != env_id:
+        return None
+    trained_on = Provenance.of_facts(header.training).trained_on or [{}]
+    defaults = Game(env_id).options | {"reward": header.options.get("reward")}
+    return {
+        key: value
+        for key, value in header.options.items()
+        if value != defaults.get(key) and trained_on[-1].get(key, value) == value
+    }
 
 
 def check_size(seeds: Sequence[int], players: int, episodes: int) -> None:
@@ -87,7 +140,8 @@ def tournament(
             folder enters as one method for each point of its grid.
         episodes: The number of episodes at each table, rounded up to whole rotations of the seats.
         seed: Seeds the deals, the dice and the agents' random keys.
-        options: The game's options, as a dict.
+        options: The game's options, as a dict. Those that are left out are as the runs among the agents were
+            trained, or else the game's defaults for rating.
         jobs: The number of worker processes.
         ray: Plays on Ray. Give `"local"`, `"auto"` or a cluster's address.
         timeout: The seconds that one call of an agent may take before the agent forfeits, or `None` for no
@@ -113,7 +167,9 @@ def tournament(
         UserError: If an agent is unknown, an option is invalid, or the tournament is too large. These are
             checked before any episode is played.
     """
-    game = rated_game(env_id, options, **more_options)
+    game = game_for(
+        env_id, [each for entry in labelled(agents) for each in entry.agents], options, **more_options
+    )
     logistics = Logistics(Workers(jobs, ray), timeout, journal, progress)
     episodes = whole_number("episodes", episodes, 1, MAX_EPISODES)
     if out is not None:
@@ -175,7 +231,8 @@ def cross_play(
         episodes: The number of episodes for each pair of seeds, rounded up to whole rotations of the seats.
             The two share the seats evenly.
         seed: Seeds the deals, the dice and the agents' random keys.
-        options: The game's options, as a dict.
+        options: The game's options, as a dict. Those that are left out are as the runs among the agents were
+            trained, or else the game's defaults for rating.
         jobs: The number of worker processes.
         timeout: The seconds that one call of an agent may take before the agent forfeits, or `None` for no
             limit. Built-in agents and saved policies have no limit.
@@ -189,13 +246,13 @@ def cross_play(
     Raises:
         UserError: If the method has fewer than two seeds, or if the sweep holds several methods.
     """
-    game = rated_game(env_id, options, **more_options)
     entries = labelled([Method("method", method) if isinstance(method, list | tuple) else method])
     if len(entries) > 1:
         raise UserError(
             f"cross-play is between the seeds of one method, and this sweep has {len(entries)} methods. "
             "Pass one method's subfolder, or a list of its runs."
         )
+    game = game_for(env_id, entries[0].agents, options, **more_options)
     logistics = Logistics(Workers(jobs), timeout, progress=progress)
     return play_seeds(game, entries[0].agents, episodes, seed, logistics)
 

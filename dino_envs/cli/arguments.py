@@ -107,12 +107,6 @@ def game_options(assignments: list[str] | None) -> dict[str, Any]:
     return parse_assignments(assignments, "--option")
 
 
-def typed_agents(typed: list[str] | None) -> list[Any]:
-    from dino_envs.agents.names import typed_agent
-
-    return [typed_agent(name) for name in typed or ()]
-
-
 def journal_for(out: Path | None) -> Path | None:
     """Beside the output, or else in the user's cache. Where neither is writable, nothing resumes."""
     from dino_envs.common.files import as_path, check_writable

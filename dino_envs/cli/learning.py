@@ -101,7 +101,8 @@ def exploit(
     resume: Resume = False,
 ) -> None:
     """Find a best response to a frozen agent, by search and by PPO, and report the highest score."""
-    from dino_envs.arena.printing import print_standings, with_interval
+    from dino_envs.arena.display import with_interval
+    from dino_envs.arena.printing import print_standings
     from dino_envs.common.yaml_input import parse_assignments
     from dino_envs.exploitability.exploit import exploit as find_best_response
     from dino_envs.runs.overrides import with_arguments

@@ -19,7 +19,6 @@ from dino_envs.cli.arguments import (
     count_option,
     game_options,
     journal_for,
-    typed_agents,
 )
 from dino_envs.common.errors import UserError
 from dino_envs.common.imports import may_import
@@ -68,7 +67,7 @@ def tournament(
     from dino_envs.arena import entrants, printing
     from dino_envs.arena.tournament import tournament as run
 
-    entries = [*typed_agents(agents), *map(entrants.parse_method, method or ())]
+    entries = [*(agents or ()), *map(entrants.parse_method, method or ())]
     result = run(
         env,
         entries,
@@ -129,7 +128,6 @@ def evaluate(
     details: Details = False,
 ) -> None:
     """Play an agent on a leaderboard track, or verify a result."""
-    from dino_envs.agents.names import typed_agent
     from dino_envs.common.yaml_input import parse_assignments
     from dino_envs.leaderboard.evaluation import evaluate as run
     from dino_envs.leaderboard.submissions import default_file, submissions
@@ -156,7 +154,7 @@ def evaluate(
     for submission in planned:
         file = out or default_file(track, submission.name or submission.agent)
         result = run(
-            typed_agent(submission.agent),
+            submission.agent,
             track,
             name=submission.name,
             method=submission.method,
@@ -257,7 +255,7 @@ def export(
         raise UserError("say where the games should go, with --out FILE or --minari ID")
     arrays = export_games(
         env,
-        typed_agents(agents),
+        agents or [],
         episodes,
         seed,
         out=out,

@@ -27,8 +27,8 @@ class Transitions(NamedTuple):
         reward: The sum of all that the seat received between the two decisions, float32 `(B,)`.
         next_observation: What the seat saw at its next decision, int8 `(B, ...)`. If the episode ended first,
             this is the seat's view of the last position.
-        next_action_mask: The legal actions at the next decision, int8 `(B, A)`. It is all zero if the episode
-            ended first.
+        next_action_mask: The legal actions at the next decision, int8 `(B, A)`. It is all zero after a
+            termination. After a truncation, which gives no seat a turn, it is all ones.
         terminated: Whether the episode terminated before the seat's next decision, bool `(B,)`.
         truncated: Whether the episode was truncated before the seat's next decision, bool `(B,)`.
         row: The row of the games in which the decision was made, int64 `(B,)`.
@@ -104,6 +104,7 @@ class SeatPairing:
         if len(ended):
             transitions.next_observation[ended] = final_views(transitions.row[ended], transitions.seat[ended])
             transitions.next_action_mask[ended] = 0
+            transitions.next_action_mask[transitions.truncated] = 1
         return transitions
 
     def transitions(self, entries: Array, step: Any) -> Transitions:

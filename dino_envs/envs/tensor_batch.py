@@ -20,6 +20,7 @@ from dino_envs.envs.batch import Batch
 from dino_envs.envs.batch_state import BatchState
 from dino_envs.envs.kernels import NOT_ENDED, Endings, Games, Moves, Shown, env_kernels
 from dino_envs.envs.tensors import Records, Resident, host_copy, integer_tensor
+from dino_envs.envs.torch_modes import keeps_tensors
 
 ROOM_FOR_ROLLS = 4096  # of a set-up. One with more needs a new tensor, and so a new CUDA graph.
 
@@ -68,6 +69,7 @@ class TensorBatch:
         device: The `torch.device` that holds the games.
     """
 
+    @keeps_tensors
     def __init__(self, host: Batch, device: Any) -> None:
         self.device = tensors.games_device(device)
         self.game, self.players, self.num_envs = host.game, host.players, host.num_envs
@@ -95,6 +97,7 @@ class TensorBatch:
         legal_bits, may_forfeit = self._games.tensors.legal_bits, self.on_illegal == "forfeit"
         return ActionGuard(Legality(legal_bits, torch.zeros_like(self.rows), unchanged, may_forfeit))
 
+    @keeps_tensors
     def reset(
         self, seed: int | None = None, options: Any = None, *, rows: Any = None, episodes: Any = None
     ) -> TensorTimestep:
@@ -163,6 +166,7 @@ class TensorBatch:
             raise UserError(f"rows must be ascending numbers from 0 to {self.num_envs - 1}")
         return self._step(torch.tensor(rows, device=self.device), actions)
 
+    @keeps_tensors
     def _step(self, rows: Tensor, actions: Any) -> TensorTimestep:
         count, games = len(rows), self._games
         actions = integer_tensor("actions", actions, count, self.device)
@@ -172,6 +176,7 @@ class TensorBatch:
         self._launch(env_kernels(self.game.spec).step, count, games, moves, shown, endings)
         return TensorTimestep(*shown, endings, self.game)
 
+    @keeps_tensors
     def check(self) -> None:
         """Wait for the device, and report any illegal action that it has found.
 
@@ -224,6 +229,7 @@ class TensorBatch:
         """Return a copy of every position and its future dice, which `set_state` takes on any device."""
         return self._download().get_state()
 
+    @keeps_tensors
     def set_state(self, saved: BatchState) -> TensorTimestep:
         """Restore the positions and dice that `get_state` saved.
 

@@ -22,6 +22,7 @@ from dino_envs.envs import gpu_check, tensors
 from dino_envs.envs.action_guard import NO_MOVE, ActionGuard, Legality, Proposal
 from dino_envs.envs.kernels import EPISODE, NOT_ENDED, env_kernels
 from dino_envs.envs.tensors import Records, Resident, host_copy, integer_tensor
+from dino_envs.envs.torch_modes import keeps_tensors
 from dino_envs.experience.gpu_check import compare_with_cpu
 from dino_envs.experience.kernels import FIRST_SEAT_KEY, NEW_EPISODE, Request, TrainingStep, advance_kernel
 from dino_envs.experience.opponents import Question, read_mixture
@@ -52,7 +53,7 @@ class TrainingGames:
         mixed_tables: Whether each seat draws its own opponent. Otherwise one opponent holds all the other
             seats.
         named_agents: A dict that gives your own names to live agents, for use in `opponents`. Other live
-            agents are called `agent-0`, `agent-1` and so on.
+            agents are called `agent-0`, `agent-1` and so on, in the order in which they are first given.
         device: Where the games are stepped and the tensors are kept: `cpu`, `cuda` or `cuda:N`.
         threads: The most CPU threads that step the games, or `None` for the available cores.
         allow_imports: Whether an opponent's policy file may import the network that it names.
@@ -68,6 +69,7 @@ class TrainingGames:
         UserError: If an argument is invalid, or the games would not fit in memory.
     """
 
+    @keeps_tensors
     def __init__(
         self,
         env_id: str | Sequence[Table],
@@ -122,6 +124,7 @@ class TrainingGames:
 
     # Playing
 
+    @keeps_tensors
     def reset(self, seed: int | None = None) -> TrainingStep:
         """Start a new episode in every game.
 
@@ -154,6 +157,7 @@ class TrainingGames:
             raise UserError("call reset() first")
         return self._current
 
+    @keeps_tensors
     def step(self, actions: Any, only: Tensor | None = None) -> TrainingStep:
         """Play the learner's actions, and then the opponents' moves until it is the learner's turn again.
 
@@ -225,6 +229,7 @@ class TrainingGames:
         """The ids in an agent's context."""
         return mix_arrays(host_copy(self._episodes.tensors.key)[rows], FIRST_SEAT_KEY + seats)
 
+    @keeps_tensors
     def stagger(self, most_moves: int = 64) -> TrainingStep:
         """Play a random number of random moves in each game, so that the episodes do not all end together.
 
@@ -258,6 +263,7 @@ class TrainingGames:
 
     # What happened
 
+    @keeps_tensors
     def transitions(self) -> Transitions:
         """Return the transitions that were completed since the last call, in order of time.
 
@@ -366,6 +372,7 @@ class TrainingGames:
 
     # Opponents
 
+    @keeps_tensors
     def set_opponents(self, opponents: Any) -> None:
         """Change the opponents of the episodes that start from now on.
 
@@ -379,7 +386,8 @@ class TrainingGames:
         return [member.given for member in self._roster.members if member.given is not None]
 
     def _set_mixtures(self, given: Sequence[Any]) -> None:
-        mixtures = [read_mixture(opponents, self.named_agents) for opponents in given]
+        name_of = self._roster.namer()
+        mixtures = [read_mixture(opponents, self.named_agents, name_of) for opponents in given]
         self._roster.replace(mixtures, self._episodes.tensors.seats)
         self._check_the_device()
 
@@ -409,6 +417,7 @@ class TrainingGames:
         entries = np.arange(self.num_envs * MAX_PLAYERS)
         return self._seat_ids(entries // MAX_PLAYERS, entries % MAX_PLAYERS)
 
+    @keeps_tensors
     def state_dict(self) -> dict[str, Any]:
         """Return a copy of the games' state, as tensors and plain values.
 
@@ -445,6 +454,7 @@ class TrainingGames:
             allow_imports=may_import(),
         )
 
+    @keeps_tensors
     def load_state_dict(self, state: Mapping[str, Any], live_opponents: Sequence[Any] | None = None) -> None:
         """Restore the games from a saved state. `current()` then returns the step at which they were saved.
 

@@ -1,8 +1,7 @@
 """The opponents of `TrainingGames`: how each one is given, and how it gets to move."""
 
-import itertools
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dino_envs.agents.base import BuiltInAgent, act_function
+from dino_envs.agents.base import BuiltInAgent, act_function, is_patched
 from dino_envs.agents.compiled import Script, any_script_of
 from dino_envs.agents.contexts import Context
 from dino_envs.agents.memory import Memory
@@ -49,16 +48,18 @@ class Question(NamedTuple):
         return Question(*(column[places] for column in self))
 
 
-def read_mixture(opponents: Any, named_agents: Mapping[str, Any]) -> list[Choice]:
-    """Give a name to each of `opponents` that can be drawn."""
-    choices, unnamed = [], itertools.count()
+def read_mixture(
+    opponents: Any, named_agents: Mapping[str, Any], name_of: Callable[[Any], str] = repr
+) -> list[Choice]:
+    """Give a name to each of `opponents` that can be drawn. `name_of` names the agent objects."""
+    choices = []
     for opponent, weight in parse_opponents(opponents):
         if is_name(opponent):
             name = os.fspath(opponent).strip()
             name = SELF if name.lower() == SELF else name
             choices.append(Choice(name, named_agents.get(name), weight))
         else:
-            choices.append(Choice(f"agent-{next(unnamed)}", opponent, weight))
+            choices.append(Choice(name_of(opponent), opponent, weight))
     return [choice for choice in choices if choice.weight]
 
 
@@ -78,6 +79,7 @@ class Opponent:
     given: Any  # the live agent or policy that the user gave, if any
     script: Script | None = None
     memory_bytes: int = 0
+    identity: str | None = None  # the name with its versions, if it was made from one
     fingerprint: str | None = None  # of a policy that was read from a file, whose path may be spelt otherwise
 
     def state_dict(self, seat_ids: np.ndarray) -> dict[str, Any]:
@@ -100,7 +102,9 @@ class NetworkOpponent(AskedOpponent):
     def __init__(self, name: str, table: int, given: Any, agent: PolicyAgent, num_envs: int) -> None:
         super().__init__(name, table, given)
         self.agent = agent
-        self.memory = torch.zeros((num_envs, MAX_PLAYERS, self.policy.memory_size), device=self.policy.device)
+        self.memory = torch.zeros(
+            (num_envs, MAX_PLAYERS, self.policy.memory_size), dtype=torch.float32, device=self.policy.device
+        )
 
     @property
     def policy(self) -> Policy:
@@ -182,7 +186,7 @@ def _continuing(seat_ids: np.ndarray) -> Context:
 
 
 def _plays_by_its_network(agent: Any) -> bool:
-    is_unchanged = type(agent) is PolicyAgent and not vars(agent).keys() & {"act", "choose"}
+    is_unchanged = type(agent) is PolicyAgent and not is_patched(agent)
     return is_unchanged and isinstance(agent.policy, Policy) and not agent.simulations
 
 

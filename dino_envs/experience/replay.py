@@ -12,6 +12,7 @@ from dino_envs.common.errors import UserError, brief, whole_number
 from dino_envs.common.imports import loaded_class
 from dino_envs.common.limits import check_memory
 from dino_envs.envs.pairing import Transitions
+from dino_envs.envs.torch_modes import keeps_tensors
 from dino_envs.policies.devices import find_device
 
 MAX_CAPACITY = 2**31
@@ -43,6 +44,7 @@ class ReplayBuffer:
         self._size = 0
         self._next = 0  # where the next row goes
 
+    @keeps_tensors
     def add(self, rows: Any) -> None:
         """Copy rows into the buffer. If it is full, they replace the oldest rows.
 
@@ -118,6 +120,7 @@ class ReplayBuffer:
     def _oldest(self) -> int:
         return (self._next - self._size) % self.capacity
 
+    @keeps_tensors
     def columns(self) -> dict[str, Tensor]:
         """Return all rows, oldest first, as a dict of tensors.
 
@@ -128,6 +131,7 @@ class ReplayBuffer:
             self._next = self._size % self.capacity
         return {name: column[: self._size] for name, column in self._columns.items()}
 
+    @keeps_tensors
     def state_dict(self) -> dict[str, Any]:
         """Return a copy of the rows, oldest first, for `load_state_dict`."""
         oldest, is_full = self._oldest, self._size == self.capacity

@@ -1,7 +1,8 @@
 """Every opponent that can be drawn or is still seated, with its odds and the learner's scores against it."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor
 
 from dino_envs.agents.mixtures import plain_agents_in
+from dino_envs.agents.name_syntax import with_version
 from dino_envs.agents.names import as_agent, parse_name
 from dino_envs.agents.opponents import cumulative_weights
 from dino_envs.agents.scripts import RANDOM
@@ -52,6 +54,19 @@ class Roster:
         self._allow_imports = allow_imports
         self._past_scores: dict[str, np.ndarray] = {}  # by name: the sum of the shares, and their number
         self._announced: set[str] = set()
+        self._numbered = 0  # how many agent objects have been given a name
+
+    def namer(self) -> Callable[[Any], str]:
+        """Return a function that names agent objects. A member keeps its name, and no name is used again."""
+        names = {id(each.given): each.name for each in self.members if _number_in(each.name) is not None}
+
+        def name_of(agent: Any) -> str:
+            if id(agent) not in names:
+                names[id(agent)] = f"agent-{self._numbered}"
+                self._numbered += 1
+            return names[id(agent)]
+
+        return name_of
 
     def replace(self, mixtures: Sequence[Sequence[Choice]], seats: Tensor) -> None:
         """Give each table its mixture. Whoever holds one of `seats` stays, and `seats` is renumbered."""
@@ -95,6 +110,7 @@ class Roster:
             policy.network.to(self._device)
 
         member = opponent_for(choice, table, agent, self._num_envs, self.script_memory)
+        member.identity = None if parsed is None else with_version(choice.name)
         if parsed is not None and is_a_file:
             member.fingerprint = str(dataclasses.replace(parsed, target=policy.digest()))
         has_cpu_network = isinstance(member, NetworkOpponent) and member.policy.device.type == "cpu"
@@ -171,11 +187,13 @@ class Roster:
                 "table": member.table,
                 "weight": weight,
                 "is_live": member.given is not None,
+                "identity": member.identity,
                 "fingerprint": member.fingerprint,
             }
             members.append(saved | member.state_dict(seat_ids))
         past_scores = {name: totals.tolist() for name, totals in self._past_scores.items()}
-        return {"members": members, "scores": self.arrays.tensors.scores.clone(), "past_scores": past_scores}
+        scores = self.arrays.tensors.scores.clone()
+        return {"members": members, "scores": scores, "past_scores": past_scores, "numbered": self._numbered}
 
     def members_in(self, state: Mapping[str, Any], live: Sequence[Any] | None) -> list[Opponent]:
         """Return the opponent for each saved member, without changing anything.
@@ -183,13 +201,18 @@ class Roster:
         `live` has the agent objects of the saved members, in their order. Without it, they go by name.
         """
         unmatched, given = dict(zip(self.members, self.weights)), iter(live or ())
+        saved_names = [(saved["name"], saved["table"]) for saved in state["members"]]
+        own_names = self._own_names_for([name for name, _ in saved_names])
         members = []
         for saved in state["members"]:
             name, table = saved["name"], saved["table"]
-            alike = [member for member in unmatched if _is_saved_as(member, saved)]
-            # A live agent's name may have passed to its successor, so it also has to be as much in use.
+            identity = saved.get("identity") or with_version(name, as_in_0_3=True)
+            wanted = {**saved, "name": own_names.get(name, name), "identity": identity}
+            alike = [member for member in unmatched if _is_saved_as(member, wanted)]
             as_much_in_use = [member for member in alike if bool(unmatched[member]) == bool(saved["weight"])]
-            matches = as_much_in_use if saved["is_live"] else as_much_in_use or alike
+            # One of `named_agents` shares its name with the agent that it replaced.
+            is_ambiguous = saved["is_live"] and saved_names.count((name, table)) > 1
+            matches = as_much_in_use if is_ambiguous else as_much_in_use or alike
             if saved["is_live"] and (agent := next(given, None)) is not None:
                 members.append(self._new_member(Choice(name, agent, 0.0), table))
             elif matches:
@@ -202,9 +225,20 @@ class Roster:
                 )
             else:
                 with imports_allowed(self._allow_imports):
-                    check_opponents_may_import(name, self._games[table], {})
-                members.append(self._new_member(Choice(name, None, 0.0), table))
+                    check_opponents_may_import(identity, self._games[table], {})
+                members.append(self._new_member(Choice(identity, None, 0.0), table))
         return members
+
+    def _own_names_for(self, saved_names: Sequence[str]) -> dict[str, str]:
+        """Pair numbered agent objects in their order, if new games have numbered the same ones afresh."""
+        saved, own = (
+            sorted(
+                {name for name in names if _number_in(name) is not None},
+                key=lambda name: _number_in(name) or 0,
+            )
+            for names in (saved_names, [member.name for member in self.members])
+        )
+        return dict(zip(saved, own)) if len(saved) == len(own) else {}
 
     def load_state_dict(
         self, state: Mapping[str, Any], members: list[Opponent], seat_ids: np.ndarray
@@ -218,6 +252,10 @@ class Roster:
         self._install(members, weights)
         for member, saved in zip(members, state["members"]):
             member.load_state_dict(saved, seat_ids)
+            if saved["is_live"]:
+                member.name = saved["name"]
+        numbers = [number for member in members if (number := _number_in(member.name)) is not None]
+        self._numbered = max(int(state.get("numbered", 0)), max(numbers, default=-1) + 1)
         self.arrays.tensors.scores.copy_(state["scores"])
         self._past_scores = {name: np.array(totals) for name, totals in state["past_scores"].items()}
 
@@ -227,4 +265,12 @@ def _is_saved_as(member: Opponent, saved: Mapping[str, Any]) -> bool:
         return False
     if member.fingerprint is not None and member.fingerprint == saved["fingerprint"]:
         return True
-    return member.name == saved["name"] and (member.given is not None) == saved["is_live"]
+    if saved["is_live"]:
+        return member.given is not None and member.name == saved["name"]
+    return member.given is None and (member.identity or member.name) == saved["identity"]
+
+
+def _number_in(name: str) -> int | None:
+    """Return the number in a name such as agent-3."""
+    numbered = re.fullmatch(r"agent-(\d+)", name)
+    return int(numbered[1]) if numbered else None

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dino_envs.agents.name_syntax import names_a_built_in
+from dino_envs.agents.name_syntax import names_a_built_in, stored_label
 from dino_envs.arena.seeds import Review, review_seeds
 from dino_envs.arena.standings import Row, best_first, rating_fields
 from dino_envs.arena.stats.ratings import Tallies, estimate
@@ -47,6 +47,7 @@ def row_name(entry: Entry) -> str:
     label, identity = entry.claims.agent, entry.claims.agents[ENTRANT].identity
     if entry.claims.method:
         return entry.claims.method
+    label = stored_label(label, identity)
     if _is_opponent(entry) or label.lower().replace("-v0", "") == identity.replace("-v0", ""):
         return identity
     if names_a_built_in(label) and versioned(label.partition(":")[0]) != identity.partition(":")[0]:

@@ -5,15 +5,18 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from dino_envs.agents.name_syntax import split_name
+from dino_envs.arena.entrants import sweep_agents
 from dino_envs.arena.result_file import EVALUATION, TOURNAMENT
 from dino_envs.arena.seeds import Seed, review_seeds
 from dino_envs.common.errors import UserError
+from dino_envs.common.files import PathLike
 from dino_envs.common.formats import Content, read_json
 from dino_envs.common.schema import parse
 from dino_envs.leaderboard.claims import Claims
 from dino_envs.leaderboard.tracks import ENTRANT, find_track
 from dino_envs.policies.provenance import provenance_in
-from dino_envs.policies.run_files import POLICY_FILE, sweep_points
+from dino_envs.policies.run_files import find_policy_file
 
 RESULTS = Path("results")
 
@@ -48,7 +51,7 @@ def submissions(
     agent: str, track: str, name: str | None, method: str | None, has_out: bool
 ) -> tuple[list[Submission], list[str]]:
     """The results to make, and warnings about their seeds. A sweep's folder gives one for each run."""
-    points = sweep_points(agent)
+    points = sweep_agents(agent)
     if not points:
         return [Submission(agent, name, method)], []
     if name or has_out:
@@ -60,18 +63,20 @@ def submissions(
         own_method = method or point
         if method and len(points) > 1:
             own_method = f"{method} {point}"
-        seeds = [_as_seed(f"{own_method} {run.name}", run) for run in runs]
+        seeds = [_as_seed(own_method, run) for run in runs]
         _check_no_other_sweep(own_method, seeds, earlier)
         warnings += review_seeds(own_method, seeds).warnings
         planned += [Submission(str(run), seed.label, own_method) for run, seed in zip(runs, seeds)]
     return planned, warnings
 
 
-def _as_seed(label: str, run: Path) -> Seed:
-    policy = run / POLICY_FILE
-    if not policy.is_file():
-        raise UserError(f"{run} has no policy yet: continue it with dino-envs train {run} --resume")
-    return Seed(label, provenance_in(policy), [hashlib.sha256(policy.read_bytes()).hexdigest()])
+def _as_seed(method: str, agent: PathLike) -> Seed:
+    """Describe one run of a sweep, whose name may end in a step and in settings."""
+    stem = split_name(str(agent))[0] if isinstance(agent, str) else str(agent)
+    policy = find_policy_file(stem)
+    assert policy is not None  # a sweep's runs are there
+    digest = hashlib.sha256(policy.read_bytes()).hexdigest()
+    return Seed(f"{method} {Path(stem).name.partition('@')[0]}", provenance_in(policy), [digest])
 
 
 def _earlier_results(track: str) -> dict[Path, Claims]:

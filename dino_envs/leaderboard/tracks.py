@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from dino_envs.agents.name_syntax import is_bare_champion
 from dino_envs.agents.names import parse_name
 from dino_envs.arena import seating
 from dino_envs.arena.episodes import Fixtures
@@ -123,6 +124,8 @@ def _versioned_opponents(track: Track, game: Game) -> tuple[str, ...]:
         raise UserError(f"its opponents should be a list of names, not {brief(track.opponents)}")
     names = [parse_name(opponent, game) for opponent in track.opponents]
     opponents = tuple(str(name) for name in names)
+    if any(is_bare_champion(str(opponent)) for opponent in track.opponents):
+        raise UserError("its opponents never change, so name a champion with its version, as in champion-v0")
     if any(name.kind != "registered" for name in names) or len(set(opponents)) < len(opponents):
         raise UserError("its opponents should be different registered agents, which anyone can play again")
     return opponents

@@ -74,3 +74,6 @@ class BootstrapEstimates:
 
     def gap(self, first: int, second: int) -> Interval:
         return _interval(self._ratings[:, first] - self._ratings[:, second])
+
+    def seed_margin(self, first: int, second: int) -> float:
+        return 0.0  # an evaluation has one seed of each agent

@@ -16,6 +16,7 @@ from dino_envs.common.limits import check_memory
 from dino_envs.common.registry import NETWORKS
 from dino_envs.common.schema import as_flag, as_number, parse
 from dino_envs.engine.game import Game
+from dino_envs.envs.torch_modes import keeps_tensors, with_float32_default
 from dino_envs.policies.network_calls import TRIAL_ROWS, check_outputs, trial_call
 
 _OPEN_ENDED = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
@@ -147,6 +148,8 @@ class Architecture:
         outline = self.outline(game)
         return 0 if outline is None else sum(weight.numel() for weight in outline.parameters())
 
+    @with_float32_default
+    @keeps_tensors
     def activation_bytes(self, game: Game) -> int:
         """Measure the memory that a training step keeps of each decision for its gradients."""
         network = self.build(game, seed=0).eval()
@@ -163,6 +166,7 @@ class Architecture:
             bytes_by_address.pop(weight.untyped_storage().data_ptr(), None)
         return sum(bytes_by_address.values()) // TRIAL_ROWS
 
+    @with_float32_default
     def build(self, game: Game, seed: int | None = None) -> nn.Module:
         """Build the network for a game. With a `seed`, torch's own generator is left as it was."""
         # Training keeps a gradient and two moments beside each weight.

@@ -5,7 +5,7 @@ The call is `network(observation, features=..., memory=...)`. A network asks for
 """
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,6 +57,21 @@ def in_eval_mode(network: nn.Module) -> Iterator[None]:
         for module, was_training in modes:  # parents come first, and set their children too
             if module.training != was_training:
                 module.train(was_training)
+
+
+@contextlib.contextmanager
+def learning_as_it_plays(networks: Sequence[nn.Module]) -> Iterator[None]:
+    """Put networks in evaluation mode, in a way that still allows a backward pass."""
+    layers = [layer for network in networks for layer in network.modules()]
+    recurrent = [(layer, layer.dropout) for layer in layers if isinstance(layer, nn.RNNBase)]
+    with contextlib.ExitStack() as stack:
+        for network in networks:
+            stack.enter_context(in_eval_mode(network))
+        for layer, dropout in recurrent:  # cuDNN gives these gradients only in training mode
+            stack.callback(setattr, layer, "dropout", dropout)
+            stack.callback(layer.train, layer.training)
+            layer.train().dropout = 0.0
+        yield
 
 
 def playing_copy(network: nn.Module) -> nn.Module:

@@ -16,6 +16,7 @@ from dino_envs.common.output import write_output
 from dino_envs.common.schema import parse
 from dino_envs.engine.features import Features
 from dino_envs.engine.game import Game
+from dino_envs.envs.torch_modes import with_float32_default
 from dino_envs.policies.architecture import Architecture
 from dino_envs.policies.devices import autocast, find_device, torch_threads
 from dino_envs.policies.loading import (
@@ -245,6 +246,7 @@ class Policy(Model):
         """Internal: save without `check_savable`, which a run calls only at its start and at its end."""
         write_tensors(path, self._tensors(), self._header())
 
+    @with_float32_default
     def check_savable(self) -> None:
         """Check that saving and loading would give the same network, without writing a file.
 
@@ -253,6 +255,7 @@ class Policy(Model):
         """
         check_round_trip(self.network, self._tensors(), self.architecture, self.game)
 
+    @with_float32_default
     def export(self, path: PathLike) -> None:
         """Export the policy to ONNX. The file plays as an agent without torch or the network's code.
 
@@ -348,6 +351,7 @@ class Policy(Model):
         outputs = self.outputs(self.tensor(self.game.checked_observations(observation)))
         return outputs.logits, outputs.values
 
+    @with_float32_default
     def outputs(
         self, observation: Tensor, features: Tensor | None = None, memory: Tensor | None = None
     ) -> Outputs:
@@ -375,6 +379,7 @@ class Policy(Model):
         # A user's network may mask actions itself, and 0 times minus infinity is NaN.
         return outputs._replace(logits=outputs.logits.clamp(min=FORBIDDEN))
 
+    @with_float32_default
     def unroll(
         self, observation: Tensor, features: Tensor | None, memory: Tensor, first: Tensor, widths: list[int]
     ) -> Outputs:

@@ -3,15 +3,18 @@
 Each algorithm and each network owns the schema of its own section.
 """
 
+import functools
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, create_model, model_validator
 
+from dino_envs.agents.name_syntax import with_version
+from dino_envs.agents.names import as_name
 from dino_envs.algorithms.base import Algorithm, checked_algorithm
 from dino_envs.algorithms.setup import Opponents, Schedule
 from dino_envs.common.errors import UserError, brief, suggestion
-from dino_envs.common.registry import ALGORITHMS
+from dino_envs.common.registry import ALGORITHMS, versioned
 from dino_envs.common.schema import (
     AnyCase,
     Count,
@@ -21,14 +24,19 @@ from dino_envs.common.schema import (
     Section,
     Weight,
     Whole,
+    as_number,
     listed,
     parse,
 )
 from dino_envs.engine.registry import canonical_id, find_spec
 from dino_envs.engine.variants import written_out
 from dino_envs.policies.architecture import Architecture
+from dino_envs.policies.model import SELF
+from dino_envs.runs.config_files import renamed
 
-CONFIG_FORMAT = 2  # format 1 had no `games_device`, and no list of stages in `start_from`
+# Format 1 had no `games_device`, and no list of stages in `start_from`. Up to format 2, all games had the
+# same defaults, and `champion` and a policy's search meant their first versions.
+CONFIG_FORMAT = 3
 MAX_KEPT = 1000
 SEED_LIMIT = 2**32
 DEFAULT_ALGORITHM = "ppo"
@@ -114,7 +122,9 @@ class EvaluationConfig(Schema):
             tournament.
     """
 
-    opponents: Annotated[list[str], BeforeValidator(listed)] | None = None
+    opponents: Annotated[list[Annotated[str, BeforeValidator(as_name)]], BeforeValidator(listed)] | None = (
+        None
+    )
     options: Keys = {}
     variants: list[Annotated[EvaluatedVariant, BeforeValidator(_with_options_key)]] | None = None
     every: Count | None = None
@@ -129,7 +139,8 @@ class Config(Schema):
     linearly.
 
     Attributes:
-        format: The version of the config's schema. A config of format 1 is read as it is.
+        format: The version of the config's schema. With format 1 or 2, keys that are left out have the
+            defaults of this page, and not those of the game.
         env: The id of the game, such as `dominance-v0`.
         options: The game's options. A value may be drawn at random, as in `size: {any: 6..8}`. With
             `reward: points`, PPO learns from the points alone.
@@ -151,7 +162,7 @@ class Config(Schema):
             episode, and AlphaZero for each sampled position.
         network: The network: its `kind`, and that network's own keys. The kind is `mlp`, `conv`, `lines`,
             `ring`, `sb3-mlp`, or your own as a registered name or `module:Name`. If it is left out, the
-            network is that of `start_from`, or else `mlp`.
+            network is that of `start_from`, or else the game's default.
         evaluation: How the policy is scored during training and in the closing tournament.
         keep_every: The number of steps between the policies that are kept in `kept/`, starting at step 0.
             Policies are saved between rollouts, so `RUN@50000` is the first one saved at or after step
@@ -229,7 +240,7 @@ class ParsedConfig:
     def written_out(self, network: Architecture | None) -> dict[str, Any]:
         """The config with every default, and each value spelt in one way."""
         written = self.config.model_dump(mode="json")
-        written["format"] = CONFIG_FORMAT
+        written["format"] = max(self.config.format, 2)  # a later one would change what it means
         if network is None or self.algorithm.own_network(self.settings):
             del written["network"]
         else:
@@ -286,9 +297,52 @@ def _with_checked_options(config: Config, source: str) -> Config:
     return config.model_copy(update={"options": options, "variants": variants, "evaluation": evaluation})
 
 
+def _is_of_an_earlier_format(data: dict[str, Any]) -> bool:
+    return as_number(data.get("format")) in (1, 2)
+
+
+def with_versions(data: dict[str, Any]) -> dict[str, Any]:
+    """Name the agents of one stage so that no later release changes their meaning."""
+    rename = functools.partial(with_version, as_in_0_3=_is_of_an_earlier_format(data))
+    own = {key: value for key, value in data.items() if key != "start_from" or isinstance(value, str)}
+    return data | renamed(own, rename)
+
+
+def _with_defaults(data: dict[str, Any], algorithm: type[Algorithm]) -> dict[str, Any]:
+    """Fill in the options that the game is rated with, and the settings that suit it."""
+    try:
+        spec = find_spec(data.get("env"))
+    except UserError:  # which parsing reports
+        return data
+    if _is_of_an_earlier_format(data):
+        return data
+    # A game may have no `greedy`, or one that wins every episode and so teaches nothing.
+    for_any_game = {"ppo": {"opponents": SELF}, "sb3": {"opponents": "random"}}
+    section = {**for_any_game.get(algorithm.section, {}), **spec.training_defaults.get(algorithm.section, {})}
+    filled = {"learning_rate": section.pop("learning_rate")} if "learning_rate" in section else {}
+    filled |= data
+    if (own := ALGORITHMS.get(versioned(algorithm.section))) and section:
+        # A subclass's own defaults come before the game's.
+        fields, our_fields = algorithm.Settings.model_fields, own.Settings.model_fields
+        section = {
+            key: value
+            for key, value in section.items()
+            if key in fields and fields[key].default == our_fields[key].default
+        }
+    for key, defaults in (("options", spec.tournament_options), (algorithm.section, section)):
+        if isinstance(data.get(key), dict | None):
+            filled[key] = {**defaults, **(data.get(key) or {})}
+    return filled
+
+
+def default_network(config: Config) -> dict[str, Any] | None:
+    """Return the `network` section for a config that has none, and starts from no policy."""
+    return find_spec(config.env).training_defaults.get("network") if config.format > 2 else None
+
+
 def parse_general_keys(data: dict[str, Any], source: str) -> Config:
     """Check all but the algorithm's section, and so import nothing that the config names."""
-    general = {key: value for key, value in data.items() if key in Config.model_fields}
+    general = {key: value for key, value in with_versions(data).items() if key in Config.model_fields}
     return _with_checked_options(parse(Config, general, source, typed=True), source)
 
 
@@ -300,13 +354,13 @@ def parse_config(data: dict[str, Any], source: str) -> ParsedConfig:
     except UserError as error:
         raise UserError(f"{source}: 'algorithm': {error}") from None
     data = _without_unused_sections(data | {"algorithm": name}, algorithm, source)
-    whole = parse(_schema_for(algorithm), data, source, typed=True)
+    whole = parse(_schema_for(algorithm), _with_defaults(with_versions(data), algorithm), source, typed=True)
     config = Config.model_construct(**{key: getattr(whole, key) for key in Config.model_fields})
     settings = getattr(whole, algorithm.section)
     return ParsedConfig(_with_checked_options(config, source), algorithm, settings, source)
 
 
-_KEYS_OF_A_WHOLE_RUN = ("format", "seeds", "grid", "first_stage", "start_from")
+_KEYS_OF_A_WHOLE_RUN = ("seeds", "grid", "first_stage", "start_from")
 
 
 def as_earlier_stages(config: dict[str, Any], next_seed: int) -> list[dict[str, Any]]:

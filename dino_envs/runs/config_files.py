@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from dino_envs.agents.name_syntax import split_name
+from dino_envs.agents.name_syntax import split_name, with_each_member
 from dino_envs.common.errors import UserError, brief, suggestion
 from dino_envs.common.files import PathLike, as_path, read_text
 from dino_envs.common.registry import AGENTS, ALGORITHMS, NETWORKS, versioned
@@ -98,13 +98,13 @@ def renamed(value: Any, rename: Rename, key: str = "") -> Any:
     if last_key in ("options", "network"):
         return value
     if isinstance(value, str):
-        return rename(value) if last_key in ("opponents", "start_from") else value
+        return with_each_member(value, rename) if last_key in ("opponents", "start_from") else value
     if isinstance(value, list):
         return [renamed(item, rename, key) for item in value]
     if not isinstance(value, dict):
         return value
     if last_key == "opponents":
-        return {rename(name): weight for name, weight in value.items()}
+        return {with_each_member(name, rename): weight for name, weight in value.items()}
     if key == "grid":
         return {axis: _renamed_axis(axis, values, rename) for axis, values in value.items()}
     return {inner: renamed(item, rename, inner) for inner, item in value.items()}

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from dino_envs.common.errors import UserError
-from dino_envs.runs.config import CONFIG_FORMAT, Config, parse_config
+from dino_envs.runs.config import Config, parse_config, with_versions
 from dino_envs.runs.config_files import read_config, spelt_as_in
 from dino_envs.runs.folder import RunFacts, RunFolder
 from dino_envs.runs.overrides import (
@@ -68,7 +68,9 @@ def resolve_sweep(
     data = data | {"threads": config.threads or 1}
     # The earlier stages are read once for all runs, unless each point has its own.
     has_shared_stages = not folder.config.exists() and "start_from" not in config.grid
-    shared = as_one_config(flatten(data, source, overrides, folder)) if has_shared_stages else data
+    shared = (
+        as_one_config(flatten(data, source, overrides, folder)) if has_shared_stages else with_versions(data)
+    )
 
     points: list[Point] = []
     for number, (label, values) in enumerate(_combinations(config, source)):
@@ -87,7 +89,7 @@ def resolve_sweep(
             check_not_shadowed_by_variants(merged(overrides, values), plans[0].config, point_source)
         points.append(Point(label or folder.path.resolve().name, plans))
 
-    stored = shared | {"format": CONFIG_FORMAT, "env": config.env, "seed": config.seed}
+    stored = shared | {"format": max(config.format, 2), "env": config.env, "seed": config.seed}
     facts = facts_for(folder, overrides, data.get("start_from"))
     if folder.config.exists():
         stored = spelt_as_in(read_config(folder.config), folder.path_bases(), stored)

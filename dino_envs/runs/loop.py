@@ -16,6 +16,7 @@ from dino_envs.common.errors import UserError, brief
 from dino_envs.common.schema import parse
 from dino_envs.common.stopwatch import stopwatch
 from dino_envs.common.terminal import progress_bar
+from dino_envs.envs.torch_modes import float32_by_default
 from dino_envs.policies.devices import find_device, own_generators, seed_generators, torch_threads
 from dino_envs.policies.provenance import UNTRAINED, Aids, Provenance, note_time
 from dino_envs.policies.run_files import kept_file, kept_steps
@@ -34,6 +35,7 @@ def own_torch_state(setup: Setup) -> Iterator[None]:
         torch_threads(setup.threads),
         own_generators(devices),
         torch.inference_mode(False),
+        float32_by_default(),
         torch.enable_grad(),
         torch.autocast(device.type, enabled=False),
     ):

@@ -30,6 +30,7 @@ from dino_envs.runs.config import (
     ParsedConfig,
     VariantConfig,
     as_earlier_stages,
+    default_network,
     parse_config,
 )
 from dino_envs.runs.config_files import (
@@ -319,7 +320,7 @@ def _network(parsed: ParsedConfig, folder: RunFolder, inherited: Architecture | 
     stored = read_config(folder.config) if folder.checkpoint.exists() and folder.config.exists() else {}
     if stored.get("start_from"):
         return Architecture.of(stored.get("network"), str(folder.config))
-    return Architecture.of(None, parsed.source)
+    return Architecture.of(default_network(parsed.config), parsed.source)
 
 
 def _variants(config: Config) -> tuple[Variant, ...]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from dino_envs.common.errors import UserError
 from dino_envs.policies.run_files import CONFIG_FILE
-from dino_envs.runs.config import HARDWARE_KEYS, default_of
+from dino_envs.runs.config import HARDWARE_KEYS, default_of, with_versions
 from dino_envs.runs.config_files import (
     find_config,
     names_a_config,
@@ -105,6 +105,8 @@ def flatten(data: dict[str, Any], source: str, overrides: Overrides, folder: Run
             raise UserError(
                 f"{earlier.source} makes more than {MAX_STAGES} stages. Does a config start from itself?"
             )
+        if "format" in later.data:
+            earlier = replace(earlier, data={"format": later.data["format"]} | earlier.data)
         changes = shared_overrides(overrides)
         if isinstance(own_changes, dict):  # anything else is refused when it is parsed
             changes |= as_dotted(own_changes)
@@ -119,5 +121,5 @@ def as_one_config(drafts: list[Draft]) -> dict[str, Any]:
     """Undo `flatten`, with every earlier stage listed under `start_from`."""
     *earlier, last = drafts
     if not earlier:
-        return last.data
-    return last.data | {"start_from": [draft.data for draft in earlier]}
+        return with_versions(last.data)
+    return with_versions(last.data) | {"start_from": [with_versions(draft.data) for draft in earlier]}

@@ -2,9 +2,11 @@
 
 import csv
 import io
+import re
 from pathlib import Path
 from typing import Any
 
+from dino_envs.agents.name_syntax import with_version
 from dino_envs.arena.result_file import TOURNAMENT
 from dino_envs.common.errors import UserError
 from dino_envs.common.files import read_text
@@ -13,6 +15,7 @@ from dino_envs.policies.model import file_header
 from dino_envs.runs.config import (
     as_earlier_stages,
     parse_general_keys,
+    with_versions,
 )
 from dino_envs.runs.config_files import names_a_config, read_config
 from dino_envs.runs.folder import RunFolder
@@ -32,8 +35,23 @@ def _from_format_2(old: Content) -> Content:
 
 
 def _from_format_3(old: Content) -> Content:
-    """Mark a checkpoint whose tensors have the fixed names that `load_earlier_format` reads."""
-    return old | {"has_fixed_names": True}
+    """Upgrade a checkpoint whose tensors have fixed names, and whose agents may lack their versions."""
+    config = old["config"] and with_versions(old["config"] | {"format": 2})
+    return old | {
+        "has_fixed_names": True,
+        "config": config,
+        "history": _with_versions_in_headings(old["history"]),
+    }
+
+
+def _with_versions_in_headings(rows: Any) -> Any:
+    """Name the opponents in the metrics of release 0.3.0 or before as their run's config now does."""
+
+    def heading(old: str) -> str:
+        found = re.fullmatch(r"(eval/|rollout/)(.*?)( on .*)?", old)
+        return f"{found[1]}{with_version(found[2], as_in_0_3=True)}{found[3] or ''}" if found else old
+
+    return [{heading(name): value for name, value in row.items()} for row in rows]
 
 
 CHECKPOINT = Format("checkpoint", upgrades=(_from_format_1, _from_format_2, _from_format_3))
@@ -42,6 +60,7 @@ CHECKPOINT = Format("checkpoint", upgrades=(_from_format_1, _from_format_2, _fro
 def stored_config(folder: RunFolder) -> dict[str, Any]:
     """Read a run's config.yaml. Releases up to 0.2.0 kept each earlier stage only in that stage's folder."""
     config = read_config(folder.config)
+    config.setdefault("format", 1)  # which the sweeps of those releases left out
     if not (names_a_config(config.get("start_from")) and folder.first_stage.config.exists()):
         return config
     earlier = stored_config(folder.first_stage)
@@ -73,12 +92,14 @@ def earlier_metrics(folder: RunFolder) -> tuple[Any, Path]:
     does.
     """
     if folder.checkpoint.exists():
-        return file_header(folder.checkpoint).get("history"), folder.checkpoint
+        return CHECKPOINT.opened(file_header(folder.checkpoint), folder.checkpoint).get(
+            "history"
+        ), folder.checkpoint
     lines = csv.DictReader(io.StringIO(read_text(folder.metrics_csv, MAX_JSON_BYTES), newline=""))
     try:
         rows = [{name: float(cell) for name, cell in line.items() if cell} for line in lines]
         if rows and all("steps" in row for row in rows):
-            return sorted(rows, key=lambda row: row["steps"]), folder.metrics_csv
+            return _with_versions_in_headings(sorted(rows, key=lambda row: row["steps"])), folder.metrics_csv
     except (ValueError, TypeError, csv.Error):
         pass
     raise UserError(

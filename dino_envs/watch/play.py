@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from dino_envs.agents.lineup import Lineup
-from dino_envs.agents.names import build_agent, typed_agent
+from dino_envs.agents.name_syntax import with_version
+from dino_envs.agents.names import build_agent
 from dino_envs.agents.words import moves_by_name, words_of
 from dino_envs.arena.referee import refereed
 from dino_envs.arena.replay import Replay
@@ -68,7 +69,13 @@ def play(
     if save is not None:
         check_writable(save)
     record = Replay(
-        env=game.id, options=game.options, seed=seed, deal=0, players=names, actions=[], position=position
+        env=game.id,
+        options=game.options,
+        seed=seed,
+        deal=0,
+        players=list(map(with_version, names)),
+        actions=[],
+        position=position,
     )
     first = record.start(batch)
     states = batch.live.states  # the batch changes them in place
@@ -76,9 +83,7 @@ def play(
         referees = {}
         for other, name in enumerate(names):
             if other != seat:
-                referees[other] = stack.enter_context(
-                    refereed(build_agent(typed_agent(name), game, seed), None)
-                )
+                referees[other] = stack.enter_context(refereed(build_agent(name, game, seed), None))
         screen = stack.enter_context(contextlib.closing(open_screen(game, window)))
         agents = [referees.get(other) or _Person(screen, batch) for other in range(game.players)]
         # If an agent starts, the person would otherwise never see the first position.

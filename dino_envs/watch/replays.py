@@ -27,6 +27,8 @@ def step_through(replay: Replay, window: bool | None) -> None:
     for step, (state, action) in enumerate(zip(states, replay.actions), start=1):
         move = game.action_name(state, action)
         captions.append(f"Step {step} of {len(replay.actions)}: player_{state.player}, {move}")
+    if replay.forfeit:
+        captions[-1] += f". {replay.forfeit}"
     with contextlib.closing(open_screen(game, window)) as screen, contextlib.suppress(Quit):
         step = 0
         while step < len(states):

@@ -8,7 +8,7 @@ from typing import Any
 from docstrings import docstring_of, table
 from pydantic import BaseModel
 
-from dino_envs.common.registry import ALGORITHMS, NETWORKS, short
+from dino_envs.common.registry import ALGORITHMS, GAMES, NETWORKS, short
 from dino_envs.runs.config import Config
 
 INTRODUCTION = """# Config reference
@@ -59,8 +59,31 @@ def _section(title: str, schema: type[BaseModel], prefix: str) -> Iterator[str]:
     yield table(["Key", "Default", "Meaning"], list(_rows(schema, prefix)))
 
 
+def _defaults_by_game() -> Iterator[str]:
+    yield "## Defaults by game"
+    yield (
+        "These replace the defaults in the other tables, unless the config says `format: 2`. The `network` is "
+        "used if the config has none, and the `learning_rate` is PPO's. In a game of your own, "
+        "`GameSpec.training_defaults` sets them, and PPO otherwise plays against `self`. In every game, "
+        "`sb3` plays against `random`."
+    )
+    columns = {}
+    for env_id in filter(GAMES.is_built_in, GAMES):
+        spec = GAMES[env_id]
+        keys = {f"options.{key}": value for key, value in spec.tournament_options.items()}
+        keys["network"] = spec.training_defaults["network"]
+        for key, value in spec.training_defaults["ppo"].items():
+            keys[key if key == "learning_rate" else f"ppo.{key}"] = value
+        columns[f"`{env_id}`"] = {key: json.dumps(value).replace('"', "") for key, value in keys.items()}
+    keys = dict.fromkeys(key for column in columns.values() for key in column)
+    rows = [
+        [f"`{key}`", *(f"`{each[key]}`" if key in each else "" for each in columns.values())] for key in keys
+    ]
+    yield table(["Key", *columns], rows)
+
+
 def config_page() -> str:
-    blocks = [INTRODUCTION, *_section("## General keys", Config, ""), "## Algorithms"]
+    blocks = [INTRODUCTION, *_section("## General keys", Config, ""), *_defaults_by_game(), "## Algorithms"]
     for name in filter(ALGORITHMS.is_built_in, ALGORITHMS):
         algorithm = ALGORITHMS[name]
         blocks += _section(f"### `algorithm: {short(name)}`", algorithm.Settings, f"{algorithm.section}.")

@@ -96,3 +96,21 @@ def test_unusable_values_are_refused(arguments, cause):
 def test_the_command_takes_both_flags():
     done = cli("tournament", GIGANTOSAURUS, "expert", "random", "--correct-luck", "--stop-when-decided")
     assert done.code == 0 and "plain" in done.out and "48 episodes" in done.out
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("deals", "score"), [(10, 0.985), (10, 0.9), (50, 0.97), (50, 0.9), (200, 0.97)])
+def test_corrected_intervals_cover_the_truth_between_lopsided_agents(deals, score):
+    """The values are for even agents, so they see much luck that hardly ever decides."""
+    generator, trials = np.random.default_rng(0), 1000
+    lineups, numbers = np.tile([[0, 1], [1, 0]], (deals, 1)), np.arange(deals).repeat(2)
+    scores = []
+    for _ in range(trials):
+        luck = generator.uniform(-0.7, 0.7, 2 * deals)
+        won = (generator.random(2 * deals) < score + (1 - score) * luck / 0.7)[:, None]
+        shares, noted = np.where(lineups == 0, won, 1.0 - won), np.where(lineups == 0, 1, -1) * luck[:, None]
+        tallies = Tallies.of(lineups, corrected_shares(lineups, shares, numbers, noted), numbers)
+        scores.append(estimate(tallies, [[0], [1]]).score(0))
+    coverage, values = np.mean([each.low <= score <= each.high for each in scores]), np.array(scores)[:, 0]
+    print(f"{2 * deals} episodes, a score of {score}: {coverage:.1%}")
+    assert coverage > 0.935 and abs(values.mean() - score) < 3.5 * values.std() / trials**0.5

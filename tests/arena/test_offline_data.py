@@ -35,7 +35,7 @@ def test_each_decision_leads_to_the_same_seats_next_one(game, seed):
 def test_every_final_reward_is_on_a_row_that_ends_for_its_seat():
     arrays = dino_envs.export_games(GIGANTOSAURUS, ["expert", "greedy"], 20)
     is_paid = arrays["reward"] != 0
-    assert np.array_equal(is_paid, arrays["seat_terminated"]) and arrays["terminated"][is_paid].mean() == 0.5
+    assert np.array_equal(is_paid, arrays["terminated"]) and arrays["step_terminated"][is_paid].mean() == 0.5
 
 
 class Biased:
@@ -88,6 +88,8 @@ def test_minari_loads_an_episode_for_each_seat(monkeypatch, tmp_path):
     arrays, dataset = np.load("games.npz"), minari.load_dataset("dino/mixed-v0")
     assert dataset.total_episodes == 9 and dataset.total_steps == len(arrays["action"])
     assert list(minari.list_local_datasets()) == ["dino/mixed-v0"]
+    env = dataset.recover_environment()
+    assert env.unwrapped.solo.game.players == 3 and env.reset(seed=0)[0] in dataset.observation_space
     for episode in dataset:
         rows = (arrays["episode"] == episode.infos["episode"][0]) & (
             arrays["seat"] == episode.infos["seat"][0]

@@ -192,3 +192,14 @@ def test_without_a_method_both_run_and_the_higher_is_reported():
 def test_it_beats_the_champion_in_dominance():
     found = dino_envs.exploit("champion-v1", DOMINANCE, method="search", episodes=30)
     assert found.deterministic and found.best_response["score"] >= 0.85
+
+
+def test_a_victim_that_fails_inside_the_search_is_an_error():
+    class Fussy:
+        def act(self, observation, action_mask):
+            if len(observation) > 32:
+                raise MemoryError("too many rows")
+            return action_mask.argmax(axis=1)
+
+    with pytest.raises(dino_envs.UserError, match="MemoryError: too many rows"):
+        dino_envs.exploit(Fussy(), "dominance-v0", episodes=100, simulations=8, options={"size": 5})

@@ -13,6 +13,7 @@ from support import DOMINANCE, ROOT, cli, row_of
 
 import dino_envs
 from dino_envs.arena.display import with_interval
+from dino_envs.arena.stats.intervals import episodes_to_settle
 from dino_envs.common.tabular import as_markdown, markdown_text
 
 ODD = "=a_b|<i>&$x$ 50% {\\} é中"
@@ -25,7 +26,7 @@ def result():
 
 def test_the_labelled_forms_say_who_beat_whom(result):
     scores, rows, columns = result.payoffs([ODD, "e", "g"])
-    assert rows == columns == [ODD, "e", "g"] and result.names == ["e", "g", ODD] != list(result.labels)
+    assert rows == columns == [ODD, "e", "g"] and result.names == ["e", "g", ODD] == result.labels
     assert (
         scores[1, 0] == 1 and scores[0, 1] == 0 and scores[1, 2] > 0.5 and np.allclose(scores + scores.T, 1)
     )
@@ -155,3 +156,37 @@ def test_identical_seeds_are_named_and_count_as_one():
     )
     assert row_of(by_play, "mine").caveats == ["only 1 distinct"]
     assert "caveats" not in row_of(rated([sample_agents.First(), "expert", "random"]), "mine")
+
+
+def test_labels_are_in_the_order_of_the_names_and_lineups_follow():
+    agents = ["random", dino_envs.Method("best", ["expert", "expert:epsilon=0.01"]), "greedy:epsilon=0.3"]
+    result = dino_envs.tournament(DOMINANCE, agents, 20, out="result.json")
+    for each in (result, dino_envs.load_result("result.json")):
+        assert each.labels == ["expert", "expert:epsilon=0.01", "greedy:epsilon=0.3", "random"]
+        won = [record.shares[record.lineup.index(3)] for record in each["records"] if 3 in record.lineup]
+        assert sum(won) <= 2 and len(won) == 60
+
+
+def test_a_record_without_a_win_or_a_loss_prints_one_end():
+    result = dino_envs.tournament(DOMINANCE, ["expert", "random"], 20)
+    best, worst = result.standings
+    assert f"above {best.low:.0f}" in str(result) and f"below {worst.high:.0f}" in result.table("latex")
+
+
+def test_no_number_of_episodes_is_advised_where_the_seeds_differ_too_much():
+    assert episodes_to_settle(28, -12, 68, 100) == 410
+    assert episodes_to_settle(28, -12, 68, 100, seed_margin=15) == 860
+    assert episodes_to_settle(28, -12, 68, 100, seed_margin=20) is None
+
+
+def test_a_forfeit_shows_in_its_record_and_its_replay():
+    class Broken:
+        def act(self, observation, action_mask):
+            raise KeyError("lost")
+
+    dino_envs.tournament(DOMINANCE, [Broken(), "random"], 2, out="result.json")
+    result = dino_envs.load_result("result.json")
+    assert "KeyError" in result.records[1].forfeit_cause and "KeyError" in result.replay(1).page()
+    assert (
+        "(Broken) forfeits" in cli("replay", "result.json", "--terminal", "--episode", 1, typed="\n" * 9).out
+    )

@@ -341,3 +341,24 @@ def test_only_the_rows_that_move_are_counted():
     before = games.moves
     games.step(some_actions(games.current()), only=torch.tensor([True, False, False, False]))
     assert games.moves == before + 1
+
+
+def test_agent_objects_keep_their_names_and_scores():
+    weak, strong = (Recorder(dino_envs.make_agent(name, DOMINANCE, **SHORT)) for name in ("random", "expert"))
+    games = started(opponents=weak, **SHORT)
+    games.set_opponents(strong)
+    play(games, 60)
+    scores = games.scores()
+    assert scores["agent-0"][1] == 16 and scores["agent-1"][1] > 16
+    games.set_opponents(strong)
+    other = TrainingGames(DOMINANCE, 16, opponents=strong, **SHORT)
+    other.load_state_dict(games.state_dict())
+    play(other, 30)
+    assert list(other.scores()) == ["agent-1"]
+
+
+def test_a_truncated_transition_has_next_actions():
+    games = started(GIGANTOSAURUS, transitions=True, max_turns=4)
+    play(games, 40)
+    batch = games.transitions()
+    assert batch.truncated.any() and torch.equal(batch.next_action_mask.any(dim=1) == 1, ~batch.terminated)

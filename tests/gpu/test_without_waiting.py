@@ -83,7 +83,7 @@ def test_steps_of_ppo_and_an_update(env_id, network, launches):
             return [torch.optim.Adam(self.network.parameters())]  # the fused one refuses `meta`
 
     ppo = Unfused(plan.settings, plan.setup)
-    ppo.shaping, ppo._has_compared_modes = 0.1, True
+    ppo.shaping = 0.1
     with ppo.evaluating():
         first, turn = ppo.actors[0].play(), ppo.actors[0].play()
     rewards, before, decision = ppo.actors[0].rewards([turn], ppo.reward), turn.before, turn.decision

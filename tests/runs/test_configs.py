@@ -6,6 +6,7 @@ import pytest
 from small_runs import slow
 from support import TINY_CONFIG, cli, planned
 
+import dino_envs
 from dino_envs import UserError
 from dino_envs.common.yaml_input import dump_yaml, parse_assignments, parse_yaml
 from dino_envs.runs.config import parse_config
@@ -121,3 +122,27 @@ def test_a_decimal_comma_is_never_taken_for_a_list():
     assert parse_assignments(["seeds=0,1", "a=[0,1]", "b=[10,20]"], "--set")["b"] == [10, 20]
     with pytest.raises(UserError, match=r"0,1 is ambiguous. Write 0.1, or \[0,1\]"):
         parse_assignments(["ppo.entropy=0,1"], "--set")
+
+
+def test_a_config_has_its_games_defaults_unless_it_is_of_an_earlier_format():
+    new, old = (planned({"env": "dominance-v0"} | stated).config for stated in ({}, {"format": 2}))
+    assert (new["options"], new["network"]["kind"], new["ppo"]["optimizer"]) == (
+        {"opening": 3},
+        "lines",
+        "muon",
+    )
+    assert (old["options"], old["network"]["kind"], old["ppo"]["opponents"]) == ({}, "mlp", {"greedy": 1})
+    assert planned(old).config == old and planned(new).config == new
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("env_id", "score"), [("dominance-v0", 0.9), ("gigantosaurus-v0", 0.8)])
+def test_a_config_with_only_a_game_learns(env_id, score):
+    evaluation = {"opponents": [], "final_episodes": 0}
+    run = dino_envs.train({"env": env_id, "evaluation": evaluation}, "run", steps=200_000, quiet=True)
+    assert (
+        dino_envs.tournament(env_id, {"run": run, "random": "random"}, 200)
+        .payoffs(["run", "random"])
+        .scores[0, 1]
+        > score
+    )

@@ -72,13 +72,13 @@ def _ending(game: Game, last: np.ndarray) -> str:
     return f"{winners[0]} wins." if len(winners) == 1 else f"{' and '.join(winners)} share the win."
 
 
-def _captions(game: Game, states: np.ndarray, actions: Sequence[int]) -> list[list[str]]:
+def _captions(game: Game, states: np.ndarray, actions: Sequence[int], forfeit: str | None) -> list[list[str]]:
     """Return, for each state, the sentences that tell how it came about."""
     captions = [["The episode starts."]]
     for before, action, after in zip(states, actions, states[1:]):
         move, *consequences = words_of(game).narrate(before, action, after)
         captions.append([f"player_{before.player}: {move}", *consequences])
-    captions[-1].append(_ending(game, states[-1:]))
+    captions[-1].append(forfeit or _ending(game, states[-1:]))
     return captions
 
 
@@ -88,6 +88,7 @@ def page_of(
     actions: Sequence[int],
     players: Sequence[str],
     commentary: Commentary | None = None,
+    forfeit: str | None = None,
 ) -> str:
     """Return an episode as one HTML page.
 
@@ -95,7 +96,7 @@ def page_of(
     """
     if len(actions) > MAX_STEPS:
         raise UserError(f"the episode has {len(actions):,} steps, and a page holds at most {MAX_STEPS:,}")
-    episode: dict[str, object] = {"captions": _captions(game, states, actions)}
+    episode: dict[str, object] = {"captions": _captions(game, states, actions, forfeit)}
     if game.spec.picture is not None and is_installed("PIL"):
         episode["pictures"] = packed(draw(game, state).pixels() for state in states)
     else:

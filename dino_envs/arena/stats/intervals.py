@@ -59,15 +59,19 @@ def mean_margin(values: np.ndarray) -> float:
     return seeds_margin((values - values.mean()) / len(values))
 
 
-def episodes_to_settle(gap: float, low: float, high: float, episodes: int) -> int | None:
-    """About how many episodes would show the `gap` four times in five, if it is the true one.
+def episodes_to_settle(
+    gap: float, low: float, high: float, episodes: int, seed_margin: float = 0.0
+) -> int | None:
+    """Estimate how many episodes would show the `gap` four times in five, if it is the true one.
 
-    `low` and `high` are its interval after `episodes`. A gap of next to nothing gives None.
+    `low` and `high` are its interval after `episodes`. Of that, no number of episodes shrinks the
+    `seed_margin`. Returns None if that alone is too wide, or if the gap is next to nothing.
     """
     margin = min(gap - low, high - gap)  # a lopsided record's is far wider on the side that does not matter
-    if abs(gap) < _NEGLIGIBLE_GAP * margin or not margin or not episodes:
+    wanted_margin = abs(gap) / _FOR_FOUR_IN_FIVE
+    if abs(gap) < _NEGLIGIBLE_GAP * margin or not margin or not episodes or seed_margin >= wanted_margin:
         return None
-    needed = episodes * (_FOR_FOUR_IN_FIVE * margin / gap) ** 2
+    needed = episodes * (margin**2 - seed_margin**2) / (wanted_margin**2 - seed_margin**2)
     return round(float(f"{needed:.2g}"))
 
 

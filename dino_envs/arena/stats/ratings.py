@@ -253,6 +253,10 @@ class Ratings:
         pair = np.array([first, second])
         return self._weighted_sum(pair, np.array([1.0, -1.0]), self._deals[pair].min())
 
+    def seed_margin(self, first: int, second: int) -> float:
+        """Return the part of a gap's margin that comes from the spread between training seeds."""
+        return ELO * math.hypot(*self._seed_margins[[first, second]])
+
     def _weighted_sum(self, entries: np.ndarray, weights: np.ndarray, deals: int) -> Interval:
         value = weights @ self._strengths[entries]
         variance = weights @ self._covariance[np.ix_(entries, entries)] @ weights
@@ -332,10 +336,13 @@ class Estimates(Protocol):
 
     def gap(self, first: int, second: int) -> Interval: ...
 
+    def seed_margin(self, first: int, second: int) -> float: ...
+
 
 class _Estimates:
     def __init__(self, ratings: Ratings, scores: Scores) -> None:
         self.rating, self.gap, self.score = ratings.rating, ratings.gap, scores.score
+        self.seed_margin = ratings.seed_margin
 
 
 def estimate(

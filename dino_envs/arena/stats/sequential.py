@@ -90,6 +90,7 @@ class DuelEstimates:
     ) -> None:
         self._duel, self._anchor = duel, anchor
         self._usual: Estimates = estimate(tallies, entries, anchor, copies)
+        self.seed_margin = self._usual.seed_margin
         low, high = duel.ends(tallies)
         self._ends = [(low, high), (1 - high, 1 - low)]
 
