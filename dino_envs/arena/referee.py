@@ -135,7 +135,6 @@ def time_limit(seconds: float | None) -> contextlib.AbstractContextManager[Timed
     return _by_signal(seconds) if can_signal else _on_thread(seconds)
 
 
-ILLEGAL_ACTION = "chose an illegal action"
 MAX_CAUSE = 300  # characters
 
 
@@ -155,6 +154,7 @@ class Referee:
         self.random_moves = 0
         self.seconds = 0.0
         self.moves = 0
+        self.fault: str | None = None  # the last way in which a whole call failed
         self.causes: dict[int, str] = {}  # of each forfeit, by the seat's context id
 
     def act(self, observations: np.ndarray, masks: np.ndarray, context: Context) -> np.ndarray:
@@ -162,10 +162,10 @@ class Referee:
         try:
             answer = self._answer(observations, masks.copy(), context)
             actions = _legal_or_resign(answer, masks)
-            cause = ILLEGAL_ACTION
+            cause = "chose an illegal action"
         except _Fault as fault:
             actions = np.full(len(masks), RESIGN)
-            cause = str(fault)
+            self.fault = cause = str(fault)
         for seat_id in ids[actions == RESIGN].tolist():
             self.causes[seat_id] = cause
         return actions

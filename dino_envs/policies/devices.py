@@ -76,13 +76,13 @@ def seed_generators(seed: int, devices: Collection[torch.device]) -> None:
 
 
 @contextlib.contextmanager
-def own_generators(devices: Collection[torch.device]) -> Iterator[None]:
-    """Put the generators that `seed_generators` seeds back as they were, after the block."""
+def own_generators() -> Iterator[None]:
+    """Put the global generators of Python, NumPy and torch back as they were, after the block."""
+    gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
     with contextlib.ExitStack() as stack:
         stack.callback(random.setstate, random.getstate())
         stack.callback(np.random.set_state, np.random.get_state())
-        stack.enter_context(torch.random.fork_rng(devices=[]))
-        for device in devices:
-            if device.type not in ("cpu", "meta"):
-                stack.enter_context(torch.random.fork_rng([device], device_type=device.type))
+        stack.enter_context(torch.random.fork_rng(devices=gpus))
+        if torch.backends.mps.is_available():
+            stack.callback(torch.mps.set_rng_state, torch.mps.get_rng_state())
         yield

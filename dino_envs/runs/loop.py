@@ -33,7 +33,7 @@ def own_torch_state(setup: Setup) -> Iterator[None]:
     devices = {device := find_device(setup.device), torch.device(setup.games_device)}
     with (
         torch_threads(setup.threads),
-        own_generators(devices),
+        own_generators(),
         torch.inference_mode(False),
         float32_by_default(),
         torch.enable_grad(),

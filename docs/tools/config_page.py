@@ -62,8 +62,8 @@ def _section(title: str, schema: type[BaseModel], prefix: str) -> Iterator[str]:
 def _defaults_by_game() -> Iterator[str]:
     yield "## Defaults by game"
     yield (
-        "These replace the defaults in the other tables, unless the config says `format: 2`. The `network` is "
-        "used if the config has none, and the `learning_rate` is PPO's. In a game of your own, "
+        "These replace the defaults in the other tables, unless the config says `format: 2`. The `network` "
+        "is used if the config has none, and the `learning_rate` is PPO's. In a game of your own, "
         "`GameSpec.training_defaults` sets them, and PPO otherwise plays against `self`. In every game, "
         "`sb3` plays against `random`."
     )

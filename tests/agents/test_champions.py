@@ -25,8 +25,8 @@ def sha256(file):
 )
 def test_champions_beat_greedy_at_every_table(env_id, options, players):
     episodes = 48 if env_id == DOMINANCE else 720
-    result = dino_envs.tournament(env_id, ["champion", "greedy"], episodes, players=players, **options)
-    assert row_of(result, "champion").score_low > 0.5
+    result = dino_envs.tournament(env_id, ["champion-v0", "greedy"], episodes, players=players, **options)
+    assert row_of(result, "champion-v0").score_low > 0.5
 
 
 @pytest.mark.slow
@@ -100,7 +100,7 @@ def test_its_digest_is_that_of_the_file_that_plays(name):
 
 
 def test_a_result_verifies_with_the_digest_of_either_of_its_files_and_no_other():
-    dino_envs.evaluate("champion", "dominance-2p-v0", episodes=2, out="result.json")
+    dino_envs.evaluate("champion-v0", "dominance-2p-v0", episodes=2, out="result.json")
     result = json.loads(Path("result.json").read_text())
 
     def verify_with(file):

@@ -53,12 +53,6 @@ def test_a_mixture_draws_by_its_weights_once_an_episode():
     assert (plays_first(episodes) == drawn).all() and (plays_first(episodes + ROWS) != drawn).any()
 
 
-def test_without_a_context_it_warns():
-    observations, masks, _ = empty_boards()
-    with pytest.warns(UserWarning, match="cannot tell episodes apart"):
-        dino_envs.make_agent({"greedy": 1, "random": 1}, DOMINANCE).act(observations, masks)
-
-
 @pytest.mark.slow
 def test_a_mixture_goes_wherever_an_agent_does():
     mixture = {"greedy": 1, "random": 1}

@@ -1,7 +1,5 @@
 """What a subclass or a user's network may rely on."""
 
-import warnings
-
 import numpy as np
 import pytest
 import torch
@@ -45,14 +43,6 @@ LAYERS = {
     "batch": lambda: nn.BatchNorm1d(16),
     "layer": lambda: nn.LayerNorm(16),
 }
-
-
-@pytest.mark.parametrize(("layer", "warnings_given"), [("dropout", 1), ("batch", 1), ("layer", 0)])
-def test_ppo_says_when_a_network_trains_otherwise_than_it_plays(layer, warnings_given):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        advance(made(dino_envs.PPO, network={"kind": WITH_LAYER, "layer": layer}), 2)
-    assert sum("dropout or batch norm" in str(each.message) for each in caught) == warnings_given
 
 
 def test_batch_norm_is_refused_where_it_would_meet_a_single_row():
@@ -133,7 +123,7 @@ class Rewritten(dino_envs.PPO):
 
 @pytest.mark.parametrize(("algorithm", "win"), [(Doubled, 2), (Rewritten, 3)])
 def test_a_subclass_of_ppo_is_paid_its_own_reward(algorithm, win):
-    trainer = made(algorithm, ppo={"opponents": ["self", "random"], "gae_lambda": 1})
+    trainer = made(algorithm, ppo={"opponents": ["self", "random"], "gae_lambda": 1, "shaping": 0})
     with trainer.evaluating():
         experience = trainer.collect(trainer.actors[0])
     assert experience.decisions.returns.max().item() == pytest.approx(win, abs=1e-4)

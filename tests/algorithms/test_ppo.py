@@ -9,7 +9,10 @@ import dino_envs
 
 
 def trainer(**changes):
-    plan = planned({"env": DOMINANCE, "num_envs": 16, "precision": "float32", **changes}, allow_imports=True)
+    """With format 2, every game has the same plain defaults: no shaping, no discount and no opening."""
+    plan = planned(
+        {"format": 2, "env": DOMINANCE, "num_envs": 16, "precision": "float32", **changes}, allow_imports=True
+    )
     return dino_envs.PPO(plan.settings, plan.setup)
 
 

@@ -24,11 +24,9 @@ def test_each_decision_leads_to_the_same_seats_next_one(game, seed):
         observations = [*arrays["observation"][rows[1:]], last.final_observation[0, seat]]
         assert np.array_equal(arrays["next_observation"][rows], observations)
         assert np.array_equal(arrays["next_action_mask"][rows[:-1]], arrays["action_mask"][rows[1:]])
-        assert not arrays["next_action_mask"][rows[-1]].any()
+        assert (arrays["next_action_mask"][rows[-1]] == last.truncated[0]).all()
         for name in ("terminated", "truncated"):
-            assert arrays[f"seat_{name}"][rows].tolist() == [False] * (len(rows) - 1) + [
-                getattr(last, name)[0]
-            ]
+            assert arrays[name][rows].tolist() == [False] * (len(rows) - 1) + [getattr(last, name)[0]]
         assert np.array_equal(arrays["reward"][rows], np.add.reduceat(arrays["rewards"][:, seat], rows))
 
 

@@ -140,7 +140,7 @@ def test_it_beats_a_live_agent_in_episodes_that_are_kept():
 
 def test_a_victim_that_fails_forfeits():
     found = dino_envs.exploit(sample_agents.Raises(), EGG_RACE, episodes=4, simulations=2)
-    assert found.best_response["score"] == 1 and found.forfeits
+    assert found.best_response["score"] == 1 and found.forfeits and "Inside the search" in str(found)
 
 
 def test_the_victims_memory_of_real_episodes_is_left_alone():

@@ -56,7 +56,7 @@ def test_a_replay_that_another_tool_saved_is_the_same(saved, resave):
         (r'"seed": 5', '"seed": 5, "seed": 6', "'seed' twice"),
         (r'"replay"', '"Replay"', "is 'Replay', not 'replay'"),
         (r'"kind": "replay", ', "", 'no "kind"'),
-        (r'"format": 2', '"format": "2"', "without quotes"),
+        (r'"format": 3', '"format": "3"', "without quotes"),
         (r"41\]", '"41"]', "step 2: action '41' should be a whole number"),
         (r'"position"', '"Postion"', "Did you mean 'position'"),
     ],

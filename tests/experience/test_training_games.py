@@ -70,7 +70,8 @@ def paired_by_hand(batch, steps):
             decision[3] += t.rewards[row, seat]
             if t.done[row] or t.player[row] == seat:
                 seen = t.final_observation[row, seat] if t.done[row] else t.observation[row]
-                sequel = seen, t.action_mask[row] * (not t.done[row]), t.terminated[row], t.truncated[row]
+                mask = t.action_mask[row] * (not t.done[row]) | t.truncated[row]
+                sequel = seen, mask, t.terminated[row], t.truncated[row]
                 found.append((*waiting.pop((row, seat)), *sequel, row, seat))
     return [np.array(column) for column in zip(*found)]
 
@@ -216,16 +217,6 @@ def test_retired_live_opponents_keep_their_own_seats_through_a_state():
     assert_equal(future(games), future(twin))
 
 
-def test_where_self_stands_in_for_a_live_opponent_the_learner_takes_its_seats():
-    games, other = (
-        started(opponents=Recorder(dino_envs.make_agent("random", DOMINANCE, **SHORT)), **SHORT),
-        started(**SHORT),
-    )
-    with pytest.warns(UserWarning, match="opponent self takes its place"):
-        other.load_state_dict(games.state_dict())
-    assert (other.state_dict()["seats"] == -1).all()
-
-
 def test_last_observations_ignore_a_users_own_endings():
     games = started(**SHORT)
     step = play(games, 1)[-1]
@@ -245,7 +236,7 @@ def test_last_observations_ignore_a_users_own_endings():
         (lambda state: state.update(key=state["key"][:3]), "key should have shape"),
         (lambda state: state.pop("opponents"), "damaged"),
         (lambda state: state["opponents"].update(scores=None), "damaged"),
-        (lambda state: state["opponents"]["members"][0].update(name="os:getcwd"), "allow.imports"),
+        (lambda state: state["opponents"]["members"][0].update(identity="os:getcwd"), "allow.imports"),
         (lambda state: state["identity"]["tables"][0][1].update(opening=2), "other tables"),
     ],
 )

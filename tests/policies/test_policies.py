@@ -71,7 +71,7 @@ def test_a_policy_that_does_not_fit_says_why():
     with pytest.raises(ValueError, match="policy for dominance-v0, and does not fit gigantosaurus-v0"):
         dino_envs.make_agent(CHAMPIONS / f"{DOMINANCE}.safetensors", GIGANTOSAURUS)
     with pytest.raises(ValueError, match="trained with size=7"):
-        dino_envs.make_agent("champion", DOMINANCE, size=9)
+        dino_envs.make_agent("champion-v0", DOMINANCE, size=9)
 
 
 @pytest.mark.parametrize("name", ["cut.safetensors", "cut.zip"])

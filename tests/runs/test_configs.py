@@ -65,7 +65,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         ("alphazero: {simulations: 4}", "no effect"),
         ("device: tpu", "'device'"),
         ("evaluation: {opponents: [c.yaml]}", "'evaluation.opponents'"),
-        ("variants: [{options: {size: 5}}]", "one shape"),
+        ("network: mlp\nvariants: [{options: {size: 5}}]", "one shape"),
         ("grid: {ppo.epoch: [1, 2]}", "unknown key 'ppo.epoch'"),
         ("steps: !!python/object/apply:os.getcwd []", "not valid YAML"),
         ("ppo:\n\tepochs: 1", "line 3: not valid YAML"),

@@ -230,7 +230,7 @@ def test_import_runs_each_file_that_it_is_given_once(own_modules, files):
 def test_import_lets_a_file_import_its_neighbours(own_modules):
     counting_module("mine/helper.py"), counting_module("mine/parts.py", "import helper")
     assert cli("list", "--import", "mine/parts.py").code == 0
-    assert Path("ran").read_text().splitlines() == ["mine/helper.py", "mine/parts.py"]
+    assert Path("ran").read_text().splitlines() == ["mine/parts.py", "mine/helper.py"]
 
 
 def test_a_module_that_hides_the_users_file_is_named(own_modules):

@@ -146,4 +146,4 @@ def test_what_changes_on_resuming_is_recorded_with_its_step():
     assert config_of("run")["threads"] == 1  # nothing was left to train
     resume(overrides={"learning_rate": 0.01}, steps=200)
     changes = json.loads(Path("run/run.json").read_text())["changes"]
-    assert changes == {str(steps): {"steps": [60, 200], "learning_rate": [[0.001, 0], [0.01]]}}
+    assert changes == {str(steps): {"steps": [60, 200], "learning_rate": [[0.004, 0.003, 0], [0.01]]}}

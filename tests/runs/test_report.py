@@ -239,7 +239,7 @@ def test_what_cannot_be_reported_is_refused_before_any_file(runs, arguments, cau
 @pytest.mark.parametrize("seeds", [[0], [2]])
 def test_a_second_sweep_never_mixes_with_the_first_on_a_track(quick, seeds):
     def results():
-        return {file.name: file.read_bytes() for file in Path("results").glob("*/*")}
+        return {file.name: file.read_bytes() for file in Path("results").glob("*/*.json")}
 
     train(
         "wide",

@@ -42,7 +42,7 @@ def test_its_champions_play_as_they_did():
     for env_id in GAMES:
         for players in (2, 3):
             for episode in dino_envs.tournament(
-                env_id, ["champion", "champion:8"], 4, players=players
+                env_id, ["champion-v0", "champion-v0:8"], 4, players=players
             ).records:
                 digest.update(bytes(episode.actions))
     assert digest.hexdigest()[:16] == "cff20eadfeebdf6e"

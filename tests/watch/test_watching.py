@@ -148,7 +148,7 @@ def test_exported_arrays_hold_whole_episodes_with_each_seats_rewards():
     data = np.load("g.npz", allow_pickle=False)
     assert data["action_mask"][np.arange(len(data["action"])), data["action"]].all()
     assert data["observation"].shape == (len(data["seat"]), 16, 24)
-    assert data["episode"][data["terminated"]].tolist() == list(range(7))
+    assert data["episode"][data["step_terminated"]].tolist() == list(range(7))
     for episode in range(7):
         rows = data["episode"] == episode
         by_seat = np.bincount(data["seat"][rows], data["reward"][rows])

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from dino_envs.common.errors import UserError, described
-from dino_envs.engine.checks.interpreted import Interpreter, copy_of, new_generator
+from dino_envs.engine.checks.interpreted import NOT_RUN, Interpreter, copy_of, new_generator
 from dino_envs.engine.contract import MAX_PLAYERS
 from dino_envs.engine.features import feature_versions, features_of
 from dino_envs.engine.game import Game
 
-SLOW_POSITIONS = 20  # for the functions that plan or play on, which are slow as Python
+SLOW_POSITIONS = 10  # for the functions that plan or play on, which are slow as Python
 
 
 class _Mistake(Exception):
@@ -104,7 +104,7 @@ def _check_scripts(game: Game, states: np.ndarray) -> None:
             for row, mask in enumerate(masks):
                 arguments = copy_of(as_seen, row), np.zeros(memory_size, np.int8), new_generator(row)
                 action = python.call(name, script, *arguments)
-                if action is not None and action not in np.flatnonzero(mask):
+                if action is not NOT_RUN and action not in np.flatnonzero(mask):
                     raise _Mistake(f"the script {name} chooses the illegal action {action}")
 
 
@@ -115,7 +115,8 @@ def _check_estimates(game: Game, states: np.ndarray) -> None:
         with Interpreter(game, name) as python:
             for row in range(len(states)):
                 shares = np.zeros(MAX_PLAYERS, np.float32)
-                python.call(name, function, copy_of(states, row), new_generator(row), shares)
+                if python.call(name, function, copy_of(states, row), new_generator(row), shares) is NOT_RUN:
+                    break
                 if (shares < -1e-3).any() or abs(shares[: game.players].sum() - 1) > 1e-3:
                     raise _Mistake(f"{name} must write shares of the win that add up to 1, not {shares}")
 

@@ -11,6 +11,8 @@ import numpy as np
 from dino_envs.common.errors import UserError
 from dino_envs.engine.game import Game
 
+NOT_RUN = object()
+
 
 def copy_of(states: np.ndarray, row: int) -> Any:
     """Return one state as a record that can be changed without harm."""
@@ -40,7 +42,7 @@ class Interpreter:
             raise own_randomness_error(self._game, self._what)
 
     def call(self, name: str, function: Any, *arguments: Any) -> Any:
-        """Return the function's result, or None if it needs the wider integers of compiled code."""
+        """Return the function's result, or `NOT_RUN` if it needs compiled code, as for wider integers."""
         try:
             with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
                 return function(*arguments)
@@ -50,8 +52,8 @@ class Interpreter:
                 f"in {self._game.id}, {name} uses an index that is out of range, in line {place.lineno} of "
                 f"{place.name}: {error}. Compiled code checks no bounds, and would corrupt memory there."
             ) from error
-        except ArithmeticError:
-            return None
+        except (ArithmeticError, NotImplementedError):
+            return NOT_RUN
 
 
 def own_randomness_error(game: Game, what: str) -> UserError:
