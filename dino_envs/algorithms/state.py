@@ -138,6 +138,7 @@ def _parts_of(value: Any, path: str) -> dict[str, Any]:
         parts = {"network": value.network}
     elif isinstance(value, TrainingGames):
         parts = {"opponents": value.live_opponents(), "named_agents": value.named_agents}
+        parts |= {f"users_agents[{index}]": agent for index, agent in enumerate(value.users_agents())}
     elif has_state_dict(value) or isinstance(value, Tensor | np.ndarray | Setup | Architecture):
         parts = {}
     elif isinstance(value, dict):
@@ -333,6 +334,7 @@ class _Saver:
                 KIND: "games",
                 "opponents": self.node(value.live_opponents(), f"{path}.opponents"),
                 "named_agents": self.node(value.named_agents, f"{path}.named_agents"),
+                "users_agents": [self._if_readable(agent) for agent in value.users_agents()],
                 "state": value.state_dict(),
                 "is_with_network": value.device == self._device,
             }
@@ -351,6 +353,15 @@ class _Saver:
             )
         parts = {name: self.node(part, f"{path}.{name}") for name, part in fields.items()}
         return {KIND: "object", "class": self._class_of(value, path), "parts": parts}
+
+    def _if_readable(self, opponent: Any) -> Any:
+        """Describe an opponent that a config names. One that wraps a native library is simply made afresh."""
+        path, seen_before = self._initial.paths.get(id(opponent)), dict(self.seen)
+        try:
+            return path and {"path": path, "node": self.node(opponent, path)}
+        except _Unsaved:
+            self.seen = seen_before
+            return None
 
     def _tensor(self, tensor: Tensor) -> Node:
         return {

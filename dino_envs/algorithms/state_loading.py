@@ -175,6 +175,8 @@ class _Loader:
             games = TrainingGames.for_state(node["state"], self._place(node))
         opponents = self.value(node["opponents"], f"{path}.opponents")
         games.named_agents = self.value(node["named_agents"], f"{path}.named_agents")
+        for saved in filter(None, node.get("users_agents", ())):
+            self.value(saved["node"], saved["path"])  # in place
         games.load_state_dict(node["state"], opponents)
         return games
 

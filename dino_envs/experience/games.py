@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dino_envs.agents.base import is_ours
+from dino_envs.agents.mixtures import plain_agents_in
 from dino_envs.agents.names import as_agent
 from dino_envs.agents.scripts import random_kernel
 from dino_envs.agents.seat_draws import LEARNER
@@ -25,7 +27,7 @@ from dino_envs.envs.tensors import Records, Resident, host_copy, integer_tensor
 from dino_envs.envs.torch_modes import keeps_tensors
 from dino_envs.experience.gpu_check import compare_with_cpu
 from dino_envs.experience.kernels import FIRST_SEAT_KEY, NEW_EPISODE, Request, TrainingStep, advance_kernel
-from dino_envs.experience.opponents import Question, read_mixture
+from dino_envs.experience.opponents import HostOpponent, Question, read_mixture
 from dino_envs.experience.roster import Roster
 from dino_envs.experience.saving import check_endings, check_episodes, check_shapes, results_of
 from dino_envs.experience.tables import Table, empty_step, new_episodes, new_games, table_arrays
@@ -384,6 +386,13 @@ class TrainingGames:
     def live_opponents(self) -> list[Any]:
         """Return the agent objects that can be drawn or are still seated, for `load_state_dict`."""
         return [member.given for member in self._roster.members if member.given is not None]
+
+    def users_agents(self) -> list[Any]:
+        """Internal: return the opponents that were made from a name by a user's factory."""
+        named = [
+            each for each in self._roster.members if isinstance(each, HostOpponent) and each.given is None
+        ]
+        return [agent for each in named for agent in plain_agents_in(each.agent) if not is_ours(agent)]
 
     def _set_mixtures(self, given: Sequence[Any]) -> None:
         name_of = self._roster.namer()

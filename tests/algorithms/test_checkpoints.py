@@ -19,6 +19,7 @@ from small_trainers import CONFIG, advance, made
 from torch import nn
 
 import dino_envs
+from dino_envs.common.registry import AGENTS
 from dino_envs.policies.state_trees import unflatten_state
 from dino_envs.policies.tensor_files import digest_of, write_tensors
 from dino_envs.runs.checkpoint import checkpoint_tensors
@@ -393,3 +394,20 @@ def test_a_file_cannot_name_any_class_that_it_likes():
     state["x"]["class"] = ["threading", "Thread"]
     with pytest.raises(ValueError, match="threading:Thread"):
         trainer.load_state_dict(state)
+
+
+class Wrapping(Cycler):
+    def __init__(self, game):
+        super().__init__()
+        self.champion = dino_envs.make_agent("champion", game.id, **game.options)
+
+
+@pytest.mark.parametrize("factory", [Cycler, Wrapping])
+def test_an_opponent_that_the_config_names_keeps_its_state(factory, monkeypatch):
+    monkeypatch.setattr(AGENTS, "_loaders", AGENTS._loaders | {"mine-v0": lambda: factory})
+    changes = {"ppo": CONFIG["ppo"] | {"opponents": "mine"}}
+    unbroken = advance(made(dino_envs.PPO, **changes), 2)
+    (agent,), (restored,) = (
+        each.actors[0].games.users_agents() for each in (unbroken, resumed(unbroken, **changes))
+    )
+    assert restored.count == agent.count > 0

@@ -202,4 +202,4 @@ def test_a_victim_that_fails_inside_the_search_is_an_error():
             return action_mask.argmax(axis=1)
 
     with pytest.raises(dino_envs.UserError, match="MemoryError: too many rows"):
-        dino_envs.exploit(Fussy(), "dominance-v0", episodes=100, simulations=8, options={"size": 5})
+        dino_envs.exploit(Fussy(), "dominance-v0", episodes=20, simulations=32, options={"size": 5})

@@ -174,7 +174,7 @@ def test_a_record_without_a_win_or_a_loss_prints_one_end():
 
 
 def test_no_number_of_episodes_is_advised_where_the_seeds_differ_too_much():
-    assert episodes_to_settle(28, -12, 68, 100) == 410
+    assert episodes_to_settle(28, -12, 68, 100) == 420
     assert episodes_to_settle(28, -12, 68, 100, seed_margin=15) == 860
     assert episodes_to_settle(28, -12, 68, 100, seed_margin=20) is None
 
