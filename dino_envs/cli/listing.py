@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 
 from dino_envs.common.errors import UserError, is_installed
-from dino_envs.common.registry import AGENTS, ALGORITHMS, GAMES, NETWORKS, TRACKS, Registry, short
+from dino_envs.common.registry import AGENTS, ALGORITHMS, GAMES, NETWORKS, TRACKS, Registry, short, versioned
 from dino_envs.common.terminal import print_table
 
 _OTHER_AGENTS = [
@@ -75,8 +75,12 @@ def _configs() -> list[tuple[str, str]]:
 
 def list_everything() -> None:
     """List the environments, agents, networks, algorithms, configs and tracks."""
+    from dino_envs.agents.name_syntax import CHAMPION, NEWEST_CHAMPION
+
     print_table("Environments", ["id", "default options"], _rows(GAMES, _describe_game, shown=str), names=2)
-    print_table("Agents", ["name", "plays"], _summaries(AGENTS) + _OTHER_AGENTS, names=2)
+    agents = [(versioned(name) if name == CHAMPION else name, plays) for name, plays in _summaries(AGENTS)]
+    agents.append((CHAMPION, f"The newest champion, {NEWEST_CHAMPION}."))
+    print_table("Agents", ["name", "plays"], agents + _OTHER_AGENTS, names=2)
     for title, registry in (("Networks", NETWORKS), ("Algorithms", ALGORITHMS)):
         if is_installed("torch"):
             rows = _summaries(registry)

@@ -14,7 +14,7 @@ from dino_envs.agents.names import as_name
 from dino_envs.algorithms.base import Algorithm, checked_algorithm
 from dino_envs.algorithms.setup import Opponents, Schedule
 from dino_envs.common.errors import UserError, brief, suggestion
-from dino_envs.common.registry import ALGORITHMS, versioned
+from dino_envs.common.registry import ALGORITHMS
 from dino_envs.common.schema import (
     AnyCase,
     Count,
@@ -318,17 +318,15 @@ def _with_defaults(data: dict[str, Any], algorithm: type[Algorithm]) -> dict[str
         return data
     # A game may have no `greedy`, or one that wins every episode and so teaches nothing.
     for_any_game = {"ppo": {"opponents": SELF}, "sb3": {"opponents": "random"}}
-    section = {**for_any_game.get(algorithm.section, {}), **spec.training_defaults.get(algorithm.section, {})}
+    ours = next(each for each in algorithm.__mro__ if each.__module__.startswith("dino_envs."))
+    assert issubclass(ours, Algorithm)
+    section = {**for_any_game.get(ours.section, {}), **spec.training_defaults.get(ours.section, {})}
     filled = {"learning_rate": section.pop("learning_rate")} if "learning_rate" in section else {}
     filled |= data
-    if (own := ALGORITHMS.get(versioned(algorithm.section))) and section:
-        # A subclass's own defaults come before the game's.
-        fields, our_fields = algorithm.Settings.model_fields, own.Settings.model_fields
-        section = {
-            key: value
-            for key, value in section.items()
-            if key in fields and fields[key].default == our_fields[key].default
-        }
+    # A subclass's own defaults come before the game's.
+    fields, our_fields = algorithm.Settings.model_fields, ours.Settings.model_fields
+    changed = [key for key in our_fields if fields[key].default != our_fields[key].default]
+    section = {key: value for key, value in section.items() if key not in changed}
     for key, defaults in (("options", spec.tournament_options), (algorithm.section, section)):
         if isinstance(data.get(key), dict | None):
             filled[key] = {**defaults, **(data.get(key) or {})}

@@ -146,3 +146,16 @@ def test_a_config_with_only_a_game_learns(env_id, score):
         .scores[0, 1]
         > score
     )
+
+
+class Renamed(dino_envs.PPO):
+    section = "renamed"
+
+    class Settings(dino_envs.PPO.Settings):
+        epochs: int = 7
+
+
+def test_a_subclass_gets_the_games_defaults_where_it_has_none_of_its_own():
+    config = {"env": "dominance-v0", "algorithm": f"{__name__}:Renamed"}
+    settings = planned(config, allow_imports=True).settings
+    assert (settings.epochs, settings.opponents) == (7, {"self": 4, "greedy": 1})
