@@ -183,6 +183,8 @@ def report(
     """Make learning curves, a results table and ratings over time from runs and sweeps."""
     from dino_envs.arena.entrants import parse_method
     from dino_envs.arena.printing import print_standings
+
+    require("A report", "torch", "safetensors", "matplotlib")
     from dino_envs.reports.report import report as write
 
     methods = [parse_method(text) for text in method or ()]

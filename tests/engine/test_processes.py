@@ -197,9 +197,10 @@ for env_id, options in VARIANTS[6:12]:
     batch = dino_envs.make_batch(env_id, 1, **options)
     names = ["greedy", "random", "mcts:4", "greedy", "greedy" if options.get("size") == 12 else "expert"]
     agents = [dino_envs.make_agent(name, env_id, 0, **options) for name in names]
-    t = batch.reset(seed=0)
+    t, contexts = batch.reset(seed=0), dino_envs.Contexts(1, batch.players)
     for step in range(40):
-        t = batch.step(agents[step % 5].act(t.observation, t.action_mask))
+        context = contexts.next(t.player, t.episode)
+        t = batch.step(agents[step % 5].act(t.observation, t.action_mask, context))
         print(t.observation.tobytes().hex(), t.rewards, batch.game.key(batch.get_state().states))
 """
 
