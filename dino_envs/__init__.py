@@ -13,7 +13,7 @@ from dino_envs.common import errors as _errors
 
 _OF_TRAINING = """Algorithm AlphaZero Experience Metrics Minibatch Opponents Outcome PPO Policy ReplayBuffer
     Schedule Setup TrainingGames TrainingStep Transitions ValueMeaning averaged register_algorithm
-    register_network""".split()  # noqa: SIM905
+    register_network report""".split()  # noqa: SIM905
 # The optional modules that a name needs.
 _NEEDS = dict.fromkeys(_OF_TRAINING, ("torch", "safetensors")) | {
     "Canvas": ("PIL",),

@@ -175,7 +175,7 @@ def report(
     Raises:
         UserError: If a folder holds no run, or the runs were evaluated on different games or options.
     """
-    require("A report", "torch", "safetensors", "matplotlib")
+    require("A report", "matplotlib")
     methods, folder = _methods(runs), as_path(out)
     episodes = whole_number("episodes", episodes, 1)
     configs = {run: config_of(run) for seeds in methods.values() for run in seeds}
