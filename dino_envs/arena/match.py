@@ -120,16 +120,16 @@ class Match:
             **summarise(played, entries, reviews, anchor, game.spec.roles, estimator),
             records=pack(played.episodes),
         )
-        agents_by_name = dict(
-            zip(distinct_names([label for label, _ in entries]), [each for _, each in entries])
-        )
-        data["entries"] = members = [agents_by_name[row.name] for row in data["standings"]]
         data["forfeited_episodes"] = [
             {"episode": index, "seat": episode.forfeit_seat, "cause": episode.forfeit_cause}
             for index, episode in enumerate(played.episodes)
             if episode.forfeit_seat is not None
         ]
         if kind is TOURNAMENT:
+            agents_by_name = dict(
+                zip(distinct_names([label for label, _ in entries]), [each for _, each in entries])
+            )
+            data["entries"] = members = [agents_by_name[row.name] for row in data["standings"]]
             ends = _payoff_ends(data["standings"], members, all_copies(entries, reviews), played, duel)
             data["head_to_head_low"], data["head_to_head_high"] = np.where(
                 np.isnan(ends), np.array(None), ends

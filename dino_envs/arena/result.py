@@ -80,7 +80,7 @@ class Result:
         distinct_episodes: The number of different episodes among them all.
         truncated_episodes: The number of episodes that ran out of turns, which count as ties.
         agents: A dict for each agent in the order of entry, with its `label`, `identity` and `sha256`.
-        entries: For each row of the standings, the places in `agents` of its seeds.
+        entries: For each row of the standings, the places in `agents` of its seeds. Only tournaments have it.
         luck_values: The name of the agent or function that valued positions. Only with `correct_luck`.
         most_episodes: The limit on the number of episodes. Only with `stop_when_decided`.
         track: The track's id. Only evaluations have this key and those down to `versions`.
@@ -319,7 +319,7 @@ def result_from(data: dict[str, Any], episodes: list[Episode]) -> Result:
     """Make a result from its file's content, with the agents numbered in the order of the standings."""
     labels = [agent["label"] for agent in data["agents"]]
     entries = data.get("entries")
-    if entries is None:  # up to release 0.3.0, only the names tell, and a method's seeds cannot be placed
+    if entries is None:  # then the names tell, though not where a method's seeds belong
         names = distinct_names(labels)
         entries = [[names.index(row.name)] for row in data["standings"] if row.name in names]
     ranks = {agent: rank for rank, members in enumerate(entries) for agent in members}

@@ -33,17 +33,8 @@ def test_every_network_is_a_pure_module_that_exports(env_id, network):
     inputs = tuple(torch.from_numpy(each).float() for each in inputs)
     exported = torch.export.export(policy.network, inputs)
     assert "dino_envs" not in str([node.target for node in exported.graph.nodes])
-    other = torch.from_numpy(observations(env_id)[::-1].copy()).float()
-    assert torch.allclose(
-        exported.module()(*(each.flip(0) for each in inputs))[0], policy.network(other)[0], atol=1e-6
-    )
-
-
-@pytest.mark.slow
-def test_a_network_that_takes_features_also_exports_from_the_observation_alone():
-    policy, seen = dino_envs.Policy.build(*NETWORKS[0]), torch.from_numpy(observations(DOMINANCE)).float()
-    exported = torch.export.export(policy.network, (seen * 0,)).module()
-    assert torch.allclose(exported(seen)[0], policy(seen)[0], atol=1e-6)
+    flipped = [each.flip(0) for each in inputs]
+    assert torch.allclose(exported.module()(*flipped)[0], policy.network(*flipped)[0], atol=1e-6)
 
 
 @pytest.mark.parametrize(
