@@ -52,7 +52,7 @@ def test_each_stage_starts_from_the_last_and_shares_the_overrides_that_it_must()
 @pytest.mark.slow
 def test_values_that_alphazero_trained_stay_shares_in_a_stage_of_ppo():
     write_config("stage.yaml", **ALPHAZERO)
-    small_run(overrides={"start_from": "stage.yaml", "learning_rate": 1e-9})
+    small_run(overrides={"start_from": "stage.yaml", "learning_rate": 1e-9, "ppo.shaping": 0})
     before, after = Policy.load("run/first-stage"), Policy.load("run")
     assert torch.allclose(before.network.value_head.weight, after.network.value_head.weight, atol=1e-6)
     assert checkpoint()[1]["values"] == "shares"

@@ -32,6 +32,7 @@ from support import (
 
 import dino_envs
 from dino_envs.common.yaml_input import read_yaml
+from dino_envs.runs.checkpoint import checkpoint_tensors
 from dino_envs.runs.loop import Run
 
 
@@ -93,8 +94,8 @@ def test_every_trainer_plays_every_table_and_restores_all_that_it_saved(env_id, 
     folder = train(overrides=changes | {"env": env_id, "options": {}, "variants": variants})
     saved, header = checkpoint()
     run = Run(planned(read_yaml(folder / "config.yaml")).stages[-1])
-    restored = run.algorithm.tensors()
-    assert restored.keys() == saved.keys() and any(name.startswith("optimizer/") for name in saved)
+    restored = checkpoint_tensors(run.algorithm)
+    assert restored.keys() == saved.keys() and any("exp_avg" in name for name in saved)
     assert all(torch.equal(restored[name], saved[name]) for name in saved)
     assert run.algorithm.steps == header["steps"] >= 1000
     assert not dino_envs.tournament(env_id, [folder, "random"], 4, players=4).forfeits
@@ -124,7 +125,7 @@ def test_a_run_killed_in_mid_checkpoint_resumes():
         python(KILLED_WHILE_SAVING % (SELF_PLAY | {"checkpoint_seconds": 0}), check=False).returncode
         == -signal.SIGKILL
     )
-    tensors, header = checkpoint()
+    _, header = checkpoint()
     assert list(Path("run").glob(".checkpoint*.tmp")) and 0 < header["steps"] < 3000
     assert logged()[-1]["steps"] > header["steps"]
 
@@ -132,9 +133,8 @@ def test_a_run_killed_in_mid_checkpoint_resumes():
     after, history = checkpoint()[0], logged()
     assert history[:3] == header["history"] and history[-1]["steps"] >= 3000
     assert (np.diff([row["steps"] for row in history]) > 0).all()
-    assert history[3]["train/learning_rate"] == pytest.approx(1e-3 * (1 - header["steps"] / 3000), rel=1e-4)
-    assert after["optimizer/0/0/step"] >= tensors["optimizer/0/0/step"] + len(history) - 3
-    assert all(torch.equal(after[name], tensors[name]) for name in tensors if name.startswith("snapshots/"))
+    whole, _ = checkpoint(train("whole", SELF_PLAY, steps=3000))
+    assert after.keys() == whole.keys() and all(torch.equal(after[name], whole[name]) for name in whole)
     assert not list(Path("run").glob(".*.tmp"))
 
 
@@ -181,10 +181,8 @@ def test_a_nan_loss_leaves_the_last_checkpoint(changes):
 def test_a_run_can_start_from_another_policy():
     first = train("first")
     second = train(seed=1, overrides={"start_from": str(first), "learning_rate": 1e-9})
-    before, after = checkpoint(first)[0], checkpoint(second)[0]
-    assert all(
-        torch.allclose(before[name], after[name], atol=1e-6) for name in before if name.startswith("network")
-    )
+    before, after = (dino_envs.Policy.load(run).network.state_dict() for run in (first, second))
+    assert before and all(torch.allclose(before[name], after[name], atol=1e-6) for name in before)
     with pytest.raises(ValueError, match="'start_from': its network differs"):
         train("third", overrides={"start_from": str(first), "network.depth": 2})
 
