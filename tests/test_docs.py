@@ -84,17 +84,12 @@ def test_the_python_examples_exit_as_scripts(page):
             Path(named[1]).write_text(code)
         if language == "python":
             blocks.append(code)
-        elif language == "sh" and any("runs/" in later for later in _python_after(page, code)):
-            for line in re.findall(r"^dino-envs train .*", code, re.MULTILINE):
+        elif language == "sh" and page.stem == "paper":  # the one page whose Python reads what commands wrote
+            for line in re.findall(r"^dino-envs (?:train|report) .*", code, re.MULTILINE):
                 run_command(line)
     Path("example.py").write_text("\n".join(blocks))
     done = subprocess.run([sys.executable, "example.py"], capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr
-
-
-def _python_after(page, block):
-    rest = page.read_text().partition(block)[2].partition("```")[2]
-    return [code for language, code in BLOCK.findall(rest) if language == "python"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

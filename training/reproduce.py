@@ -5,6 +5,7 @@ Run it from the repository's root. Each part keeps what it finds finished, so it
 """
 
 import argparse
+import shutil
 from pathlib import Path
 
 import dino_envs
@@ -109,6 +110,7 @@ def rank(runs: Path, jobs: int) -> None:
 def publish(runs: Path, jobs: int) -> None:
     """The leaderboard's pages, and the entries that ship in the package."""
     write_references(Entry.of(read_evaluation(file)) for file in result_files([RESULTS]))
+    shutil.rmtree("leaderboard", ignore_errors=True)  # all of it is generated, and git keeps the old pages
     write_pages(build_leaderboard([RESULTS]), "leaderboard", with_episodes=True)
 
 
