@@ -299,9 +299,9 @@ def _with_enough_memory(agent: Any, game: Game) -> Any:
         return agent
     if isinstance(agent, CompositeAgent):
         return agent.with_members([_with_enough_memory(member, game) for member in agent.members], game)
-    return (
-        build_agent(agent.made_as, game, 0) if agent.made_as and agent.plays_as_named(agent.game) else agent
-    )
+    if agent.made_as and agent.plays_as_named(agent.game):
+        return build_agent(agent.made_as, game, 0)
+    return agent
 
 
 def as_name(agent: Any) -> Any:

@@ -45,6 +45,7 @@ DEVICES = ("auto", "cpu", "cuda", "mps")
 HARDWARE_KEYS = ("device", "games_device", "precision", "threads", "checkpoint_seconds")
 
 Seed = Annotated[Whole, Field(ge=0, lt=SEED_LIMIT)]
+Name = Annotated[str, BeforeValidator(as_name)]  # of an agent, which for a mixture may be given as a dict
 Keys = Annotated[dict[str, Any], Section]
 
 
@@ -122,9 +123,7 @@ class EvaluationConfig(Schema):
             tournament.
     """
 
-    opponents: Annotated[list[Annotated[str, BeforeValidator(as_name)]], BeforeValidator(listed)] | None = (
-        None
-    )
+    opponents: Annotated[list[Name], BeforeValidator(listed)] | None = None
     options: Keys = {}
     variants: list[Annotated[EvaluatedVariant, BeforeValidator(_with_options_key)]] | None = None
     every: Count | None = None

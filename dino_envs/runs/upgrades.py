@@ -92,9 +92,8 @@ def earlier_metrics(folder: RunFolder) -> tuple[Any, Path]:
     does.
     """
     if folder.checkpoint.exists():
-        return CHECKPOINT.opened(file_header(folder.checkpoint), folder.checkpoint).get(
-            "history"
-        ), folder.checkpoint
+        header = CHECKPOINT.opened(file_header(folder.checkpoint), folder.checkpoint)
+        return header.get("history"), folder.checkpoint
     lines = csv.DictReader(io.StringIO(read_text(folder.metrics_csv, MAX_JSON_BYTES), newline=""))
     try:
         rows = [{name: float(cell) for name, cell in line.items() if cell} for line in lines]
