@@ -1,4 +1,4 @@
-"""Sets of cells, with `&`, `|`, `~` and shifts.
+"""Sets of cells, with `&`, `|`, `^`, `~` and shifts.
 
 In Python a set is an int, with bit `row * 16 + column` for each cell. Compiled, it is one 256-bit
 vector, so the same code is quick at every board size. The unused columns stop lines from wrapping.
@@ -88,6 +88,7 @@ def _emit_differ(builder: Any, left: Any, right: Any) -> Any:
 
 _and = _binary(_cells, _cells, _cells, lambda builder, left, right: builder.and_(left, right))
 _or = _binary(_cells, _cells, _cells, lambda builder, left, right: builder.or_(left, right))
+_xor = _binary(_cells, _cells, _cells, lambda builder, left, right: builder.xor(left, right))
 _left = _binary(_cells, _cells, types.int64, _emit_left)
 _right = _binary(_cells, _cells, types.int64, _emit_right)
 _differ = _binary(types.boolean, _cells, _cells, _emit_differ)
@@ -136,6 +137,7 @@ def _overload_for_cells(implementation: Any, *operations: Any) -> None:
 
 _overload_for_cells(lambda left, right: _and(left, right), operator.and_, operator.iand)
 _overload_for_cells(lambda left, right: _or(left, right), operator.or_, operator.ior)
+_overload_for_cells(lambda left, right: _xor(left, right), operator.xor, operator.ixor)
 _overload_for_cells(lambda cells, bits: _left(cells, bits), operator.lshift, operator.ilshift)
 _overload_for_cells(lambda cells, bits: _right(cells, bits), operator.rshift, operator.irshift)
 _overload_for_cells(lambda cells: _invert(cells), operator.invert)

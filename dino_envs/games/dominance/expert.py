@@ -4,16 +4,20 @@ import numpy as np
 
 from dino_envs.engine.chance import below
 from dino_envs.engine.contract import State
+from dino_envs.engine.jit.arrays import stack_array
 from dino_envs.engine.jit.bits import as_int64
 from dino_envs.engine.jit.compiling import inline_rule, rule
-from dino_envs.games.dominance.cells import Cells, action_of, count, first, nothing, pick, single
-from dino_envs.games.dominance.lines import count_lines, lines, winning_cells
+from dino_envs.games.dominance.cells import WORDS, Cells, action_of, count, first, nothing, pick, single
+from dino_envs.games.dominance.lines import count_lines, lines, on_most_lines, winning_cells
 from dino_envs.games.dominance.rules import (
+    CERATOPS,
     FACTIONS,
     NEEDED_TO_WIN,
+    PLANTS,
     POINTS,
     PTERODACTYLS,
     TILES_A_TURN,
+    TYRANNOSAURS,
     Board,
     board_of,
     open_cells,
@@ -29,18 +33,29 @@ LINE_WORTH = np.array([[120, 60, 30, 4], [160, 60, 8, 0], [120, 16, 0, 0]])
 FORCED_BLOCK = 60  # the worth of making a rival spend a tile on defence
 DEFENCE = 2  # how much more rivals' lines weigh for the pterodactyls' player, who wins by waiting
 
+_new_forecasts = stack_array((64 * WORDS,), np.int64)  # by a cell's bit
+
 
 @rule
 def _threats(board: Board, faction: int) -> int:
     """How many lines `faction` could complete in its next turn."""
-    return count_lines(board, faction)[TILES_A_TURN[faction] - 1]
+    # Each faction is named, so that its count compiles to code of its own.
+    if faction == PLANTS:
+        return count_lines(board, PLANTS)[2]
+    if faction == CERATOPS:
+        return count_lines(board, CERATOPS)[1]
+    return count_lines(board, TYRANNOSAURS)[0]
 
 
 @rule
-def _best_block(board: Board, blocker: int, attacker: int) -> tuple[Board, int]:
-    """The board after the tile that stops most threats, and how many are left."""
-    best, fewest = board, _threats(board, attacker)
-    untried = lines(board, attacker, TILES_A_TURN[attacker]) & open_cells(board, blocker)
+def _best_block(board: Board, blocker: int, attacker: int, threats: int) -> tuple[Board, int]:
+    """The board after the tile that stops most of the attacker's `threats`, and how many are left."""
+    best, fewest = board, threats
+    untried, tiles = open_cells(board, blocker), TILES_A_TURN[attacker]
+    if blocker == PLANTS and attacker == TYRANNOSAURS:  # a plant may also smother one on another line
+        untried &= lines(board, attacker, tiles)
+    elif untried:  # a tile stops either all the lines through its cell, or none
+        untried = single(first(on_most_lines(board, attacker, tiles, untried)))
     while untried and fewest:
         bit = first(untried)
         untried &= ~single(bit)
@@ -51,24 +66,19 @@ def _best_block(board: Board, blocker: int, attacker: int) -> tuple[Board, int]:
     return best, fewest
 
 
-@rule
-def _worth_of_lines(state: State, board: Board) -> int:
-    """The worth of all begun lines that can be completed before the pterodactyls win."""
+@inline_rule
+def _worth_of_lines(state: State, board: Board, faction: int, counts: tuple[int, ...]) -> int:
+    """What the mover gains by those lines of `faction` that can be completed before the pterodactyls win."""
     rounds_left = NEEDED_TO_WIN[PTERODACTYLS] - count(board[PTERODACTYLS])
+    has_had_this_round = faction <= state.faction < PTERODACTYLS
+    tiles = (rounds_left - int(has_had_this_round)) * TILES_A_TURN[faction]
+    worth = 0
+    for index in range(len(counts)):
+        worth += LINE_WORTH[faction, index] * counts[index] * (index < tiles)
+    if seat_of(state, faction) == state.player:
+        return worth * (state.players - 1)
     holds_pterodactyls = seat_of(state, PTERODACTYLS) == state.player
-    total = 0
-    for faction in range(PTERODACTYLS):
-        has_had_this_round = faction <= state.faction < PTERODACTYLS
-        turns = rounds_left - int(has_had_this_round)
-        counts = count_lines(board, faction)
-        worth = 0
-        for index in range(min(len(counts), turns * TILES_A_TURN[faction])):
-            worth += LINE_WORTH[faction, index] * counts[index]
-        if seat_of(state, faction) == state.player:
-            total += worth * (state.players - 1)
-        else:
-            total -= worth * (DEFENCE if holds_pterodactyls else 1)
-    return total
+    return -worth * (DEFENCE if holds_pterodactyls else 1)
 
 
 @inline_rule
@@ -79,7 +89,12 @@ def _tiles_spent(spent: int, faction: int) -> int:
 @rule
 def _forecast(state: State, board: Board) -> int:
     """The mover's prospects once its turn is over, if everyone blocks what they can, in turn order."""
-    value = _worth_of_lines(state, board)
+    plants, ceratops = count_lines(board, PLANTS), count_lines(board, CERATOPS)
+    tyrannosaurs = count_lines(board, TYRANNOSAURS)
+    value = _worth_of_lines(state, board, PLANTS, plants)
+    value += _worth_of_lines(state, board, CERATOPS, ceratops)
+    value += _worth_of_lines(state, board, TYRANNOSAURS, tyrannosaurs)
+    threats_before_any_block = plants[2], ceratops[1], tyrannosaurs[0]
     spent = 0  # two bits a faction: its tiles that have gone on blocking
     for later in range(1, FACTIONS + 1):
         attacker = (state.faction + later) % FACTIONS
@@ -87,13 +102,13 @@ def _forecast(state: State, board: Board) -> int:
         if attacker == PTERODACTYLS:
             threats = int(count(board[PTERODACTYLS]) + 1 >= NEEDED_TO_WIN[PTERODACTYLS])
         else:
-            threats = _threats(board, attacker)
+            threats = _threats(board, attacker) if spent else threats_before_any_block[attacker]
             for earlier in range(later - 1, 0, -1):
                 blocker = (state.faction + earlier) % FACTIONS
                 if seat_of(state, blocker) == seat_of(state, attacker):
                     continue
                 while threats and _tiles_spent(spent, blocker) < TILES_A_TURN[blocker]:
-                    board, threats = _best_block(board, blocker, attacker)
+                    board, threats = _best_block(board, blocker, attacker, threats)
                     spent += 1 << (2 * blocker)
                     value += sign * FORCED_BLOCK
         if threats:
@@ -106,16 +121,26 @@ def _forecast(state: State, board: Board) -> int:
 
 
 @rule
-def _best_tile(state: State, board: Board, untried: Cells, generator: np.ndarray) -> tuple[int, int]:
+def _forecast_each_tile(state: State, board: Board, forecasts: np.ndarray) -> None:
+    """Write the forecast after a tile on each cell that is open to the mover."""
+    faction = as_int64(state.faction)
+    untried = open_cells(board, faction)
+    while untried:
+        bit = first(untried)
+        untried &= ~single(bit)
+        forecasts[bit] = _forecast(state, with_tile(board, faction, bit))
+
+
+@rule
+def _best_tile(forecasts: np.ndarray, untried: Cells, generator: np.ndarray) -> tuple[int, int]:
     """The cell with the best forecast, drawn evenly among equals, and its value. Without a cell it is -1."""
     best_bit, best, ties = -1, WORST, 0
     while untried:
         bit = first(untried)
         untried &= ~single(bit)
-        value = _forecast(state, with_tile(board, as_int64(state.faction), bit))
-        if value > best:
-            best, ties = value, 0
-        if value == best:
+        if forecasts[bit] > best:
+            best, ties = forecasts[bit], 0
+        if forecasts[bit] == best:
             ties += 1
             if below(generator, ties) == 0:
                 best_bit = bit
@@ -130,17 +155,20 @@ def expert(state: State, memory: np.ndarray, generator: np.ndarray) -> int:
         return action_of(pick(wins, generator), state.width)
 
     # Try the best few first tiles, and finish the turn after each with the best tile at every step.
+    of_first_tile, of_next_tile = _new_forecasts(), _new_forecasts()
+    _forecast_each_tile(state, board, of_first_tile)
     choice, best, tried = 0, WORST, nothing()
     first_tiles = FIRST_TILES_TRIED if state.tiles_left > 1 else 1
     for _ in range(first_tiles):
-        bit, value = _best_tile(state, board, open_cells(board, faction) & ~tried, generator)
+        bit, value = _best_tile(of_first_tile, open_cells(board, faction) & ~tried, generator)
         if bit < 0:
             break
         tried |= single(bit)
         after = with_tile(board, faction, bit)
         for _ in range(state.tiles_left - 1):
             if open_cells(after, faction):
-                next_bit, value = _best_tile(state, after, open_cells(after, faction), generator)
+                _forecast_each_tile(state, after, of_next_tile)
+                next_bit, value = _best_tile(of_next_tile, open_cells(after, faction), generator)
                 after = with_tile(after, faction, next_bit)
         if value > best:
             choice, best = bit, value

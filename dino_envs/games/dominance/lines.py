@@ -78,14 +78,17 @@ def lines(board: Board, faction: int, lacking: int) -> Cells:
     return _lines_within(own, own | open_cells(board, faction), NEEDED_TO_WIN[faction], lacking)
 
 
-@rule
+@inline_rule
 def count_lines(board: Board, faction: int) -> tuple[int, int, int, int]:
-    """How many lines `faction` could complete with 1, 2, 3 and 4 tiles."""
-    own = board[faction]
+    """How many lines `faction` could complete with 1, 2, 3 and 4 tiles.
+
+    Given a constant for `faction`, it compiles to straight code that leaves out the counts that are not read.
+    """
+    own, length = board[faction], NEEDED_TO_WIN[faction]
     room = own | open_cells(board, faction)
     one = two = three = four = 0
     for direction in DIRECTIONS:
-        starts = starts_lacking(own, room, direction, NEEDED_TO_WIN[faction])
+        starts = starts_lacking(own, room, direction, length)
         one += count(starts[0])
         two += count(starts[1])
         three += count(starts[2])
@@ -156,3 +159,24 @@ def prefer(choices: Cells, wish: Cells) -> Cells:
     """The choices that are in `wish`, or all of them if none is."""
     wished = choices & wish
     return wished if wished else choices
+
+
+@rule
+def on_most_lines(board: Board, faction: int, lacking: int, choices: Cells) -> Cells:
+    """The `choices` that lie on the most lines that `faction` could complete with `lacking` tiles."""
+    own, length = board[faction], NEEDED_TO_WIN[faction]
+    room = own | open_cells(board, faction)
+    # Every cell counts its lines at once, in binary, with a set of cells for each digit.
+    ones = twos = fours = eights = sixteens = nothing()
+    for direction in DIRECTIONS:
+        cells = starts_lacking(own, room, direction, length)[lacking - 1]
+        for _ in range(length):
+            ones, carry = ones ^ cells, ones & cells
+            twos, carry = twos ^ carry, twos & carry
+            fours, carry = fours ^ carry, fours & carry
+            eights, carry = eights ^ carry, eights & carry
+            sixteens |= carry
+            cells <<= direction
+    for digit in (sixteens, eights, fours, twos, ones):
+        choices = prefer(choices, digit)
+    return choices
