@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from dino_envs.common.errors import UserError, brief, whole_number
+from dino_envs.common.errors import UserError, brief, real_number, whole_number
 from dino_envs.common.imports import is_reference
 from dino_envs.common.registry import AGENTS, versioned
 from dino_envs.common.yaml_input import dump_yaml, parse_yaml
@@ -84,8 +84,13 @@ def with_each_member(name: str, rename: Callable[[str], str]) -> str:
     if not is_mixture_name(name):
         return rename(name)
     members = members_of(name)
-    changed = {with_each_member(member, rename): weight for member, weight in members.items()}
-    return name if changed == members or len(changed) < len(members) else mixture_name(changed)
+    changed: dict[str, Any] = {}
+    for member, weight in members.items():
+        renamed = with_each_member(member, rename)
+        if renamed in changed:  # as in {champion-v0: 1, champion: 1}, once that has its version
+            weight = sum(real_number("a weight", each, 0) for each in (weight, changed[renamed]))
+        changed[renamed] = weight
+    return name if changed == members else mixture_name(changed)
 
 
 def is_bare_champion(name: str) -> bool:

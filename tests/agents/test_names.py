@@ -43,6 +43,7 @@ def test_the_stronger_search_is_the_default_unless_a_released_name_fixes_it():
         ("champion:8", "champion-v1:8:search=v1", "champion-v0:8"),
         ("runs/a:8", "runs/a:8:search=v1", "runs/a:8:search=v0"),
         ("{champion: 1, greedy: 2}", "{champion-v1: 1, greedy: 2}", "{champion-v0: 1, greedy: 2}"),
+        ("{champion: 1, champion-v0: 2}", "{champion-v1: 1, champion-v0: 2}", "{champion-v0: 3.0}"),
         *[
             (name,) * 3
             for name in ("mcts:8", "champion-v0:8", "mine:make:8", "runs/a:8:search=v0", "champions")
