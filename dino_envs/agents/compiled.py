@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dino_envs.agents.base import is_patched
 from dino_envs.agents.baselines import RandomAgent, ScriptedAgent
 from dino_envs.agents.scripts import RANDOM, script_choice
 from dino_envs.common.registry import short
@@ -49,7 +50,7 @@ class Record(NamedTuple):
 
 def any_script_of(agent: Any) -> Script | None:
     """If the agent is `random` or one of the game's scripts, unchanged."""
-    if type(agent) not in (RandomAgent, ScriptedAgent) or vars(agent).keys() & {"act", "choose"}:
+    if type(agent) not in (RandomAgent, ScriptedAgent) or is_patched(agent):
         return None
     return Script(getattr(agent, "kind", RANDOM), agent.game.template)
 

@@ -227,6 +227,18 @@ class _Unsaved(Exception):
     """A part of an attribute cannot be kept. The message says which, and what to do."""
 
 
+def policy_node(policy: Policy, network: Node) -> Node:
+    """Return what is saved of a policy, given what is saved of its network."""
+    return {
+        KIND: "policy",
+        "game": VALUES["game"].encode(policy.game),
+        "architecture": policy.architecture.section,
+        "value": policy.value.model_dump(mode="json"),
+        "bfloat16": policy.bfloat16,
+        "network": network,
+    }
+
+
 def _made_too_late(value: Any, path: str) -> _Unsaved:
     return _Unsaved(
         f"{path}, because this {type(value).__name__} was made after __init__, and a resumed run could not "
@@ -375,14 +387,7 @@ class _Saver:
 
     def _policy(self, policy: Policy, path: str) -> Node:
         self._in_policies.add(id(policy.network))
-        return {
-            KIND: "policy",
-            "game": VALUES["game"].encode(policy.game),
-            "architecture": policy.architecture.section,
-            "value": policy.value.model_dump(mode="json"),
-            "bfloat16": policy.bfloat16,
-            "network": self.node(policy.network, f"{path}.network"),
-        }
+        return policy_node(policy, self.node(policy.network, f"{path}.network"))
 
     def _module(self, module: nn.Module, path: str, is_new: bool) -> Node:
         like = self._initial.module_like(module) if is_new else None

@@ -13,7 +13,7 @@ from dino_envs.algorithms.alphazero import AlphaZero
 from dino_envs.algorithms.base import Algorithm
 from dino_envs.algorithms.muon import Muon
 from dino_envs.algorithms.ppo import PPO
-from dino_envs.algorithms.state import KIND, VALUES, Node, is_node, state_of
+from dino_envs.algorithms.state import KIND, Node, is_node, policy_node, state_of
 from dino_envs.algorithms.state_loading import load_optimizer
 from dino_envs.common.terminal import say
 from dino_envs.engine.chance import AGENT_STREAM, SEAT_STREAM, mix_arrays, seed_key
@@ -318,14 +318,7 @@ class _NodesOfFormat3:
 
     def _policy(self, old: Node, path: str) -> Node:
         like = self._initial.objects.get(path, self._algorithm.policy)
-        return {
-            KIND: "policy",
-            "game": VALUES["game"].encode(like.game),
-            "architecture": like.architecture.section,
-            "value": like.value.model_dump(mode="json"),
-            "bfloat16": like.bfloat16,
-            "network": self.node(old["network"], f"{path}.network"),
-        }
+        return policy_node(like, self.node(old["network"], f"{path}.network"))
 
     def _agent(self, old: Node, path: str, there: Any) -> Node:
         parts = dict(zip(("_key", "_decisions"), old["draws"]))
