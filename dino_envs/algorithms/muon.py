@@ -2,6 +2,7 @@
 makes a step 10 to 40 times slower."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -16,18 +17,17 @@ MOMENTUM = 0.95
 NEWTON_SCHULZ, NEWTON_SCHULZ_STEPS = (3.4445, -4.775, 2.0315), 5
 
 
-def orthogonalised(matrix: Tensor) -> Tensor:
-    """Roughly U V', where the matrix is U S V'."""
-    if matrix.shape[0] > matrix.shape[1]:
-        return orthogonalised(matrix.T).T
+def orthogonalised(matrices: Tensor) -> Tensor:
+    """Return roughly U V' for each of a stack of matrices U S V'."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalised(matrices.mT).mT
     linear, cubic, quintic = NEWTON_SCHULZ
-    matrix = matrix / matrix.norm().clamp(min=1e-7)
+    matrices = matrices / torch.linalg.matrix_norm(matrices, keepdim=True).clamp(min=1e-7)
     for _ in range(NEWTON_SCHULZ_STEPS):
-        gram = matrix @ matrix.T
-        matrix = torch.addmm(
-            matrix, torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic), matrix, beta=linear
-        )
-    return matrix
+        gram = matrices @ matrices.mT
+        polynomial = torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic)
+        matrices = torch.baddbmm(matrices, polynomial, matrices, beta=linear)
+    return matrices
 
 
 class Muon(torch.optim.Optimizer):
@@ -43,15 +43,21 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
+            by_shape = defaultdict(list)  # a small matrix takes as long alone as in a stack
             for weight in (each for each in group["params"] if each.grad is not None):
-                state = self.state[weight]
-                if "momentum_buffer" not in state:
-                    state["momentum_buffer"] = torch.zeros_like(weight)
-                state["momentum_buffer"].lerp_(weight.grad, 1 - MOMENTUM)
-                nesterov = weight.grad.lerp(state["momentum_buffer"], MOMENTUM)
-                weight.mul_(1 - group["lr"] * group["weight_decay"])
-                size = group["lr"] * 0.2 * math.sqrt(max(weight.shape))
-                weight.add_(orthogonalised(nesterov.to(self.dtype)), alpha=-size)
+                by_shape[weight.shape].append(weight)
+            for shape, weights in by_shape.items():
+                directions = orthogonalised(torch.stack(list(map(self._nesterov, weights))).to(self.dtype))
+                size = group["lr"] * 0.2 * math.sqrt(max(shape))
+                for weight, direction in zip(weights, directions):
+                    weight.mul_(1 - group["lr"] * group["weight_decay"]).add_(direction, alpha=-size)
+
+    def _nesterov(self, weight: Any) -> Tensor:
+        """Add a weight's gradient to its momentum, and return Nesterov's direction."""
+        state = self.state[weight]
+        if "momentum_buffer" not in state:
+            state["momentum_buffer"] = torch.zeros_like(weight)
+        return weight.grad.lerp(state["momentum_buffer"].lerp_(weight.grad, 1 - MOMENTUM), MOMENTUM)
 
 
 def split_hidden(policy: Policy, wanted: bool) -> tuple[list[Tensor], list[Tensor]]:
