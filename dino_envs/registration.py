@@ -29,6 +29,7 @@ NETWORKS.add_built_in(
         "mlp-v0": "dino_envs.policies.networks.mlp:Mlp",
         "conv-v0": "dino_envs.policies.networks.conv:Conv",
         "lines-v0": "dino_envs.policies.networks.lines:Lines",
+        "lines-v1": "dino_envs.policies.networks.lines:ScaledLines",
         "ring-v0": "dino_envs.policies.networks.ring:Ring",
         "sb3-mlp-v0": "dino_envs.policies.networks.sb3_mlp:Sb3Mlp",
     }

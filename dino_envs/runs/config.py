@@ -160,8 +160,8 @@ class Config(Schema):
         symmetries: Whether to train under random symmetries of the game. PPO draws a symmetry for each
             episode, and AlphaZero for each sampled position.
         network: The network: its `kind`, and that network's own keys. The kind is `mlp`, `conv`, `lines`,
-            `ring`, `sb3-mlp`, or your own as a registered name or `module:Name`. If it is left out, the
-            network is that of `start_from`, or else the game's default.
+            `lines-v1`, `ring`, `sb3-mlp`, or your own as a registered name or `module:Name`. If it is left
+            out, the network is that of `start_from`, or else the game's default.
         evaluation: How the policy is scored during training and in the closing tournament.
         keep_every: The number of steps between the policies that are kept in `kept/`, starting at step 0.
             Policies are saved between rollouts, so `RUN@50000` is the first one saved at or after step

@@ -8,7 +8,10 @@ from support import DOMINANCE, GIGANTOSAURUS, cli, random_steps
 import dino_envs
 
 
-@pytest.fixture(params=[{}, {"features": False, "patterns": 4}], ids=["features", "patterns"])
+@pytest.fixture(
+    params=[{}, {"kind": "lines-v1"}, {"features": False, "patterns": 4}],
+    ids=["features", "scaled", "patterns"],
+)
 def policy(request):
     policy = dino_envs.Policy.build(DOMINANCE, {"kind": "lines", "width": 8, **request.param}, seed=0)
     with torch.no_grad():
@@ -43,3 +46,14 @@ def test_it_exports(policy):
 def test_a_game_without_a_board_is_refused():
     with pytest.raises(dino_envs.UserError, match="needs a board"):
         dino_envs.Policy.build(GIGANTOSAURUS, {"kind": "lines"})
+
+
+def test_lines_v1_scales_common_planes_to_one_and_keeps_its_scale_on_other_boards():
+    policy = dino_envs.Policy.build(DOMINANCE, "lines-v1", seed=0)
+    steps = random_steps(dino_envs.make_batch(DOMINANCE, 64), 40, seed=1)
+    features = policy.feature_set(np.concatenate([t.observation for t in steps])).astype(float)
+    sizes = np.sqrt(np.square(features).mean(axis=(0, 1, 2)))
+    scaled = sizes * policy.network.plane_scale.numpy()
+    assert sizes.max() > 4 and np.allclose(scaled[sizes > 0.6], 1, atol=0.15) and scaled.max() < 1.15
+    larger = policy.for_game(dino_envs.game(DOMINANCE, size=12))
+    assert torch.equal(larger.network.plane_scale, policy.network.plane_scale)

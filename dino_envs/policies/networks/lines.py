@@ -1,8 +1,9 @@
-"""`lines`: a cheap network for line-building games, which plays boards of any size."""
+"""`lines` and `lines-v1`: a cheap network for line-building games, which plays boards of any size."""
 
 import math
-from typing import Annotated
+from typing import Annotated, Any
 
+import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor, nn
@@ -11,6 +12,7 @@ from dino_envs.common.errors import UserError
 from dino_envs.common.schema import Whole
 from dino_envs.engine.contract import MAX_PLAYERS
 from dino_envs.engine.game import Game
+from dino_envs.envs.batch import Batch
 from dino_envs.policies.networks.layers import Network, NetworkSettings, Width, in_float32, linear, or_default
 
 REACH = 4  # cells further apart than this share no line that matters
@@ -102,7 +104,8 @@ class _Block(nn.Module):
         gathered = (by_pair @ cells.flatten(1)).view(-1, cells.shape[2])
         hidden = self.own(cells.flatten(0, 1))
         hidden.addmm_(gathered, self.gathered.weight.T.to(cells.dtype))  # adds self.gathered(gathered)
-        hidden = hidden.view_as(cells).add_(self.broadcast(summary)).relu_()
+        # Not in place: changing a view would cost the backward pass three copies.
+        hidden = (hidden.view_as(cells) + self.broadcast(summary)).relu_()
         return self.out(hidden).add_(cells).relu_(), summary
 
 
@@ -206,3 +209,44 @@ class Lines(Network):
         summary = _summarised(self.summarise, cells, summary)
         logits = (cells * self.policy_head(summary)).sum(dim=2).T.float()
         return logits, in_float32(self.value_head, self.value_layer(summary).relu_())
+
+
+SAMPLED_GAMES, SAMPLED_MOVES = 64, 40
+SMALLEST_MEAN_SQUARE = 0.05  # so that a plane that is almost never set is not blown up
+
+
+class ScaledLines(Lines):
+    """`lines`, with each input plane divided by its root mean square in random play.
+
+    The planes that decide a game, such as that of winning cells, are rare and small beside the counts of
+    barely begun lines. Scaled, they are learned from much sooner.
+    """
+
+    class Settings(Lines.Settings):
+        """The network `lines-v1`: `lines`, with each input plane scaled to a root mean square of about 1.
+
+        It learns in fewer steps, and takes the same keys.
+        """
+
+    def __init__(self, game: Game, **settings: Any) -> None:
+        super().__init__(game, **settings)
+        self.plane_scale: Tensor
+        self.register_buffer("plane_scale", torch.ones(self.stem.in_features))
+        if not self.plane_scale.is_meta:
+            observations = _random_positions(game)
+            features = torch.from_numpy(self.feature_set(observations)) if self.feature_set else None
+            planes = self._planes_of(torch.from_numpy(observations), features, torch.float32)
+            self.plane_scale = (planes.square().mean(dim=(0, 1, 2)) + SMALLEST_MEAN_SQUARE).rsqrt()
+
+    def _planes_of(self, observation: Tensor, features: Tensor | None, dtype: torch.dtype) -> Tensor:
+        return super()._planes_of(observation, features, dtype) * self.plane_scale.to(dtype)
+
+
+def _random_positions(game: Game) -> np.ndarray:
+    """Return the observations of some games of random moves, which are the same at every call."""
+    batch, generator = Batch(game, SAMPLED_GAMES, threads=1), np.random.default_rng(0)
+    steps = [batch.reset(0)]
+    for _ in range(SAMPLED_MOVES):
+        masks = steps[-1].action_mask
+        steps.append(batch.step((masks * generator.uniform(1, 2, masks.shape)).argmax(axis=1)))
+    return np.concatenate([step.observation for step in steps])
