@@ -4,7 +4,7 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 
-from dino_envs.common.allocator import keep_freed_memory
+from dino_envs.common.own_process import keep_freed_memory
 
 ROUNDS, SECONDS_A_ROUND = 5, 0.4
 

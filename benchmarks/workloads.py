@@ -132,6 +132,23 @@ def pgx_batch(size: int, least_steps: int = 1, name: str = "connect_four") -> Ru
     return run
 
 
+def envpool_batch(size: int) -> Run:
+    """EnvPool's C++ port of Pgx's Connect Four, whose random numbers are drawn beforehand."""
+    import envpool
+
+    envs = envpool.make("ConnectFour-v1", env_type="gymnasium", num_envs=size, seed=0)
+    (_, info), steps = envs.reset(), max(min(ROWS_A_RUN // 10 // size, 1000), 2)
+    noise = np.random.default_rng(0).uniform(1, 2, (steps, size, 7)).astype(np.float32)
+
+    def run() -> int:
+        nonlocal info
+        for drawn in noise:
+            *_, info = envs.step((drawn * info["legal_action_mask"]).argmax(axis=1).astype(np.int32))
+        return steps * size
+
+    return run
+
+
 def jax_steps(env_id: str, through_callback: bool) -> Run:
     """Steps alone, under `scan`: 4,096 games play the first 20 moves of their episodes."""
     import jax
@@ -207,9 +224,12 @@ def trainer(config: dict[str, Any]) -> Any:
 
 
 def iterations(algorithm: Any) -> Run:
+    from dino_envs.runs.loop import threads_of
+
     def run() -> int:
         before = algorithm.steps
-        algorithm.iterate()
+        with threads_of(algorithm.setup):
+            algorithm.iterate()
         return algorithm.steps - before
 
     return run

@@ -28,6 +28,7 @@ from dino_envs.experience.sampling import tensor_features
 from dino_envs.policies.model import SELF, NotFiniteError, ValueMeaning, softmax_shares
 from dino_envs.policies.network_calls import masked, share_logits
 from dino_envs.policies.policy import Policy
+from dino_envs.policies.threads import map_on_threads, row_parts
 from dino_envs.search import gumbel
 
 MAX_GRAD_NORM = 2.0
@@ -215,9 +216,14 @@ class AlphaZero(MinibatchAlgorithm):
         game, keys = board.setup.game, self.generator.integers(2**62, size=len(step.player))
         noise = gumbel_noise(keys, game.num_actions)
         roots = gumbel.Roots(step.observation.numpy(), step.action_mask.numpy(), keys, noise)
-        return gumbel.search(
-            game, evaluate, roots, simulations, self.settings.candidates, guidance, board.games.templates
-        )
+        candidates, templates = self.settings.candidates, board.games.templates
+
+        def search(rows: slice) -> gumbel.Result:
+            part = gumbel.Roots(*(column[rows] for column in roots))
+            return gumbel.search(game, evaluate, part, simulations, candidates, guidance, templates[rows])
+
+        found = map_on_threads(search, row_parts(len(keys)))
+        return gumbel.Result(*map(np.concatenate, zip(*found)))
 
     def sample(self, board: SelfPlay) -> Minibatch:
         """Draw a minibatch uniformly from a replay buffer.

@@ -185,8 +185,8 @@ class Algorithm:
     ) -> TrainingGames:
         """Create `TrainingGames` as the config describes them.
 
-        The games take the config's game, variants, `num_envs`, `symmetries` and `games_device`, and a seed
-        that no evaluation uses.
+        The games take the config's game, variants, `num_envs`, `symmetries`, `threads` and `games_device`,
+        and a seed that no evaluation uses.
 
         Args:
             opponents: The opponents, in any form that `TrainingGames` accepts. A variant that has opponents
@@ -215,6 +215,7 @@ class Algorithm:
             "seed": int(self.generator.integers(2**32, 2**63)),
             "symmetries": self.setup.symmetries,
             "device": self._games_device(),
+            "threads": self.setup.threads,
             "allow_imports": self.setup.allow_imports,
         }
         return TrainingGames(tables, **from_config | arguments)  # type: ignore[arg-type]

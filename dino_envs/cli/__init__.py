@@ -11,9 +11,9 @@ import typer
 
 from dino_envs.cli import learning, listing, rating, watching
 from dino_envs.cli.arguments import AllowImports, Imports
-from dino_envs.common.allocator import keep_freed_memory
 from dino_envs.common.errors import UserError
 from dino_envs.common.imports import import_parts, imports_allowed
+from dino_envs.common.own_process import keep_freed_memory, limit_spinning
 from dino_envs.common.terminal import say
 from dino_envs.version import __version__
 
@@ -95,6 +95,7 @@ for _name, _command in _COMMANDS.items():
 def main(arguments: list[str] | None = None) -> None:
     if arguments is None:  # the process is ours, not that of somebody's program
         keep_freed_memory()
+        limit_spinning()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a name that the terminal cannot encode

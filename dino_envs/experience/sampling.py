@@ -14,6 +14,7 @@ from dino_envs.engine.jit.launcher import RowKernel
 from dino_envs.envs import tensors
 from dino_envs.policies.network_calls import Outputs, for_softmax
 from dino_envs.policies.policy import ROW_MULTIPLE, Policy
+from dino_envs.policies.threads import current_threads
 
 
 class Evaluation(NamedTuple):
@@ -31,7 +32,7 @@ def tensor_features(feature_set: Features, observation: Tensor) -> Tensor:
     impossible = torch.empty(1, dtype=torch.bool, device=device)  # never set, for our own observations
     template = tensors.template_on(feature_set.game, device)
     groups = template, observation, features, impossible
-    tensors.launch(feature_set.kernel, device, rows, *groups, threads=torch.get_num_threads())
+    tensors.launch(feature_set.kernel, device, rows, *groups, threads=current_threads())
     return features
 
 

@@ -47,18 +47,6 @@ def autocast(device: torch.device, bfloat16: bool) -> Any:
     )
 
 
-@contextlib.contextmanager
-def torch_threads(threads: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    if threads != before:
-        torch.set_num_threads(threads)
-    try:
-        yield
-    finally:
-        if threads != before:
-            torch.set_num_threads(before)
-
-
 def seed_generators(seed: int, devices: Collection[torch.device]) -> None:
     """Seed the global generators of Python, NumPy and torch, on the CPU and on `devices`.
 

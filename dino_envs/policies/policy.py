@@ -18,7 +18,7 @@ from dino_envs.engine.features import Features
 from dino_envs.engine.game import Game
 from dino_envs.envs.torch_modes import with_float32_default
 from dino_envs.policies.architecture import Architecture
-from dino_envs.policies.devices import autocast, find_device, torch_threads
+from dino_envs.policies.devices import autocast, find_device
 from dino_envs.policies.loading import (
     LOADING_SEED,
     check_round_trip,
@@ -50,12 +50,13 @@ from dino_envs.policies.network_state import (
     network_tensors,
     share_weights,
 )
-from dino_envs.policies.networks.layers import Network
+from dino_envs.policies.networks.layers import Network, is_built_in
 from dino_envs.policies.onnx_export import as_onnx, check_export
 from dino_envs.policies.provenance import noted_time, unstated_facts
 from dino_envs.policies.run_files import find_policy_file
 from dino_envs.policies.state_trees import UnsavableError
 from dino_envs.policies.tensor_files import Tensors, digest_of, write_tensors
+from dino_envs.policies.threads import call_in_parts, cpu_threads
 
 ROW_MULTIPLE = 16  # torch prepares its kernels anew for every batch size that it meets
 
@@ -372,10 +373,9 @@ class Policy(Model):
             features = features_for(self.feature_set, observation)
         arguments, named = network_inputs(self.network, observation, features, memory)
         with autocast(observation.device, self.bfloat16):
-            returned = self.network(*arguments, **named)
-        outputs = as_outputs(returned, observation.shape[0])
-        if isinstance(self.network, Network):
-            return outputs
+            if is_built_in(type(self.network)):
+                return as_outputs(call_in_parts(self.network, arguments, named), observation.shape[0])
+            outputs = as_outputs(self.network(*arguments, **named), observation.shape[0])
         # A user's network may mask actions itself, and 0 times minus infinity is NaN.
         return outputs._replace(logits=outputs.logits.clamp(min=FORBIDDEN))
 
@@ -442,7 +442,7 @@ class Policy(Model):
     def playing(self) -> Iterator[None]:
         """Internal: like `evaluating`, but on one thread and outside any autocast, so that logits repeat."""
         # The last bits of a logit depend on the number of threads, and on a caller's autocast.
-        with self.evaluating(), torch_threads(1), torch.autocast(self.device.type, enabled=False):
+        with self.evaluating(), cpu_threads(1), torch.autocast(self.device.type, enabled=False):
             yield
 
     def predict(self, observations: np.ndarray, memory: np.ndarray | None = None) -> Prediction:

@@ -17,9 +17,11 @@ from dino_envs.common.schema import parse
 from dino_envs.common.stopwatch import stopwatch
 from dino_envs.common.terminal import progress_bar
 from dino_envs.envs.torch_modes import float32_by_default
-from dino_envs.policies.devices import find_device, own_generators, seed_generators, torch_threads
+from dino_envs.policies.devices import find_device, own_generators, seed_generators
+from dino_envs.policies.networks.layers import is_built_in
 from dino_envs.policies.provenance import UNTRAINED, Aids, Provenance, note_time
 from dino_envs.policies.run_files import kept_file, kept_steps
+from dino_envs.policies.threads import cpu_threads
 from dino_envs.runs.callbacks import Callback, RunView
 from dino_envs.runs.checkpoint import Progress, checkpoint_tensors, restore_checkpoint, save_checkpoint
 from dino_envs.runs.metrics import MetricsLog, Row, best_effort, write_metrics
@@ -27,12 +29,17 @@ from dino_envs.runs.plan import Plan, Stage
 from dino_envs.runs.resuming import check_resumable
 
 
+def threads_of(setup: Setup) -> contextlib.AbstractContextManager[None]:
+    """Return the context that gives a run its threads. Only our own networks are known to run in parts."""
+    return cpu_threads(setup.threads, by_rows=is_built_in(setup.architecture.network))
+
+
 @contextlib.contextmanager
 def own_torch_state(setup: Setup) -> Iterator[None]:
     """Give a run its own threads, modes and global generators, and the caller's back afterwards."""
     devices = {device := find_device(setup.device), torch.device(setup.games_device)}
     with (
-        torch_threads(setup.threads),
+        threads_of(setup),
         own_generators(),
         torch.inference_mode(False),
         float32_by_default(),

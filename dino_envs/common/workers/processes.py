@@ -13,8 +13,8 @@ from typing import Any
 import loky
 
 from dino_envs.common import stopping
-from dino_envs.common.allocator import keep_freed_memory
 from dino_envs.common.errors import UserError
+from dino_envs.common.own_process import keep_freed_memory
 from dino_envs.common.workers.payload import Finished, checked, opened, pickled
 
 _payload = b""

@@ -99,3 +99,8 @@ class Network(nn.Module):
             raise TypeError("this network also takes features: pass network.feature_set(observations)")
         unit = self.feature_set.unit
         return features.to(dtype) if unit == 1 else features.to(dtype) * (1 / unit)
+
+
+def is_built_in(network: type) -> bool:
+    """Tell whether a class is one of our networks, which treat each row by itself and keep no state."""
+    return issubclass(network, Network) and network.__module__.startswith("dino_envs.")
