@@ -3,6 +3,7 @@
 import argparse
 import functools
 import importlib.metadata
+import itertools
 import multiprocessing
 import platform
 import statistics
@@ -18,6 +19,7 @@ from timing import time_in_turns
 from dino_envs.common.threads import available_cores
 
 GAMES = ("dominance-v0", "gigantosaurus-v0")
+LIBRARIES = "dino-envs numba pettingzoo open-spiel pgx envpool jax torch sb3-contrib"
 SIZES = (1, 16, 64, 256, 1024, 4096)
 Workload = tuple[Any, ...]  # the name of a function in workloads.py, then its arguments
 Row = tuple[str, ...]
@@ -44,14 +46,19 @@ def aec() -> Iterator[Ratio]:
 
 
 def by_size(sizes: tuple[int, ...]) -> dict[str, list[float]]:
-    measured = [rates(*(("our_batch", game, size) for game in GAMES), ("pgx_batch", size)) for size in sizes]
-    return dict(zip((*GAMES, "Pgx connect_four"), map(list, zip(*measured))))
+    peers = {"Pgx connect_four": "pgx_batch", "EnvPool ConnectFour": "envpool_batch"}
+    measured = [
+        rates(*(("our_batch", game, size) for game in GAMES), *((peer, size) for peer in peers.values()))
+        for size in sizes
+    ]
+    return dict(zip((*GAMES, *peers), map(list, zip(*measured))))
 
 
 def batch() -> Iterator[Ratio]:
-    *ours, pgx = by_size(SIZES[-2:]).values()  # both sides are far slower at the smaller sizes
-    for game, measured in zip(GAMES, ours):
-        yield "Batch", game, max(measured), "Pgx connect_four", max(pgx)
+    # All sides are far slower at the smaller sizes.
+    best = {name: max(measured) for name, measured in by_size(SIZES[-2:]).items()}
+    for game, peer in itertools.product(GAMES, list(best)[len(GAMES) :]):
+        yield "Batch", game, best[game], peer, best[peer]
 
 
 def threads() -> Iterator[Ratio]:
@@ -182,7 +189,7 @@ def plot(path: Path) -> None:
 
     figure = Figure(figsize=(6.4, 3.8), layout="constrained")
     panel = figure.subplots()
-    for (label, measured), marker in zip(by_size(SIZES).items(), "os^"):
+    for (label, measured), marker in zip(by_size(SIZES).items(), "os^v"):
         panel.loglog(SIZES, measured, marker=marker, label=label)
     panel.set_xticks(SIZES, [f"{size:,}" for size in SIZES])
     panel.set_xticks([], minor=True)
@@ -198,9 +205,8 @@ def main() -> None:
     parser.add_argument("--plot", type=Path, metavar="FILE.png", help="plot throughput by batch size")
     parser.add_argument("--runs", type=int, default=3, help="of each comparison, each in a fresh process")
     arguments = parser.parse_args()
-    libraries = ("dino-envs", "numba", "pettingzoo", "open-spiel", "pgx", "jax", "torch", "sb3-contrib")
     print(f"{platform.machine()}, {available_cores()} cores, Python {platform.python_version()}")
-    print(", ".join(f"{name} {importlib.metadata.version(name)}" for name in libraries))
+    print(", ".join(f"{name} {importlib.metadata.version(name)}" for name in LIBRARIES.split()))
     header = ("Measure", "Game", "Ours, a second", "Peer", "Peer, a second", "Ratio", "Range")
     print_table(
         header,
