@@ -6,16 +6,19 @@ from dino_envs.engine.contract import RUNNING, State, Words
 from dino_envs.games.gigantosaurus.rules import (
     ANTICLOCKWISE,
     CLIMB_OFF,
+    CLIMB_ON,
     CLOCKWISE,
+    FLIP,
     FOOTPRINTS,
     HE_MOVED,
+    HIDE,
     HIS_FOOTPRINT,
-    HOME,
     NOBODY,
     ROLL,
     SLOTS,
     SPACES,
     ahead,
+    items_of,
     tokens_at,
 )
 from dino_envs.games.gigantosaurus.text import Token, action_name, headline, ring_lines, token_at
@@ -103,27 +106,57 @@ def changes(before: State, after: State) -> list[str]:
     return news + _token_news(before, after)
 
 
-def _met_a_bully(before: State, action: int, after: State) -> bool:
-    """Whether the mover landed by a face-up bully, or flipped one."""
-    steps = {CLOCKWISE: before.roll, ANTICLOCKWISE: -before.roll}.get(action, 0)
-    space = ahead(before.spaces[before.player], steps)
-    met = before.face_down & ~after.face_down
+def _takes(before: State, after: State) -> list[str]:
+    mover = before.player
+    taken, lacks = after.points[mover] - before.points[mover], after.book_size - after.points[mover]
+    items = "an item" if taken == 1 else f"{taken} items"
+    need = f"needs {lacks} more" if lacks else "has them all"
+    return [f"player_{mover} takes {items}, and {need}."] if taken else []
+
+
+def _in_the_legends_words(state: State, slot: int) -> str:
+    """Name a token on the mover's space, which the move lets everybody see."""
+    token = 1 << (SLOTS * int(state.spaces[state.player]) + slot)
+    owners = [f"an item of player_{seat}" for seat in range(state.players) if items_of(state, seat) & token]
+    return "a bully" if state.bullies & token else next(iter(owners), "nobody's item")
+
+
+def _effects_of_the_move(before: State, action: int, after: State) -> list[str]:
+    mover = before.player
+    if action >= HIDE:
+        return [f"{_in_the_legends_words(before, action - HIDE).capitalize()} is hidden again."]
+    if action >= FLIP:
+        token = _in_the_legends_words(before, action - FLIP)
+        if token == "a bully":
+            return [f"It is a bully, which sends player_{mover} home."]
+        return [f"It is {token}.", *_takes(before, after)]
     if action in (CLOCKWISE, ANTICLOCKWISE, CLIMB_OFF):
-        met |= before.face_up
-    return bool(met & before.bullies & tokens_at(space))
+        steps = {CLOCKWISE: before.roll, ANTICLOCKWISE: -before.roll}.get(action, 0)
+        if before.face_up & before.bullies & tokens_at(ahead(before.spaces[mover], steps)):
+            return [f"A bully there sends player_{mover} home."]
+        return _takes(before, after)
+    if action == CLIMB_ON and before.rider != NOBODY:
+        return [f"player_{before.rider} is set down."]
+    return []
+
+
+def _effects_of_the_roll(before: State, after: State) -> list[str]:
+    if after.phase == FOOTPRINTS:
+        return [f"player_{after.player} rolls {after.roll}."]
+    if after.phase != HE_MOVED:  # the rider has yet to choose whether to roll
+        return []
+    carrying = "" if after.rider == NOBODY else f", carrying player_{after.rider}"
+    news = [f"player_{after.player} rolls Gigantosaurus, who goes to space {after.giant}{carrying}."]
+    if chased := int(before.bullies & ~after.bullies).bit_count():
+        news.append(f"He chases off {'the bully' if chased == 1 else 'both bullies'} there.")
+    return news
 
 
 def narrate(before: State, action: int, after: State) -> list[str]:
-    mover = before.player
-    news = [action_name(before, action), *_token_news(before, after)]
-    if _met_a_bully(before, action, after) and after.spaces[mover] == HOME:
-        news.append(f"The bully sends player_{mover} home.")
-    may_have_rolled = action == ROLL or after.turns != before.turns
-    if after.status == RUNNING and may_have_rolled:
-        if after.phase == FOOTPRINTS:
-            news.append(f"player_{after.player} rolls {after.roll}.")
-        elif after.phase == HE_MOVED:
-            news.append(f"player_{after.player} rolls Gigantosaurus, who goes to space {after.giant}.")
+    """Tell the move and its effects, and only then the roll that follows it, with the effects of that."""
+    news = [action_name(before, action), *_effects_of_the_move(before, action, after)]
+    if after.status == RUNNING and (action == ROLL or after.turns != before.turns):
+        news += _effects_of_the_roll(before, after)
     return news
 
 
