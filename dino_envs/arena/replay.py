@@ -2,7 +2,7 @@
 
 import difflib
 import html
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -150,8 +150,9 @@ class Replay(Schema):
         check_writable(path)
         write_file(path, self.page())
 
-    def page(self, commentary: Commentary | None = None) -> str:
-        return page_of(self.game(), self.states(), self.actions, self.players, commentary, self.forfeit)
+    def page(self, commentary: Commentary | None = None, links: Mapping[str, str] | None = None) -> str:
+        game, states = self.game(), self.states()
+        return page_of(game, states, self.actions, self.players, commentary, self.forfeit, links)
 
     def _repr_html_(self) -> str:
         frame = 'sandbox="allow-scripts" title="A replay" style="width: 100%; height: 48rem; border: 0"'

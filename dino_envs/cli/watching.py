@@ -18,7 +18,7 @@ WhichEpisode = Annotated[int | None, count_option("Which episode of a result fil
 Analyst = Annotated[
     str | None,
     typer.Option(
-        "--agent", metavar="AGENT", help="The search that judges the moves. By default champion-v1:200."
+        "--agent", metavar="AGENT", help="The search that judges the moves. By default champion:200."
     ),
 ]
 

@@ -321,6 +321,9 @@ class GameSpec:
         action_name: `action_name(state, action)` returns the action's name in that state.
         picture: `picture(state)` draws the position, and returns a `Canvas`. A string of the form
             `"module:function"` is imported only when a picture is needed.
+        end_of_stage: `end_of_stage(before, after)` is for a game in which a move can end one `stage` and
+            begin the next at once. It returns a state that shows how the stage ended, which replays draw
+            and describe in place of `after`, or `None` if no stage ended.
         roles: The names of unequal roles, such as factions, for which a tournament reports separate results.
         role_results: `role_results(states)` takes ended states, `(N,)`, and returns each seat's wins and
             losses in each role, as integers `(N, seats, roles, 2)`.
@@ -386,6 +389,7 @@ class GameSpec:
     face_down: "FaceDown | None" = None
     perfect_information: bool = False
     training_defaults: Mapping[str, Any] = field(default_factory=dict)
+    end_of_stage: Callable[[State, State], State | None] | None = None
 
     def all_scripts(self) -> dict[str, Script]:
         named = {"greedy-v0": self.greedy, "expert-v0": self.expert, **self.scripts}

@@ -116,7 +116,8 @@ def write_episode_pages(leaderboard: Leaderboard, folder: Path) -> dict[tuple[st
                 index for index, episode in enumerate(result.records) if last_opponent in episode.lineup
             )
             links[board.track.id, name] = link = f"{FOLDER}/{board.track.id}/{_file_name(name)}"
-            write_output(folder / link, result.replay(next(meetings, 0)).page())
+            back = {"Leaderboard": f"../../{HTML_PAGE}#{board.track.id}"}
+            write_output(folder / link, result.replay(next(meetings, 0)).page(links=back))
     return links
 
 

@@ -63,12 +63,15 @@ class Canvas:
 
     Attributes:
         targets: A dict from an action to the box in which a click plays that action. The game fills it in.
+        panel: The x at which a side panel begins, if the game sets it. On a narrow screen, a replay moves the
+            panel below the board.
     """
 
     def __init__(self, width: int, height: int) -> None:
         self._image = Image.new("RGB", (width * _OVERSAMPLING, height * _OVERSAMPLING), PAPER)
         self._pen = ImageDraw.Draw(self._image)
         self.targets: dict[int, Box] = {}  # where a click plays an action
+        self.panel: int | None = None
 
     @staticmethod
     def _oversampled(*numbers: float) -> list[float]:

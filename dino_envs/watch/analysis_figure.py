@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from dino_envs.common.errors import is_installed
 from dino_envs.common.files import PathLike
 from dino_envs.engine.contract import State
@@ -18,31 +20,22 @@ FAINTEST = 0.02  # the least probability that is drawn
 POLICY, PLAYED, BETTER = "#1f64c8", "#d62728", "#0a7d33"
 
 
-def chances_of(seat: int, found: Review, game: Game) -> tuple[list[int], list[float]]:
-    """The steps at which a seat's chances are known, and those chances."""
-    steps, chances = [], []
-    for verdict in found.verdicts:
-        if verdict.seat == seat:
-            steps.append(verdict.step)
-            chances.append(verdict.chances)
-        elif game.players == 2:  # it has what the other seat leaves
-            steps.append(verdict.step)
-            chances.append(1 - verdict.chances)
-    last_state = found.states[-1:]
-    if game.done(last_state)[0]:
-        steps.append(len(found.states))
-        chances.append(game.shares(last_state)[0, seat])
-    return steps, chances
-
-
-def _draw_chances(panel: Any, found: Review, game: Game, marked: list[Verdict]) -> None:
+def _draw_chances(panel: Any, found: Review, marked: list[Verdict]) -> None:
     for seat, name in enumerate(found.replay.players):
-        steps, chances = chances_of(seat, found, game)
-        panel.plot(steps, chances, color=f"C{seat}", label=plain(f"player_{seat} ({name})"))
+        steps = np.flatnonzero(~np.isnan(found.chances[:, seat]))
+        panel.plot(
+            steps, found.chances[steps, seat], color=f"C{seat}", label=plain(f"player_{seat} ({name})")
+        )
     for verdict in marked:
-        point = verdict.step, verdict.chances
+        point = verdict.step - 1, verdict.chances
         panel.plot(*point, "o", color=f"C{verdict.seat}")
-        panel.annotate(f"−{verdict.cost:.2f}", point, (0, 7), textcoords="offset points", ha="center")
+        panel.annotate(
+            f"step {verdict.step}: −{verdict.cost:.2f}",
+            point,
+            (0, 7),
+            textcoords="offset points",
+            ha="center",
+        )
     title = plain(f"Winning chances by {found.agent}, with the costliest moves")
     panel.set(title=title, xlabel="step", ylabel="expected share of the win", ylim=(-0.03, 1.12))
     panel.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
@@ -95,7 +88,7 @@ def draw_review(found: Review, count: int, path: PathLike) -> None:
     figure = new_figure(13, 8.5)
     shown = marked[:BOARDS] or found.verdicts[:1]
     grid = figure.add_gridspec(2, len(shown), height_ratios=[2, 3])
-    _draw_chances(figure.add_subplot(grid[0, :]), found, game, marked)
+    _draw_chances(figure.add_subplot(grid[0, :]), found, marked)
     for column, verdict in enumerate(shown):
         _draw_policy(figure.add_subplot(grid[1, column]), found, game, verdict)
     save_figure(figure, [path])

@@ -12,6 +12,7 @@ from dino_envs.agents.names import build_agent
 from dino_envs.agents.words import moves_by_name, words_of
 from dino_envs.arena.referee import refereed
 from dino_envs.arena.replay import Replay
+from dino_envs.arena.story import end_of_stage
 from dino_envs.common.errors import UserError, whole_number
 from dino_envs.common.files import PathLike, check_writable
 from dino_envs.common.output import move_aside
@@ -102,9 +103,14 @@ def play(
                     move_aside([save])
                 record.save(save)
             move, *details = words_of(game).narrate(before[0], record.actions[-1], states[0])
+            shown = end_of_stage(game, before[0], states[0])
+            if shown is not None:
+                details += game.describe(shown).split("\n")
             is_mid_turn = mover == seat and states[0].player == seat  # the next prompt shows the move
             if details or not is_mid_turn:
-                screen.tell(states[0], f"player_{mover} ({names[mover]}): {move}", details)
+                screen.tell(
+                    states[0] if shown is None else shown, f"player_{mover} ({names[mover]}): {move}", details
+                )
             before[:] = states
 
         Lineup(agents, np.arange(game.players)[None], seed).play(batch, first, batch.rows, on_move)

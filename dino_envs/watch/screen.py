@@ -22,7 +22,7 @@ class Screen(Protocol):
     def ask(self, state: State, moves: Mapping[int, str], prompt: str) -> int:
         """Ask until the person chooses one of `moves`, which has the legal actions' names, and return it."""
 
-    def browse(self, state: State, caption: str) -> int:
+    def browse(self, state: State, news: str, details: Sequence[str]) -> int:
         """Show a position of a replay, and return BACK or ONWARD."""
 
     def finish(self, state: State, news: str) -> None:
@@ -73,8 +73,9 @@ class TerminalScreen:
                 return actions[0]
             say(f"'{printable(entry)}' is not one of the legal moves. Type a move as it is listed.")
 
-    def browse(self, state: State, caption: str) -> int:
-        say(f"\n{printable(caption)}\n{self.game.describe(state)}\nPosition: {self.game.position(state)}")
+    def browse(self, state: State, news: str, details: Sequence[str]) -> int:
+        say(f"\n{self.game.describe(state)}")
+        self.tell(state, news, details)
         entry = self._read("Enter: next, b: back, q: quit> ", at_the_end="")
         return BACK if entry == "b" else ONWARD
 

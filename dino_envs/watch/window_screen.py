@@ -90,8 +90,8 @@ class WindowScreen:
                     return action
             self._show(state, f"That is not a legal move. {prompt}", moves)
 
-    def browse(self, state: State, caption: str) -> int:
-        self._news = caption
+    def browse(self, state: State, news: str, details: Sequence[str]) -> int:
+        self._news = news
         self._show(state, "Right or click: next. Left: back. Q: quit.")
         while True:
             event = self._event()

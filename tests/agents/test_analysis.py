@@ -8,6 +8,7 @@ from support import DOMINANCE, GIGANTOSAURUS, cli, random_steps
 
 import dino_envs
 from dino_envs.arena.replay import Replay
+from dino_envs.watch.analysis import review
 
 # The ceratops win on d2, and lose to the plants' d1 if they dawdle.
 WIN_IN_ONE = "PPP.PP./CCC..../T....../W....../......P/......./....... turn=ceratops tiles=1 game=1 points=0,0"
@@ -57,3 +58,22 @@ def test_the_command_finds_a_missed_win_and_draws_it():
     for arguments, cause in [(("--agent", "champion"), "that searches"), (("--out", "a.txt"), ".png, .pdf")]:
         refused = cli("analyse", "game.json", *arguments)
         assert refused.code == 2 and cause in refused.err
+
+
+def test_a_move_that_wins_by_force_is_not_blamed_for_looking_bad_to_a_short_search():
+    replay = dino_envs.tournament(DOMINANCE, ["expert", "champion-v1"], 4).replay(1)
+    found, analyst = review(replay, "champion-v1:16"), dino_envs.make_agent("champion-v1:16", DOMINANCE)
+    attack = found.verdicts[37]
+    only_that_move = np.eye(49, dtype=np.int8)[[attack.played]]
+    assert analyst.analyse(replay.game().observe(found.states[37:38]), only_that_move).value[0] < 0.2
+    assert attack.cost == 0 and found.chances[38, attack.seat] > 0.45
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("env_id", "players"), [(DOMINANCE, 2), (DOMINANCE, 3), (GIGANTOSAURUS, 2)])
+def test_no_move_is_blamed_for_more_than_the_movers_chances_then_fall(env_id, players):
+    found = review(dino_envs.tournament(env_id, ["random", "greedy"], 6, players=players).replay(0))
+    assert found.costliest(1)
+    for verdict in found.costliest(1000):
+        before, *later = found.chances[verdict.step - 1 :, verdict.seat]
+        assert before - next(filter(np.isfinite, later)) >= verdict.cost - 1e-6

@@ -1,15 +1,16 @@
 """Fill the page's template with an episode's pictures and its moves in words."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import jinja2
 import numpy as np
 
 from dino_envs.agents.words import words_of
+from dino_envs.arena.story import captions_of, shown_states
 from dino_envs.common.errors import UserError, is_installed
 from dino_envs.common.terminal import printable
-from dino_envs.engine.contract import TRUNCATED
 from dino_envs.engine.game import Game
 from dino_envs.envs.rendering import draw
 
@@ -17,30 +18,27 @@ MAX_STEPS = 10_000
 
 
 class Commentary(NamedTuple):
-    """What an analysis adds to the page."""
+    """What an analysis adds to the page. Step 0 is the start, and step `n` follows move `n`."""
 
     agent: str
-    chances: list[tuple[list[int], list[float]]]  # for each seat, steps counted from 1 and its chances there
-    remarks: list[str]  # one for each move
+    chances: np.ndarray  # (steps, seats), and NaN where a seat's chances are unknown
+    costly_moves: dict[int, str]  # by step, the costliest first: a remark on the move that led to it
 
 
-def _ending(game: Game, last: np.ndarray) -> str:
-    if not game.done(last)[0]:
-        return "The record stops here, before the end of the episode."
-    if last["status"][0] == TRUNCATED:
-        return "The episode ran out of turns, which counts as a tie."
-    winners = [f"player_{seat}" for seat in np.flatnonzero(game.shares(last)[0])]
-    return f"{winners[0]} wins." if len(winners) == 1 else f"{' and '.join(winners)} share the win."
+def _curves(chances: np.ndarray) -> list[list[tuple[int, float]]]:
+    """Return each seat's points on the chart."""
+    return [
+        [(step, share) for step, share in enumerate(seat) if not math.isnan(share)]
+        for seat in chances.T.tolist()
+    ]
 
 
-def _captions(game: Game, states: np.ndarray, actions: Sequence[int], forfeit: str | None) -> list[list[str]]:
-    """Return, for each state, the sentences that tell how it came about."""
-    captions = [["The episode starts."]]
-    for before, action, after in zip(states, actions, states[1:]):
-        move, *consequences = words_of(game).narrate(before, action, after)
-        captions.append([f"player_{before.player}: {move}", *consequences])
-    captions[-1].append(forfeit or _ending(game, states[-1:]))
-    return captions
+def _with_commentary(captions: list[list[str]], commentary: Commentary) -> None:
+    for step, (caption, chances) in enumerate(zip(captions, commentary.chances.tolist())):
+        if step in commentary.costly_moves:
+            caption.append(commentary.costly_moves[step])
+        known = [f"player_{seat} {share:.0%}" for seat, share in enumerate(chances) if not math.isnan(share)]
+        caption.append(f"Winning chances: {', '.join(known)}.")
 
 
 def page_of(
@@ -50,27 +48,37 @@ def page_of(
     players: Sequence[str],
     commentary: Commentary | None = None,
     forfeit: str | None = None,
+    links: Mapping[str, str] | None = None,
 ) -> str:
-    """Return an episode as one HTML page.
+    """Return an episode as one HTML page, with `links` to other pages by their text.
 
     Without Pillow, or for a game without a picture, the positions are shown as text.
     """
     if len(actions) > MAX_STEPS:
         raise UserError(f"the episode has {len(actions):,} steps, and a page holds at most {MAX_STEPS:,}")
-    episode: dict[str, object] = {"captions": _captions(game, states, actions, forfeit)}
+    captions, shown = captions_of(game, states, actions, forfeit), shown_states(game, states)
+    if commentary is not None:
+        _with_commentary(captions, commentary)
+    episode: dict[str, object] = {"captions": captions}
     if game.spec.picture is not None and is_installed("PIL"):
         from dino_envs.arena.replay_page.tiles import packed
 
-        episode["pictures"] = packed(draw(game, state).pixels() for state in states)
+        pictures = packed(draw(game, state).pixels() for state in shown)
+        episode["pictures"] = pictures | {"panel": draw(game, shown[0]).panel}
     else:
-        episode["positions"] = [game.describe(state) for state in states]
-    if commentary is not None:
-        episode["remarks"] = commentary.remarks
+        episode["positions"] = [game.describe(state) for state in shown]
 
     loader = jinja2.PackageLoader("dino_envs.arena.replay_page", ".")
     environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.filters["printable"] = printable
+    environment.filters |= {"printable": printable, "curves": _curves}
     return environment.get_template("page.html").render(
-        env_id=game.id, players=players, steps=len(actions), episode=episode, commentary=commentary
+        env_id=game.id,
+        players=players,
+        movers=states["player"].tolist(),
+        steps=len(actions),
+        episode=episode,
+        commentary=commentary,
+        rules=words_of(game).rules(states[0]),
+        links=links or {},
     )

@@ -41,6 +41,7 @@ SPEC = GameSpec(
     describe=text.describe,
     action_name=text.action_name,
     picture="dino_envs.games.dominance.picture:draw",
+    end_of_stage=text.end_of_game,
     roles=rules.FACTION_NAMES,
     role_results=text.role_results,
     words=words.WORDS,

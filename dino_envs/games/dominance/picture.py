@@ -8,7 +8,7 @@ from dino_envs.games.dominance.cells import ROW
 from dino_envs.render.canvas import CARD, FAINT, GOLD, INK, LINE, Canvas, Point, mirrored, oval, rounded, star
 
 WIDTH, HEIGHT = 832, 576
-BOARD_CORNER, BOARD_SIDE = (36, 64), 492
+BOARD_CORNER, BOARD_SIDE = (36, 70), 492
 PANEL = 552  # the left edge of what stands beside the board
 GREEN, ORANGE, RED, BLUE, BONE = "#2e8b57", "#dd8a1e", "#b5342c", "#3568b0", "#fffaf0"
 TINTS = ("#d9ecd9", "#fae6c4", "#f5d8d2", "#d8e4f5")  # of a cell, by the faction on it
@@ -132,15 +132,17 @@ def _draw_seat(canvas: Canvas, state: State, seat: int, top: float) -> None:
 
 def draw(state: State) -> Canvas:
     canvas, size = Canvas(WIDTH, HEIGHT), int(state.width)
-    canvas.text((BOARD_CORNER[0] + 3, 26), text.headline(state), 21)
-    canvas.text((WIDTH - 22, 26), f"Game {state.games - state.games_left} of {state.games}", 17, FAINT, "rm")
+    canvas.panel = PANEL - 12
+    canvas.text((BOARD_CORNER[0] + 3, 24), text.headline(state), 21)
+    canvas.text((WIDTH - 22, 24), f"Game {state.games - state.games_left} of {state.games}", 17, FAINT, "rm")
     for index in range(size):
         along = (index + 0.5) * BOARD_SIDE / size
-        canvas.text((BOARD_CORNER[0] + along, BOARD_CORNER[1] - 9), text.COLUMNS[index], 13, FAINT, "mm")
-        canvas.text((BOARD_CORNER[0] - 5, BOARD_CORNER[1] + along), str(index + 1), 13, FAINT, "rm")
+        canvas.text((BOARD_CORNER[0] + along, BOARD_CORNER[1] - 13), text.COLUMNS[index], 20, INK, "mm")
+        canvas.text((BOARD_CORNER[0] - 5, BOARD_CORNER[1] + along), str(index + 1), 20, INK, "rm")
     played = text.games_played(state)
     is_played_out = state.status != RUNNING and played == state.games
-    _draw_board(canvas, state, BOARD_CORNER, BOARD_SIDE, won=is_played_out)
+    is_won = is_played_out or text.is_between_games(state)
+    _draw_board(canvas, state, BOARD_CORNER, BOARD_SIDE, won=is_won)
 
     top = BOARD_CORNER[1] + 3
     for seat in range(state.players):
@@ -151,7 +153,7 @@ def draw(state: State) -> Canvas:
         result = f"Game {game + 1}: {rules.FACTION_NAMES[faction]}, +{rules.POINTS[faction]}"
         canvas.text((PANEL + 2, top + 8), result, 15, FAINT)
         top += 20
-    if 0 < played < state.games:  # the previous game, in the room that is left
+    if played and not is_won:  # the previous game, in the room that is left
         side = min(BOARD_CORNER[1] + BOARD_SIDE - top - 4, WIDTH - 20 - PANEL)
         _draw_board(canvas, state, (PANEL, top + 4), side, won=True)
     return canvas

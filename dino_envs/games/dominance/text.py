@@ -4,8 +4,8 @@ import string
 
 import numpy as np
 
-from dino_envs.engine.contract import RUNNING, State
-from dino_envs.games.dominance.rules import FACTION_NAMES, FACTIONS, SIDES, seat_of
+from dino_envs.engine.contract import RUNNING, TERMINATED, State
+from dino_envs.games.dominance.rules import EMPTY, FACTION_NAMES, FACTIONS, SIDES, seat_of
 
 LETTERS = "PCTW"  # W for wings: P is taken
 CELL_LETTERS = LETTERS + "."  # by plane; -1, for no faction, finds the dot too
@@ -24,6 +24,26 @@ def games_played(state: State) -> int:
     return games_begun - 1 if state.status == RUNNING else games_begun
 
 
+def end_of_game(before: State, after: State) -> State | None:
+    """Return the position that won a game of the match, if the move from `before` began the next game.
+
+    It is a state to look at, which has ended and has no `winners`.
+    """
+    if after.games_left == before.games_left:
+        return None
+    ended = np.array([after]).view(np.recarray)[0]
+    ended.status, ended.games_left, ended.rotation = TERMINATED, before.games_left, before.rotation
+    ended.player, ended.last_bit = before.player, after.winning_bit
+    ended.board[:FACTIONS] = after.won_board
+    ended.board[EMPTY] = after.board.sum(axis=0) - after.won_board.sum(axis=0)
+    return ended
+
+
+def is_between_games(state: State) -> bool:
+    """Whether the state came from `end_of_game`."""
+    return bool(state.status != RUNNING and not state.winners)
+
+
 def action_name(state: State, action: int) -> str:
     row, column = divmod(action, int(state.width))
     return f"{COLUMNS[column]}{row + 1}"
@@ -33,6 +53,9 @@ def headline(state: State) -> str:
     if state.status == RUNNING:
         tiles = "1 tile" if state.tiles_left == 1 else f"{state.tiles_left} tiles"
         return f"player_{state.player} places {FACTION_NAMES[state.faction]}, {tiles} left"
+    if is_between_games(state):
+        faction = state.winning_factions[games_played(state) - 1]
+        return f"player_{state.player} wins the game with the {FACTION_NAMES[faction]}"
     winners = [f"player_{seat}" for seat in range(state.players) if (state.winners >> seat) & 1]
     return f"{winners[0]} wins" if len(winners) == 1 else f"Tied: {', '.join(winners)}"
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from dino_envs.engine.contract import State, Words
 from dino_envs.games.dominance.rules import FACTION_NAMES, POINTS
-from dino_envs.games.dominance.text import action_name, board_lines, factions_on, games_played, view
+from dino_envs.games.dominance.text import action_name, factions_on, games_played, view
 
 _RULES = """\
 Dominance is played on a board of {size} by {size}. Four factions place tiles in this order, round
@@ -66,8 +66,7 @@ def narrate(before: State, action: int, after: State) -> list[str]:
         news.append(f"The tyrannosaur on {cell} is removed.")
     if has_won:
         points = f"player_{before.player} scores {POINTS[before.faction]}"
-        news.append(f"The {faction} win game {games_played(after)}, and {points}:")
-        news += board_lines(after.won_board, int(after.width))
+        news.append(f"The {faction} win game {games_played(after)}, and {points}.")
     return news
 
 

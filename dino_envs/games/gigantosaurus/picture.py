@@ -90,7 +90,7 @@ def _draw_token(canvas: Canvas, token: text.Token, at: Point, radius: float = TO
 def _draw_pawn(canvas: Canvas, state: State, seat: int, at: Point) -> None:
     moving = state.status == RUNNING and state.player == seat
     canvas.disc(at, 14, SEAT_COLOURS[seat], INK if moving else WHITE, 2.5 if moving else 1.5)
-    canvas.text(at, str(seat), 16, WHITE, "mm")
+    canvas.text(at, str(seat), 19, WHITE, "mm")
 
 
 def _draw_space(canvas: Canvas, state: State, space: int) -> None:
@@ -99,7 +99,7 @@ def _draw_space(canvas: Canvas, state: State, space: int) -> None:
         canvas.disc((x, y), SPACE_RADIUS, "#dcecd6", MOSS)
     else:
         canvas.disc((x, y), SPACE_RADIUS, CARD, LINE)
-    canvas.text((x, y - 28), str(space), 13, FAINT, "mm")
+    canvas.text((x, y - 27), str(space), 20, INK, "mm")
     if space == rules.HOME:
         canvas.figure(HUT, (x, y + 4), 19)
     elif space == state.lair:
@@ -109,10 +109,10 @@ def _draw_space(canvas: Canvas, state: State, space: int) -> None:
         if token is None:
             continue
         token_x = x - 19 + 38 * slot
-        _draw_token(canvas, token, (token_x, y + 2))
+        _draw_token(canvas, token, (token_x, y + 4))
         if space == state.spaces[state.player]:
             action = (rules.HIDE if token.face_up else rules.FLIP) + slot
-            canvas.targets[action] = _square_around((token_x, y), TOKEN_RADIUS)
+            canvas.targets[action] = _square_around((token_x, y + 4), TOKEN_RADIUS)
     on_foot = [seat for seat in range(state.players) if state.spaces[seat] == space and state.rider != seat]
     for place, seat in enumerate(on_foot):  # side by side, outside the ring
         sideways = 0.245 * (place - (len(on_foot) - 1) / 2)
@@ -169,6 +169,7 @@ def _draw_legend(canvas: Canvas, state: State) -> None:
 
 def draw(state: State) -> Canvas:
     canvas = Canvas(WIDTH, HEIGHT)
+    canvas.panel = PANEL - 8
     canvas.text((20, 24), text.headline(state), 21)
     canvas.text((WIDTH - 18, 24), f"Turn {text.turn_number(state)}", 17, FAINT, "rm")
     canvas.disc(CENTRE, RADIUS + 5, None, LINE, 10)
