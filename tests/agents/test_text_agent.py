@@ -146,11 +146,11 @@ def test_the_terminal_has_the_rules_the_factions_and_the_board_that_won():
     line = "PPP..../CCC..../T....../W....../......./......./....... turn=ceratops tiles=1 game=1 points=0,0"
     line = line.replace("PPP....", "PPP.PP.").replace("W....../.......", "W....../......P")
     out = cli("play", DOMINANCE, "--terminal", "--position", line, typed="help\n").out
-    assert "player_1 (expert): ceratops on d2\n  The ceratops win game 1, and player_1 scores 2:" in out
+    assert "player_1 (expert): ceratops on d2\n  The ceratops win game 1, and player_1 scores 2." in out
     assert " 2 C C C C . . ." in out and "player_1 (expert): plants on" in out and "3 in a line win" in out
 
 
 def test_the_terminal_tells_the_others_rolls_and_flips():
     out = cli("play", GIGANTOSAURUS, "--terminal", "--seed", 1, typed="0\n" * 12).out
     assert re.search(r"player_1 rolls [12]\.", out) and "rolls Gigantosaurus, who goes to space" in out
-    assert re.search(r"player_1 \(expert\): flip slot 0\n  On space \d+, slot 0, .* was turned up", out)
+    assert re.search(r"flip slot 1\n  It is an item of player_1.\n  player_1 takes an item", out)

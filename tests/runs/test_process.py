@@ -68,6 +68,7 @@ def test_training_leaves_the_process_as_it_was(changes):
 
 def test_a_run_on_the_cpu_gives_the_generators_of_gpus_back(monkeypatch):
     """With stand-ins for two CUDA devices that are in use, and for Apple's GPU."""
+    from dino_envs.policies.architecture import Architecture
     from dino_envs.runs.loop import own_torch_state
 
     states = {0: "first", 1: "second", "mps": "apple"}
@@ -79,7 +80,10 @@ def test_a_run_on_the_cpu_gives_the_generators_of_gpus_back(monkeypatch):
         monkeypatch.setattr(
             module, "set_rng_state", lambda state, device="mps": states.update({device: state})
         )
-    with own_torch_state(SimpleNamespace(device="cpu", games_device="cpu", threads=1, seed=0)):
+    mlp = Architecture.of({"kind": "mlp"}, "the test")
+    with own_torch_state(
+        SimpleNamespace(device="cpu", games_device="cpu", threads=1, seed=0, architecture=mlp)
+    ):
         states.update(dict.fromkeys(states, "reseeded"))
     assert states == {0: "first", 1: "second", "mps": "apple"}
 
