@@ -16,17 +16,17 @@ from dino_envs.algorithms.errors import DivergedError, batch_norm_in, gpu_memory
 from dino_envs.algorithms.metrics import Metrics, averaged
 from dino_envs.algorithms.muon import muon_for, split_hidden
 from dino_envs.algorithms.setup import Setup
+from dino_envs.algorithms.shares import rotated, share_loss, value_targets
 from dino_envs.common.errors import UserError
 from dino_envs.common.limits import check_memory
 from dino_envs.common.schema import AnyCase, Count, Fraction, Positive, Schema, Weight, Whole, listed
 from dino_envs.engine.chance import gumbel_noise
-from dino_envs.engine.contract import MAX_PLAYERS
 from dino_envs.experience.games import TrainingGames, permuted
 from dino_envs.experience.kernels import TrainingStep
 from dino_envs.experience.replay import ReplayBuffer
 from dino_envs.experience.sampling import tensor_features
 from dino_envs.policies.model import SELF, NotFiniteError, ValueMeaning, softmax_shares
-from dino_envs.policies.network_calls import masked, share_logits
+from dino_envs.policies.network_calls import masked
 from dino_envs.policies.policy import Policy
 from dino_envs.policies.threads import map_on_threads, row_parts
 from dino_envs.search import gumbel
@@ -63,21 +63,6 @@ class SelfPlay:
     policy: Policy
     games: TrainingGames
     replay: ReplayBuffer
-
-
-def rotated(shares: Tensor, by: Tensor, players: Tensor) -> Tensor:
-    """Return shares by seat, (..., 4), counted from seat `by`."""
-    seats, players = torch.arange(MAX_PLAYERS), players[..., None]
-    return shares.gather(-1, torch.where(seats < players, (seats + by[..., None]) % players, seats))
-
-
-def value_targets(searched: Tensor, ended: Tensor, final: Tensor, td_lambda: float) -> Tensor:
-    """Return TD(lambda) targets for the searches' win shares. All are (T, N, ...) and by absolute seat."""
-    targets, later = torch.empty_like(searched), searched[-1]
-    for step in reversed(range(len(searched))):
-        later = torch.where(ended[step, :, None], final[step], later)
-        later = targets[step] = (1 - td_lambda) * searched[step] + td_lambda * later
-    return targets
 
 
 class AlphaZero(MinibatchAlgorithm):
@@ -266,9 +251,8 @@ class AlphaZero(MinibatchAlgorithm):
         """
         outputs = self.outputs(minibatch)
         log_policy = masked(outputs.logits, minibatch.action_mask).log_softmax(dim=1)  # (B, A)
-        log_shares = share_logits(outputs.values, minibatch.players).log_softmax(dim=1)  # (B, 4)
         policy_loss = -(minibatch.policy * log_policy).sum(dim=1).mean()
-        value_loss = -(minibatch.shares * log_shares).sum(dim=1).mean()
+        value_loss = share_loss(outputs.values, minibatch.shares, minibatch.players)
         loss = policy_loss + self.settings.value_weight * value_loss
         with torch.no_grad():
             entropy = -(log_policy.softmax(dim=1) * log_policy).sum(dim=1).mean()

@@ -25,21 +25,18 @@ from dino_envs.algorithms.rollout import (
     Outcome,
     interleaved,
     shuffled,
-    tensor_advantages,
     whole_sequences,
 )
 from dino_envs.algorithms.setup import Opponents, Schedule, Setup
+from dino_envs.algorithms.shares import share_loss
 from dino_envs.common.errors import UserError
 from dino_envs.common.schema import AnyCase, Count, Flag, Fraction, Positive, Schema, Weight, Whole
 from dino_envs.engine.contract import MAX_PLAYERS
-from dino_envs.envs.returns import Steps
 from dino_envs.policies.model import SNAPSHOTS, ValueMeaning
 from dino_envs.policies.network_calls import for_softmax, learning_as_it_plays
 from dino_envs.policies.network_state import load_network_tensors, network_tensors
 from dino_envs.policies.networks.layers import Network
 from dino_envs.policies.tensor_files import Tensors
-
-MUON_WEIGHT_DECAY = 0.01  # its steps have a fixed size, so without decay the weights only grow
 
 
 class PPO(MinibatchAlgorithm):
@@ -74,6 +71,9 @@ class PPO(MinibatchAlgorithm):
             clip_range: How far the probability ratio may move from 1 before the objective is clipped.
             entropy: The weight of the entropy bonus, as a schedule. Gigantosaurus does better if it starts at
                 0.1 or more.
+            value_target: With `return`, the value is the mover's expected return. With `shares`, it is each
+                seat's share of the win, which a search can use as it is. `gae_lambda` then applies at every
+                decision, whichever seat makes it, and only the outcome may pay.
             value_weight: The weight of the value loss.
             max_grad_norm: The norm to which the gradient is clipped.
             shaping: The extra reward for each point of lead that a seat gains over the mean of the other
@@ -83,6 +83,8 @@ class PPO(MinibatchAlgorithm):
                 each rollout.
             optimizer: `adam` uses Adam for all weights. `muon` uses Muon for the hidden layers, which learns
                 Dominance in far fewer steps.
+            weight_decay: Muon's weight decay. Its steps have a fixed size, so without decay the weights only
+                grow, and the higher the learning rate, the more decay they need.
         """
 
         opponents: Opponents = {"greedy": 1.0}
@@ -94,12 +96,14 @@ class PPO(MinibatchAlgorithm):
         gae_lambda: Fraction = 0.9
         clip_range: Positive = 0.2
         entropy: Schedule = [0.01]
+        value_target: Annotated[Literal["return", "shares"], AnyCase] = "return"
         value_weight: Weight = 0.5
         max_grad_norm: Positive = 0.5
         shaping: Schedule = [0.0]
         snapshot_every: Count = 500_000
         max_snapshots: Annotated[Whole, Field(ge=1, le=1000)] = 10
         optimizer: Annotated[Literal["adam", "muon"], AnyCase] = "adam"
+        weight_decay: Weight = 0.01
 
     def __init__(self, settings: Any, setup: Setup) -> None:
         super().__init__(settings, setup)
@@ -158,21 +162,16 @@ class PPO(MinibatchAlgorithm):
         turns = [actor.play(), actor.play()]
         while games.moves < enough:
             turns.append(actor.play())
-        befores, decisions, afters, _ = zip(*turns)
+        befores, decisions, _, _ = zip(*turns)
+        players = torch.stack([step.players for step in befores])  # (T, N)
+        values = torch.stack([decision.value for decision in decisions])
 
-        rewards = actor.rewards(turns, self.reward)
-        still_to_come, last_values = actor.bootstrap(self.reward)
-        rewards[-1] += still_to_come
-        steps = Steps(
-            player=torch.stack([step.player for step in befores]),
-            rewards=rewards,
-            terminated=torch.stack([step.terminated for step in afters]),
-            truncated=torch.stack([step.truncated for step in afters]),
-            values=torch.stack([decision.value for decision in decisions]),
-            last_values=last_values,
-            final_values=actor.final_values(turns),
-        )
-        credit = tensor_advantages(steps, settings.gamma, settings.gae_lambda)
+        if settings.value_target == "shares":
+            shares = actor.share_targets(turns, settings.gae_lambda)
+            advantages = (shares[..., 0] * players - 1) / (players - 1) - values
+        else:
+            shares = None
+            advantages = actor.advantages(turns, self.reward, settings.gamma, settings.gae_lambda)
 
         def joined(columns: Iterable[Tensor]) -> Tensor:
             return torch.cat(list(columns)).to(self.device)
@@ -183,12 +182,14 @@ class PPO(MinibatchAlgorithm):
             action_mask=joined(step.action_mask for step in befores),
             action=joined(decision.action for decision in decisions),
             old_log_prob=joined(decision.log_prob for decision in decisions),
-            old_value=joined(steps.values),
-            advantage=joined(credit.advantages),
-            returns=joined(credit.returns),
-            players=joined(step.players for step in befores),
+            old_value=joined(values),
+            advantage=joined(advantages),
+            returns=joined(advantages + values),
+            players=joined(players),
+            shares=None if shares is None else joined(shares),
         )
-        seats = torch.arange(games.num_envs, device=games.device) * MAX_PLAYERS + steps.player
+        movers = torch.stack([step.player for step in befores])
+        seats = torch.arange(games.num_envs, device=games.device) * MAX_PLAYERS + movers
         return Experience(everything, joined(seats), joined(step.first for step in befores), first_memory)
 
     def reward(self, outcome: Outcome) -> Tensor:
@@ -267,8 +268,11 @@ class PPO(MinibatchAlgorithm):
             advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
         policy_loss = -torch.min(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage).mean()
 
-        value = self.policy.own_return(outputs.values, minibatch.players)
-        value_loss = torch.nn.functional.mse_loss(value, minibatch.returns)
+        if minibatch.shares is None:
+            value = self.policy.own_return(outputs.values, minibatch.players)
+            value_loss = torch.nn.functional.mse_loss(value, minibatch.returns)
+        else:
+            value_loss = share_loss(outputs.values, minibatch.shares, minibatch.players)
         entropy = -(logits.softmax(dim=1) * log_policy).sum() / len(logits)
         loss = policy_loss + self.settings.value_weight * value_loss - self.entropy_weight * entropy
         with torch.no_grad():
@@ -284,7 +288,7 @@ class PPO(MinibatchAlgorithm):
         """Create Adam and, with `optimizer: muon`, a Muon optimiser for the hidden layers."""
         hidden, rest = split_hidden(self.policy, self.settings.optimizer == "muon")
         adam = torch.optim.Adam([{"params": rest}], eps=1e-5, fused=True)
-        return [adam, *muon_for(hidden, MUON_WEIGHT_DECAY, self.policy)]
+        return [adam, *muon_for(hidden, self.settings.weight_decay, self.policy)]
 
     def _update_statistics(self, rollouts: list[Experience]) -> None:
         """Show the rollouts to the network in training mode, if it keeps statistics as batch norm does."""
@@ -330,6 +334,13 @@ class PPO(MinibatchAlgorithm):
                 f"a network with memory cannot train with batch norm, as in {layer}: it is run one step at a "
                 "time, and a step may hold a single decision. Use layer norm."
             )
+        pays_points = any(variant.game.pay_points for variant in setup.variants)
+        pays_more = pays_points or any(settings.shaping) or cls.reward is not PPO.reward
+        if settings.value_target == "shares" and (pays_more or settings.gamma < 1):
+            raise UserError(
+                "'ppo.value_target: shares' learns from the undiscounted outcome alone. Set 'ppo.shaping' "
+                "to 0 and 'ppo.gamma' to 1, and use neither 'reward: points' nor a reward method of your own."
+            )
         setup.check_rollout_fits(settings.rollout_steps, "ppo.rollout_steps", copies=2)
         setup.check_minibatch_fits(
             min(settings.batch_size, setup.num_envs * settings.rollout_steps), "ppo.batch_size"
@@ -345,7 +356,7 @@ class PPO(MinibatchAlgorithm):
             reward = "shaped"
         # Shares from an earlier stage serve as long as the outcome is all that pays.
         starts_with_shares = self.setup.start is not None and self.setup.start.value.kind == "shares"
-        kind: Any = "shares" if starts_with_shares and reward == "outcome" else "return"
+        kind: Any = "shares" if starts_with_shares and reward == "outcome" else self.settings.value_target
         return ValueMeaning(
             kind=kind, against=tuple(sorted(against)), reward=reward, gamma=self.settings.gamma
         )

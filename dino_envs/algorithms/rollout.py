@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dino_envs.algorithms.shares import rotated, value_targets
 from dino_envs.common.errors import UserError, brief
 from dino_envs.engine.contract import MAX_PLAYERS
 from dino_envs.envs import tensors
@@ -14,6 +15,7 @@ from dino_envs.envs.returns import Credit, Discounts, Steps, credit_kernel
 from dino_envs.experience.games import TrainingGames
 from dino_envs.experience.kernels import TrainingStep
 from dino_envs.experience.sampling import Evaluation, evaluate, padded, sample_actions
+from dino_envs.policies.network_calls import share_logits
 from dino_envs.policies.policy import Policy
 
 MAX_LOOKAHEAD = 200  # moves within which every seat is expected to have its turn
@@ -26,7 +28,8 @@ class Choices(NamedTuple):
     features: Tensor | None
     action: Tensor
     log_prob: Tensor
-    value: Tensor
+    value: Tensor  # the mover's expected return
+    values: Tensor  # (N, 4), as the network gave them
 
 
 class Turn(NamedTuple):
@@ -107,12 +110,49 @@ class Actor:
         else:
             seen = evaluate(self.policy, observation)
         actions, log_probs = sample_actions(seen.outputs.logits, mask, keys)
-        return Choices(
-            seen.observation, seen.features, actions, log_probs, self._value(seen, players)
-        ), memory
+        value, values = self._value(seen, players), seen.outputs.values.to(players.device)
+        return Choices(seen.observation, seen.features, actions, log_probs, value, values), memory
 
     def _value(self, seen: Evaluation, players: Tensor) -> Tensor:
         return self.policy.own_return(seen.outputs.values, players.to(self.policy.device)).to(players.device)
+
+    def advantages(self, turns: Sequence[Turn], reward: Reward, gamma: float, gae_lambda: float) -> Tensor:
+        """Return the advantage of each decision in T turns, (T, N), by GAE along its seat's own actions."""
+        befores, decisions, afters, _ = zip(*turns)
+        rewards = self.rewards(turns, reward)
+        still_to_come, last_values = self.bootstrap(reward)
+        rewards[-1] += still_to_come
+        steps = Steps(
+            player=torch.stack([step.player for step in befores]),
+            rewards=rewards,
+            terminated=torch.stack([step.terminated for step in afters]),
+            truncated=torch.stack([step.truncated for step in afters]),
+            values=torch.stack([decision.value for decision in decisions]),
+            last_values=last_values,
+            final_values=self.final_values(turns),
+        )
+        return tensor_advantages(steps, gamma, gae_lambda).advantages
+
+    def share_targets(self, turns: Sequence[Turn], td_lambda: float) -> Tensor:
+        """Return TD(lambda) targets for the shares at each decision in T turns, (T, N, 4), the mover's first.
+
+        A value that covers every seat serves every seat, so each decision looks ahead to the very next one.
+        """
+        befores, decisions, afters, _ = zip(*turns)
+        last = self.games.current()
+        last_decision, _ = self._decide(last, self.memory)
+        movers = torch.stack([step.player for step in (*befores, last)])
+        players = torch.stack([step.players for step in (*befores, last)])
+        values = torch.stack([decision.values for decision in (*decisions, last_decision)])
+        estimates = share_logits(values.flatten(0, 1), players.flatten()).softmax(dim=1).view_as(values)
+        estimates = rotated(estimates, -movers, players)
+
+        # The last decision is not played, so it ends nothing.
+        ended = torch.stack([*(step.done for step in afters), torch.zeros_like(last.done)])
+        final = torch.stack([*(step.shares for step in afters), last.shares])
+        following = value_targets(estimates, ended, final, td_lambda)[1:]
+        targets = torch.where(ended[:-1, :, None], final[:-1], following)
+        return rotated(targets, movers[:-1], players[:-1])
 
     def rewards(self, turns: Sequence[Turn], reward: Reward) -> Tensor:
         """Return what `reward` pays each seat for T turns, (T, N, 4)."""
@@ -205,6 +245,8 @@ class Minibatch(NamedTuple):
         players: The number of players in the episode, `(B,)` int64.
         sequences: For a network with memory, the `memory`, `first` and `widths` that `Policy.unroll` takes.
             It is `None` for any other network.
+        shares: With `value_target: shares`, the target for each seat's share of the win, `(B, 4)`, starting
+            with the mover's. Otherwise it is `None`.
     """
 
     observation: Tensor
@@ -217,6 +259,7 @@ class Minibatch(NamedTuple):
     returns: Tensor
     players: Tensor
     sequences: Sequences | None = None
+    shares: Tensor | None = None
 
 
 class Experience(NamedTuple):
@@ -236,8 +279,8 @@ class Experience(NamedTuple):
 
 
 def selected(decisions: Minibatch, rows: Tensor, sequences: Sequences | None = None) -> Minibatch:
-    columns = (None if column is None else column.index_select(0, rows) for column in decisions[:-1])
-    return Minibatch(*columns, sequences=sequences)  # type: ignore[misc, arg-type]
+    columns = (column.index_select(0, rows) if isinstance(column, Tensor) else None for column in decisions)
+    return Minibatch(*columns)._replace(sequences=sequences)  # type: ignore[arg-type]
 
 
 def shuffled(experience: Experience, size: int) -> Iterator[Minibatch]:

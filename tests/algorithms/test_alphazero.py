@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from dino_envs.algorithms.alphazero import value_targets
+from dino_envs.algorithms.shares import value_targets
 
 
 @pytest.mark.parametrize(

@@ -37,6 +37,42 @@ def test_self_play_credits_each_of_three_seats_with_its_own_outcome():
         )
 
 
+SHARES = {"opponents": "self", "value_target": "shares", "rollout_steps": 40}
+
+
+def test_with_shares_every_decision_learns_who_won_counted_from_its_own_seat():
+    experience = collect(trainer(options={"players": 3, "match": False}, ppo=SHARES | {"gae_lambda": 1}))
+    shares, seats = experience.decisions.shares.reshape(40, 16, 4), experience.seat.reshape(40, 16) % 4
+    for row in range(16):
+        length = np.flatnonzero(experience.first.reshape(40, 16)[1:, row] & (seats[1:, row] == 0))[0] + 1
+        movers = seats[:length, row]
+        assert torch.equal(shares[:length, row], torch.eye(4)[(movers[-1] - movers) % 3])
+    assert torch.allclose(
+        experience.decisions.returns, 1.5 * experience.decisions.shares[:, 0] - 0.5, atol=1e-6
+    )
+
+
+def test_with_shares_a_decision_is_bootstrapped_from_the_very_next_one():
+    ppo = trainer(options={"match": False}, ppo=SHARES | {"gae_lambda": 0})
+    experience = collect(ppo)
+    decisions, seats = experience.decisions, experience.seat.reshape(40, 16)
+    values, returns = decisions.old_value.reshape(40, 16), decisions.returns.reshape(40, 16)
+    goes_on = (decisions.shares.max(dim=1).values < 1).reshape(40, 16)[:-1]
+    expected = torch.where(seats[1:] == seats[:-1], values[1:], -values[1:])
+    assert goes_on.sum() > 500 and values.abs().mean() > 1e-3
+    assert torch.allclose(returns[:-1][goes_on], expected[goes_on], atol=1e-6)
+    assert ppo.policy.value.is_share_in_self_play
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [{"ppo": SHARES | {"shaping": 0.1}}, {"ppo": SHARES | {"gamma": 0.9}}, {"options": {"reward": "points"}}],
+)
+def test_shares_are_refused_where_more_than_the_outcome_pays(changes):
+    with pytest.raises(dino_envs.UserError, match="undiscounted outcome alone"):
+        trainer(**{"ppo": SHARES} | changes)
+
+
 @pytest.mark.parametrize("opponents", ["self", "random"])
 def test_a_seats_last_decision_is_bootstrapped_from_its_next_turn(opponents):
     """The value is the number of the faction to move, if the observer moves it, and 100 if not."""

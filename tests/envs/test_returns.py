@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from dino_envs import seat_advantages
-from dino_envs.algorithms.alphazero import rotated, value_targets
+from dino_envs.algorithms.shares import rotated, value_targets
 
 
 def credit(players, rewards, ending=None, values=None, **arguments):
