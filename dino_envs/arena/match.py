@@ -1,7 +1,7 @@
 """A match: agents, the fixtures that they play, and the result of playing them."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,8 +21,10 @@ from dino_envs.arena.standings import (
     all_copies,
     anchor_of,
     distinct_names,
+    scale_fields,
     scored_arrays,
     summarise,
+    with_fixed_ratings,
 )
 from dino_envs.arena.stats.payoffs import payoff_intervals
 from dino_envs.arena.stats.ratings import INTERVAL_METHOD, Tallies, estimate
@@ -46,6 +48,7 @@ class Match:
     anchor: str | None = None  # the entry to rate 1,000, in place of `greedy`
     judge: Judge | None = None  # with one, the scores are corrected for luck
     duel: Duel | None = None  # with one, play stops once it is decided
+    fixed_ratings: Mapping[str, float] | None = None  # by versioned name, in place of an anchor
 
     @property
     def entries(self) -> list[Entry]:
@@ -105,6 +108,8 @@ class Match:
     ) -> Result:
         game, entrants, entries, duel = self.game, self.entrants, self.entries, self.duel
         estimator: Estimator = estimate if duel is None else functools.partial(DuelEstimates, duel)
+        if self.fixed_ratings:
+            estimator = with_fixed_ratings([entrant.identity for entrant in entrants], self.fixed_ratings)
         seeds = seeds_of(entrants, trainings, played.episodes)
         reviews = [review_seeds(label, [seeds[member] for member in members]) for label, members in entries]
         anchor = anchor_of([[entrants[member].identity for member in members] for _, members in entries])
@@ -120,6 +125,8 @@ class Match:
             **summarise(played, entries, reviews, anchor, game.spec.roles, estimator),
             records=pack(played.episodes),
         )
+        if self.fixed_ratings:
+            data |= scale_fields(self.fixed_ratings)
         data["forfeited_episodes"] = [
             {"episode": index, "seat": episode.forfeit_seat, "cause": episode.forfeit_cause}
             for index, episode in enumerate(played.episodes)

@@ -86,6 +86,9 @@ class Result:
         track: The track's id. Only evaluations have this key and those down to `versions`.
         agent: The name of the evaluated agent.
         method: The name of the method of which that agent is a seed, or `None`.
+        description: A sentence that says what the agent is, or `None`.
+        fixed_ratings: The ratings that the track fixes, by name. It is `None` in a result of release 0.3.0 or
+            before, whose opponents were rated from its own episodes.
         valid: Whether the evaluation had no forfeits.
         score: The evaluated agent's score.
         scores: The evaluated agent's score against each opponent, by name.

@@ -24,8 +24,13 @@ def _from_format_2(old: Content) -> Content:
     return old | {"interval_method": "bootstrap", "training": None}
 
 
+def _from_format_3(old: Content) -> Content:
+    """Upgrade an evaluation that had no description, and which fitted its opponents' ratings too."""
+    return old | {"description": None, "fixed_ratings": None}
+
+
 TOURNAMENT = Format("tournament")
-EVALUATION = Format("evaluation", upgrades=(_from_format_1, _from_format_2))
+EVALUATION = Format("evaluation", upgrades=(_from_format_1, _from_format_2, _from_format_3))
 MAX_EPISODES = 5_000_000  # in one result: each keeps its record in memory
 MAX_UNPACKED_BYTES = 2**29
 BYTES_A_LIST, BYTES_A_NUMBER = 160, 48  # in memory, while they are read and checked

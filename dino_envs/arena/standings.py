@@ -1,5 +1,6 @@
 """What a set of episodes says about its entries."""
 
+import functools
 import itertools
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -10,7 +11,7 @@ import numpy as np
 from dino_envs.arena.episodes import Episode, Played
 from dino_envs.arena.luck import corrected_shares
 from dino_envs.arena.seeds import Review
-from dino_envs.arena.stats.ratings import Estimates, Tallies, estimate
+from dino_envs.arena.stats.ratings import ANCHOR_RATING, Estimates, Tallies, estimate
 
 ANCHOR = "greedy-v0"
 FEW_DISTINCT = 0.5  # as a share of the episodes
@@ -33,6 +34,18 @@ class Row(dict[str, Any]):
 def anchor_of(identities: Sequence[list[str]]) -> int | None:
     """Which entry, given as the versioned names of its agents, is rated 1,000."""
     return max((index for index, names in enumerate(identities) if names == [ANCHOR]), default=None)
+
+
+def with_fixed_ratings(identities: Sequence[str], ratings: Mapping[str, float]) -> Estimator:
+    """Return an estimator for agents with these versioned names, of which some have `ratings` already."""
+    fixed = {agent: ratings[name] for agent, name in enumerate(identities) if name in ratings}
+    return functools.partial(estimate, fixed=fixed)
+
+
+def scale_fields(ratings: Mapping[str, float]) -> dict[str, Any]:
+    """Return the keys of a result's file that say which ratings were fixed."""
+    anchor = next((name for name, rating in ratings.items() if rating == ANCHOR_RATING), None)
+    return {"anchor": anchor, "fixed_ratings": dict(ratings)}
 
 
 def distinct_names(labels: Sequence[str]) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from dino_envs.common.errors import UserError, is_installed
 from dino_envs.common.registry import AGENTS, ALGORITHMS, GAMES, NETWORKS, TRACKS, Registry, short, versioned
+from dino_envs.common.shipped import opening_comment, shipped_configs
 from dino_envs.common.terminal import print_table
 
 _OTHER_AGENTS = [
@@ -55,27 +56,21 @@ def _describe_track(name: str) -> str:
 
     track = find_track(name)
     tables = "at mixed tables of" if track.mixed else "against each of"
-    description = f"{track.episodes:,} {tables} {' '.join(track.opponents)}"
-    if track.saturated:
-        description += " (saturated)"
-    return description
+    return f"{track.episodes:,} {tables} {' '.join(track.opponents)}"
 
 
 def _configs() -> list[tuple[str, str]]:
     """Return the name and first comment of each config to start from."""
-    from dino_envs.runs.config_files import shipped_configs
-
-    rows = []
-    for name, path in shipped_configs().items():
-        if path.parent.name != "reproduce":
-            first_line = path.read_text("utf-8").partition("\n")[0]
-            rows.append((name, first_line.lstrip("# ")))
-    return rows
+    to_start_from = {
+        name: path for name, path in shipped_configs().items() if path.parent.name != "reproduce"
+    }
+    return [(name, opening_comment(path)[0]) for name, path in to_start_from.items()]
 
 
 def list_everything() -> None:
     """List the environments, agents, networks, algorithms, configs and tracks."""
     from dino_envs.agents.name_syntax import CHAMPION, NEWEST_CHAMPION
+    from dino_envs.leaderboard.tracks import is_saturated
 
     print_table("Environments", ["id", "default options"], _rows(GAMES, _describe_game, shown=str), names=2)
     agents = [(versioned(name) if name == CHAMPION else name, plays) for name, plays in _summaries(AGENTS)]
@@ -88,4 +83,5 @@ def list_everything() -> None:
             rows = [(short(name), "Needs the train extra.") for name in registry]
         print_table(title, ["name", "is"], rows, names=2)
     print_table("Configs", ["name", "trains"], _configs(), names=2)
-    print_table("Tracks", ["id", "episodes"], _rows(TRACKS, _describe_track, shown=str), names=2)
+    tracks = [row for row in _rows(TRACKS, _describe_track, shown=str) if not is_saturated(row[0])]
+    print_table("Tracks", ["id", "episodes"], tracks, names=2)

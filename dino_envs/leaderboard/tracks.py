@@ -11,7 +11,8 @@ from dino_envs.arena import seating
 from dino_envs.arena.episodes import Fixtures
 from dino_envs.arena.result_file import MAX_EPISODES
 from dino_envs.arena.standings import ANCHOR
-from dino_envs.common.errors import UserError, brief, flag, keywords, whole_number
+from dino_envs.arena.stats.ratings import ANCHOR_RATING
+from dino_envs.common.errors import UserError, brief, flag, keywords, real_number, whole_number
 from dino_envs.common.registry import TRACKS, versioned
 from dino_envs.engine.game import Game
 from dino_envs.engine.variants import written_out
@@ -37,10 +38,12 @@ class Track:
             between them.
         training_options: For a transfer track, all the option values that an entry may train on.
         beside: The id of another track, whose scores the leaderboard shows beside this track's.
-        anchor: The opponent that is rated 1,000.
+        anchor: For a track without `ratings`, the opponent that is rated 1,000. By default it is `greedy`, or
+            else the first opponent.
         asks: A sentence that says what the track tests.
         saturated: For a track on which a better method would no longer show, a sentence that says why. Such
-            tracks come last on the leaderboard.
+            a track comes last on a leaderboard.
+        ratings: The opponents' ratings, by name. An entrant is rated against these, from its own episodes.
     """
 
     id: str
@@ -56,10 +59,17 @@ class Track:
     anchor: str = ANCHOR
     asks: str = ""
     saturated: str = ""
+    ratings: Mapping[str, float] | None = None
 
     def game(self) -> Game:
         """Internal: the track's game, on its first board."""
         return Game(self.env, **{**keywords("a track's options", self.options), **self.each_board[0]})
+
+    @property
+    def fixed_ratings(self) -> Mapping[str, float]:
+        """Internal: the ratings that set the track's scale."""
+        anchor = self.anchor if self.anchor in self.opponents else self.opponents[0]
+        return self.ratings or {anchor: ANCHOR_RATING}
 
     @property
     def each_board(self) -> Sequence[Mapping[str, Any]]:
@@ -131,6 +141,18 @@ def _versioned_opponents(track: Track, game: Game) -> tuple[str, ...]:
     return opponents
 
 
+def _versioned_ratings(track: Track, game: Game, opponents: Sequence[str]) -> dict[str, float] | None:
+    if track.ratings is None:
+        return None
+    ratings = {
+        str(parse_name(name, game)): real_number(f"the rating of {name}", rating, -10_000, 10_000)
+        for name, rating in keywords("its ratings", track.ratings).items()
+    }
+    if ratings.keys() != set(opponents):
+        raise UserError(f"its ratings should be those of its opponents, {', '.join(opponents)}")
+    return ratings
+
+
 def _spelt_out(track: Track) -> Track:
     """The track once checked, with versions in its names, its players, and whole rotations of the seats."""
     boards = _checked_boards(track)
@@ -156,6 +178,7 @@ def _spelt_out(track: Track) -> Track:
         boards=boards,
         beside=track.beside and TRACKS.canonical(track.beside),
         anchor=anchor,
+        ratings=_versioned_ratings(track, game, opponents),
         seed=whole_number("seed", track.seed, 0),
     )
 
@@ -173,3 +196,8 @@ def find_track(name: Any) -> Track:
     if isinstance(name, Track) and name not in (track, complete):
         raise UserError(f"this track differs from the registered {full}. Register it under another id.")
     return complete
+
+
+def is_saturated(name: str) -> bool:
+    """Tell whether one of our tracks is saturated. It loads no track of anyone else's."""
+    return TRACKS.is_built_in(name) and bool(TRACKS[name].saturated)

@@ -17,7 +17,7 @@ from dino_envs.arena.replay import RecordError, replayed
 from dino_envs.arena.result_file import StoredAgent
 from dino_envs.arena.seeds import Review, Seed, review_seeds
 from dino_envs.arena.shards import in_shards, merged
-from dino_envs.arena.standings import Estimator, anchor_of, summarise
+from dino_envs.arena.standings import Estimator, anchor_of, scale_fields, summarise, with_fixed_ratings
 from dino_envs.arena.stats.ratings import INTERVAL_METHOD, estimate
 from dino_envs.common.errors import UserError, brief, flag
 from dino_envs.common.files import PathLike
@@ -49,8 +49,12 @@ def check_figures(stored: Stored, played: Played) -> None:
     entries = [(agent.label, [index]) for index, agent in enumerate(claims.agents)]
     reviews = [review_seeds(claims.agent, [Seed(claims.agent, claims.training)])]
     reviews += [Review() for _ in stored.track.opponents]
-    anchor = anchor_of([[agent.identity] for agent in claims.agents])
-    figures = summarise(played, entries, reviews, anchor, stored.track.game().spec.roles, _ESTIMATORS[method])
+    identities = [agent.identity for agent in claims.agents]
+    anchor, estimator, scale = anchor_of([[each] for each in identities]), _ESTIMATORS[method], {}
+    if claims.fixed_ratings is not None:
+        ratings = stored.track.fixed_ratings
+        estimator, scale = with_fixed_ratings(identities, ratings), scale_fields(ratings)
+    figures = summarise(played, entries, reviews, anchor, stored.track.game().spec.roles, estimator) | scale
 
     has_other_draws = method == "bootstrap" and claims.versions.get("numpy") != importlib.metadata.version(
         "numpy"

@@ -61,10 +61,10 @@ def test_no_figure_can_be_edited_unnoticed():
     assert unnoticed == {"seconds_per_move", "version", "versions", "method", "identity", "budget"}
 
 
-@pytest.mark.parametrize("format", [1, 2, 3])
+@pytest.mark.parametrize("format", [1, 2, 3, 4])
 def test_a_result_of_any_release_verifies_by_its_own_method_and_no_less_strictly(format):
     file = ROOT / f"tests/data/format-{format}/evaluation.json"
-    if format == 3:
+    if format == 4:
         file = Path("today.json")
         dino_envs.evaluate("expert", "gigantosaurus-2p", episodes=6, out=file)
     content = json.loads(file.read_text())

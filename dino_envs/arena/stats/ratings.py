@@ -7,7 +7,7 @@ holds the agent in each seat. The other arrays of a fit start with a batch axis.
 
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -145,26 +145,40 @@ def win_covariance(tables: np.ndarray, episodes: np.ndarray, chance: np.ndarray,
     return by_agent(tables, expected, agents)[:, :, None] * np.eye(agents) - shared
 
 
+def _is_free(agents: int, fixed: Collection[int]) -> np.ndarray:
+    return ~np.isin(np.arange(agents), list(fixed))
+
+
 def fit_strengths(
-    tables: np.ndarray, wins: np.ndarray, agents: int, start: np.ndarray | None = None
+    tables: np.ndarray,
+    wins: np.ndarray,
+    agents: int,
+    start: np.ndarray | None = None,
+    fixed: Collection[int] = (),
 ) -> np.ndarray:
-    """Fit the likeliest strengths, (batch, agents), to `wins` (batch, tables, seats) by Newton's method."""
+    """Fit the likeliest strengths, (batch, agents), to `wins` (batch, tables, seats) by Newton's method.
+
+    The agents in `fixed` keep the strengths that they `start` with.
+    """
     at_once = max(_NUMBERS_AT_ONCE // (agents**2 + tables.size * tables.shape[1]), 1)
     if len(wins) > at_once:
         parts = [wins[first : first + at_once] for first in range(0, len(wins), at_once)]
-        return np.concatenate([fit_strengths(tables, part, agents, start) for part in parts])
+        return np.concatenate([fit_strengths(tables, part, agents, start, fixed) for part in parts])
 
     episodes = wins.sum(axis=2)
     won = by_agent(tables, wins, agents)
     strengths = np.zeros((len(wins), agents))
     if start is not None:
         strengths += start
+    is_free = _is_free(agents, fixed)
     for _ in range(_MAX_ITERATIONS):
         chance = chances(tables, strengths)
         expected = by_agent(tables, episodes[..., None] * chance, agents)
-        curvature = win_covariance(tables, episodes, chance, agents) + _RIDGE * np.eye(agents)
-        step = np.linalg.solve(curvature, (won - expected)[..., None])[..., 0]
-        step -= step.mean(axis=1, keepdims=True)
+        curvature = win_covariance(tables, episodes, chance, agents) * np.outer(is_free, is_free)
+        slope = (won - expected) * is_free
+        step = np.linalg.solve(curvature + _RIDGE * np.eye(agents), slope[..., None])[..., 0]
+        if not fixed:
+            step -= step.mean(axis=1, keepdims=True)
         longest = np.abs(step).max(axis=1, keepdims=True)
         strengths += step / np.maximum(longest, 1)  # a full step overshoots on lopsided records
         if longest.max() < 1e-6:
@@ -184,7 +198,7 @@ def pseudo_counts_by_seat(tallies: Tallies) -> np.ndarray:
     return PSEUDO_COUNT / seats_held[tallies.tables]
 
 
-def _covariance_of_strengths(tallies: Tallies, strengths: np.ndarray) -> np.ndarray:
+def _covariance_of_strengths(tallies: Tallies, strengths: np.ndarray, fixed: Collection[int]) -> np.ndarray:
     """Return the sandwich estimate of the covariance, (agents, agents), with deals as the samples."""
     tables, agents = tallies.tables, tallies.agents
     pseudo_counts = pseudo_counts_by_seat(tallies)
@@ -205,41 +219,51 @@ def _covariance_of_strengths(tallies: Tallies, strengths: np.ndarray) -> np.ndar
     np.subtract.at(pseudo_surprises, (tables[:, :, None], tables[:, None, :]), expected_of_pseudo)
     from_pseudo_counts = PSEUDO_COUNT * pseudo_surprises.T @ pseudo_surprises
 
-    curvature = win_covariance(tables, (tallies.episodes + pseudo_counts.sum(axis=1))[None], chance, agents)[
-        0
-    ]
-    # Adding a constant to every cell fixes the mean strength, which no gap depends on.
-    inverse = np.linalg.pinv(curvature + 1 / agents, hermitian=True)
+    episodes = tallies.episodes + pseudo_counts.sum(axis=1)
+    curvature = win_covariance(tables, episodes[None], chance, agents)[0]
+    if fixed:
+        free = np.ix_(*[_is_free(agents, fixed)] * 2)
+        inverse = np.zeros_like(curvature)
+        inverse[free] = np.linalg.inv(curvature[free])
+    else:  # adding a constant to every cell fixes the mean strength, which no gap depends on
+        inverse = np.linalg.pinv(curvature + 1 / agents, hermitian=True)
     return inverse @ (measured + unmeasured + from_pseudo_counts) @ inverse
 
 
 class Ratings:
     """The ratings of `entries`, each a list of agents. A method is rated as the mean of its seeds.
 
-    `anchor` is the entry that is rated 1,000. Without one, the mean of the entries is.
+    `fixed` has the ratings of any agents that are known beforehand. Without such agents, the entry `anchor`
+    is rated 1,000, or else the mean of the entries is.
     """
 
-    def __init__(self, tallies: Tallies, entries: Sequence[list[int]], anchor: int | None) -> None:
+    def __init__(
+        self, tallies: Tallies, entries: Sequence[list[int]], anchor: int | None, fixed: Mapping[int, float]
+    ) -> None:
         tables, agents = tallies.tables, tallies.agents
         pseudo_counts = pseudo_counts_by_seat(tallies)
-        strengths = fit_strengths(tables, (tallies.wins + pseudo_counts)[None], agents)[0]
-        unsmoothed = fit_strengths(
-            tables, (tallies.wins + _VANISHING * pseudo_counts)[None], agents, strengths
-        )[0]
+        start = np.array([fixed.get(agent, ANCHOR_RATING) - ANCHOR_RATING for agent in range(agents)]) / ELO
+        strengths = fit_strengths(tables, (tallies.wins + pseudo_counts)[None], agents, start, fixed)[0]
+        nearly_bare_wins = tallies.wins + _VANISHING * pseudo_counts
+        unsmoothed = fit_strengths(tables, nearly_bare_wins[None], agents, strengths, fixed)[0]
 
         mean_of_seeds = np.zeros((len(entries), agents))
         for entry, seeds in enumerate(entries):
             mean_of_seeds[entry, seeds] = 1 / len(seeds)
-        self._anchor = anchor
+        self._anchor, self._has_fixed = anchor, bool(fixed)
         self._strengths = mean_of_seeds @ strengths
         self._unsmoothed = mean_of_seeds @ unsmoothed
-        self._covariance = mean_of_seeds @ _covariance_of_strengths(tallies, strengths) @ mean_of_seeds.T
+        self._covariance = (
+            mean_of_seeds @ _covariance_of_strengths(tallies, strengths, fixed) @ mean_of_seeds.T
+        )
         self._seed_margins = np.array([mean_margin(strengths[seeds]) for seeds in entries])
         self._deals = np.array([tallies.count_deals(tallies.tables_of(seeds)) for seeds in entries])
 
     def rating(self, entry: int) -> Interval:
         """The interval is that of the gap to the anchor, whose own rating is 1,000 by definition."""
-        if self._anchor is not None:
+        if self._has_fixed:
+            gap = self._weighted_sum(np.array([entry]), np.ones(1), self._deals[entry])
+        elif self._anchor is not None:
             gap = self.gap(entry, self._anchor)
         else:
             everyone = np.arange(len(self._strengths))
@@ -350,14 +374,17 @@ def estimate(
     entries: Sequence[list[int]],
     anchor: int | None = None,
     copies: Mapping[int, int] | None = None,
+    fixed: Mapping[int, float] | None = None,
 ) -> Estimates:
-    """Rate `entries`, each a list of agents. `anchor` is the entry that is rated 1,000.
+    """Rate `entries`, each a list of agents. `anchor` and `fixed` are those of `Ratings`.
 
     `copies` maps each seed that only repeats another seed of its method to that one. They count as one seed.
     """
+    fixed = fixed or {}
     if copies:
         originals = [copies.get(agent, agent) for agent in range(tallies.agents)]
         new_number = np.unique(originals, return_inverse=True)[1]
         tallies = tallies.merged(new_number)
         entries = [np.unique(new_number[seeds]).tolist() for seeds in entries]
-    return _Estimates(Ratings(tallies, entries, anchor), Scores(tallies, entries))
+        fixed = {int(new_number[agent]): rating for agent, rating in fixed.items()}
+    return _Estimates(Ratings(tallies, entries, anchor, fixed), Scores(tallies, entries))
