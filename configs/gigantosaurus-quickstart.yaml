@@ -1,4 +1,4 @@
-# Two-player Gigantosaurus against the baselines, in about a minute.
+# PPO on two-player Gigantosaurus against the baselines, in about a minute.
 env: gigantosaurus-v0
 algorithm: ppo
 steps: 3e6

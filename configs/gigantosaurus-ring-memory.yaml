@@ -1,4 +1,4 @@
-# The memory task, with a memory for each slot of the ring. Three seeds.
+# PPO on the memory task, with a memory for each slot of the ring. Three seeds.
 env: gigantosaurus-v0
 options: {advanced: true, recall: false}
 algorithm: ppo

@@ -12,6 +12,7 @@ import dino_envs
 from dino_envs.common.files import write_file
 from dino_envs.common.registry import TRACKS
 from dino_envs.leaderboard.claims import read_evaluation
+from dino_envs.leaderboard.descriptions import TRAINED
 from dino_envs.leaderboard.entries import Entry, write_references
 from dino_envs.leaderboard.pages import write_pages
 from dino_envs.leaderboard.ranking import build_leaderboard, result_files
@@ -38,24 +39,6 @@ BUILT_IN = {
     "dominance-transfer-training-v0": ["champion-v1"],
     "gigantosaurus-transfer-v0": ["greedy", "expert", "champion-v0", "champion-v1"],
     "gigantosaurus-transfer-training-v0": ["greedy", "expert", "champion-v0", "champion-v1"],
-}
-# Each config's name on the leaderboard, and its tracks.
-TRAINED = {
-    "dominance-selfplay": ("ppo-selfplay", ["dominance-2p-v0"]),
-    "dominance-ppo-raw": ("ppo-raw", ["dominance-2p-v0"]),
-    "gigantosaurus-ppo-raw": ("ppo-raw", ["gigantosaurus-2p-v0"]),
-    "dominance-raw": ("alphazero-raw", ["dominance-2p-v0"]),
-    "dominance-raw-10x10": ("alphazero-raw", ["dominance-10x10-v0"]),
-    "dominance-transfer": ("ppo-transfer", ["dominance-transfer-v0", "dominance-transfer-training-v0"]),
-    "gigantosaurus-quickstart": ("ppo-quickstart", ["gigantosaurus-2p-v0"]),
-    "gigantosaurus-transfer": (
-        "ppo-transfer",
-        ["gigantosaurus-transfer-v0", "gigantosaurus-transfer-training-v0"],
-    ),
-    "gigantosaurus-memory": ("ppo-memory", ["gigantosaurus-memory-v0"]),
-    "gigantosaurus-no-memory": ("ppo-no-memory", ["gigantosaurus-memory-v0"]),
-    "gigantosaurus-ring-memory": ("ring-memory", ["gigantosaurus-memory-v0"]),
-    "gigantosaurus-ring-no-memory": ("ring-no-memory", ["gigantosaurus-memory-v0"]),
 }
 # Each figure of the manual, and the runs whose curves it shows.
 CURVES = {
@@ -111,7 +94,7 @@ def publish(runs: Path, jobs: int) -> None:
     """The leaderboard's pages, and the entries that ship in the package."""
     write_references(Entry.of(read_evaluation(file)) for file in result_files([RESULTS]))
     shutil.rmtree("leaderboard", ignore_errors=True)  # all of it is generated, and git keeps the old pages
-    write_pages(build_leaderboard([RESULTS]), "leaderboard", with_episodes=True)
+    write_pages(build_leaderboard([], with_references=True), "leaderboard", link_configs=True)
 
 
 def plot(runs: Path, jobs: int) -> None:

@@ -1,4 +1,4 @@
-# The memory task, with a GRU.
+# PPO on the memory task, with a GRU as its network's memory.
 format: 2
 env: gigantosaurus-v0
 options: {advanced: true, recall: false}

@@ -1,4 +1,4 @@
-# The memory task, without memory.
+# PPO on the memory task, with a plain MLP that has no memory.
 format: 2
 env: gigantosaurus-v0
 options: {advanced: true, recall: false}

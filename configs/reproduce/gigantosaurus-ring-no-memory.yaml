@@ -1,4 +1,4 @@
-# The memory task, without memory. Three seeds.
+# PPO on the memory task, with the ring network and no memory. Three seeds.
 format: 2
 env: gigantosaurus-v0
 options: {advanced: true, recall: false}

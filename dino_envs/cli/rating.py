@@ -106,6 +106,9 @@ def evaluate(
     method: Annotated[
         str | None, typer.Option(help="Results with the same method form one entry, as its seeds.")
     ] = None,
+    description: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="A sentence on the agent, for the leaderboard.")
+    ] = None,
     episodes: Annotated[
         int | None, count_option("Play only this many episodes against each opponent.")
     ] = None,
@@ -137,6 +140,7 @@ def evaluate(
             "out": out,
             "name": name,
             "method": method,
+            "description": description,
             "episodes": episodes,
             "ray": cluster(ray, ray_address),
         }
@@ -158,6 +162,7 @@ def evaluate(
             track,
             name=submission.name,
             method=submission.method,
+            description=description,
             episodes=episodes,
             jobs=jobs,
             ray=cluster(ray, ray_address),

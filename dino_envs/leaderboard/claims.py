@@ -26,6 +26,8 @@ class Claims(Terms):
     track: str
     agent: str
     method: str | None
+    description: str | None = None
+    fixed_ratings: dict[str, Number] | None = None
     valid: Flag
     score: Number
     scores: dict[str, Number]

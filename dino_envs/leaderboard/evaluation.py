@@ -35,6 +35,7 @@ def evaluate(
     *,
     name: str | None = None,
     method: str | None = None,
+    description: str | None = None,
     episodes: int | None = None,
     jobs: int = 1,
     ray: str | None = None,
@@ -53,6 +54,7 @@ def evaluate(
         name: The name that the leaderboard shows. The default is the agent's own name.
         method: The name of the agent's method. The leaderboard treats results with the same method as
             training seeds of one entry.
+        description: A sentence that says what the agent is, for the leaderboard.
         episodes: Plays only this many of the track's episodes at each table, for a slow agent. The result is
             then marked as partial.
         jobs: The number of worker processes.
@@ -95,6 +97,7 @@ def evaluate(
             "track": chosen.id,
             "agent": entrant.label,
             "method": None if method is None else str(method),
+            "description": None if description is None else str(description),
             "valid": all(episode.forfeit_seat is None for episode in played.episodes),
             "episodes_per_table": len(lineups) // chosen.tables,
             "score": score,
@@ -105,4 +108,5 @@ def evaluate(
             "versions": {library: importlib.metadata.version(library) for library in ("numpy", "numba")},
         }
 
-    return Match(game, entrants, chosen.fixtures(count), chosen.seed).play(logistics, out, EVALUATION, claims)
+    match = Match(game, entrants, chosen.fixtures(count), chosen.seed, fixed_ratings=chosen.fixed_ratings)
+    return match.play(logistics, out, EVALUATION, claims)

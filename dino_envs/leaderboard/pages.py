@@ -123,6 +123,7 @@ def write_episode_pages(leaderboard: Leaderboard, folder: Path) -> dict[tuple[st
 
 AID_HEADINGS = ["Features", "Search hints", "Shaping", "Scripted opponents"]
 BUDGET_HEADINGS = ["Steps", "CPU minutes", "Parameters", "Simulations", *AID_HEADINGS]
+FIRST_SHOWN = 2  # of the budget's columns
 MARKDOWN_PAGE, HTML_PAGE = "leaderboard.md", "index.html"
 
 
@@ -180,7 +181,12 @@ def _heat(score: float, even: float) -> str:
     return f"rgba({colour}, {0.6 * lead**0.7:.2f})"
 
 
-def _render(leaderboard: Leaderboard, name: str, links: Mapping[tuple[str, str], str]) -> str:
+def _config_link(config: Path) -> str:
+    """Return the link to a shipped config from the folder `leaderboard` of the repository."""
+    return "/".join(["..", *config.parts[-3 if config.parent.name == "reproduce" else -2 :]])
+
+
+def _render(leaderboard: Leaderboard, name: str, **values: Any) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("dino_envs.leaderboard"),
         autoescape=jinja2.select_autoescape(["html"]),
@@ -193,7 +199,8 @@ def _render(leaderboard: Leaderboard, name: str, links: Mapping[tuple[str, str],
         "axis": rating_axis,
         "budget": _budget_cells,
         "chart": budget_chart,
-        "described": lambda row: described(row.name, row.seeds, row.caveats),
+        "config_link": _config_link,
+        "described": lambda row: described(row.name, row.seeds, row.caveats + ["partial"] * row.partial),
         "heat": _heat,
         "markdown": markdown_text,
         "printable": printable,
@@ -202,17 +209,26 @@ def _render(leaderboard: Leaderboard, name: str, links: Mapping[tuple[str, str],
         "terms": _terms,
     }
     return environment.get_template(name).render(
-        boards=leaderboard.boards, left_out=leaderboard.left_out, budget_headings=BUDGET_HEADINGS, links=links
+        boards=leaderboard.boards,
+        left_out=leaderboard.left_out,
+        budget_headings=BUDGET_HEADINGS,
+        first_shown=FIRST_SHOWN,
+        **values,
     )
 
 
-def write_pages(leaderboard: Leaderboard, folder: PathLike, with_episodes: bool = False) -> list[Path]:
-    """Write the Markdown and the HTML page into `folder`, and return their paths."""
+def write_pages(
+    leaderboard: Leaderboard, folder: PathLike, with_episodes: bool = False, link_configs: bool = False
+) -> list[Path]:
+    """Write the Markdown and the HTML page into `folder`, and return their paths.
+
+    The HTML page holds our entries' configs. With `link_configs`, the Markdown page links to their files.
+    """
     folder = as_path(folder)
     pages = [folder / MARKDOWN_PAGE, folder / HTML_PAGE]
     for page in pages:
         check_writable(page)
     links = write_episode_pages(leaderboard, folder) if with_episodes else {}
     for page in pages:
-        write_output(page, _render(leaderboard, page.name, links))
+        write_output(page, _render(leaderboard, page.name, links=links, link_configs=link_configs))
     return pages

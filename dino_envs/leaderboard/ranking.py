@@ -9,15 +9,16 @@ import numpy as np
 
 from dino_envs.agents.name_syntax import names_a_built_in, stored_label
 from dino_envs.arena.seeds import Review, review_seeds
-from dino_envs.arena.standings import Row, best_first, rating_fields
-from dino_envs.arena.stats.ratings import Tallies, estimate
+from dino_envs.arena.standings import Row, rating_fields, with_fixed_ratings
+from dino_envs.arena.stats.ratings import Tallies
 from dino_envs.common.errors import UserError
 from dino_envs.common.files import PathLike, as_path
 from dino_envs.common.registry import TRACKS, versioned
 from dino_envs.leaderboard.budget import AIDS, Budget
 from dino_envs.leaderboard.claims import read_evaluation
+from dino_envs.leaderboard.descriptions import description_of
 from dino_envs.leaderboard.entries import Entry, references
-from dino_envs.leaderboard.tracks import ENTRANT, Track, find_track
+from dino_envs.leaderboard.tracks import ENTRANT, Track, find_track, is_saturated
 from dino_envs.policies.provenance import any_known
 
 HELD_OUT, UNSTATED = "trained on held-out options", "training options not stated"
@@ -28,7 +29,6 @@ _FLAGS = (*AIDS, "held_out")  # the keys of a budget that are not amounts
 class TrackRanking:
     track: Track
     rows: list[Row]  # best first, but those that are `apart` last. A mere opponent has no score.
-    anchored: bool
     notes: list[str] = field(default_factory=list)
     result_files: dict[str, Path] = field(default_factory=dict)  # by row, that of its first seed
 
@@ -91,75 +91,57 @@ def _review(name: str, results: list[Entry]) -> Review:
     return review
 
 
-def _tallies(track: Track, results: list[Entry], agents: list[int]) -> Tallies:
-    """Add up the episodes of all results on a track.
+def rank(track: Track, results: list[Entry]) -> TrackRanking:
+    """Rank a track's results. Each row is rated from its own episodes, so no other row can move it."""
+    ranking = TrackRanking(track, [])
+    for name, own in _by_row(track, results).items():
+        if not own and name not in track.fixed_ratings:
+            continue
+        review, budget = _review(name, own), _mean_budget(own)
+        ranking.rows.append(
+            Row(
+                name=name,
+                seeds=max(len(own), 1),
+                caveats=review.caveats,
+                **(_figures(track, own, review) if own else _opponents_figures(track, name)),
+                budget=budget,
+                apart=_why_apart(track, budget) if own else "",
+                description=description_of(name, own[0].claims if own else None, track),
+            )
+        )
+        ranking.notes += review.warnings
+        if own and Path(own[0].source).is_file():  # a shipped entry has no file
+            ranking.result_files[name] = Path(own[0].source)
+    ranking.rows.sort(key=lambda row: (bool(row.apart), -row.rating))
+    return ranking
 
-    The track's opponents are agents 0, 1, and so on. `agents` has the number of each result's entrant.
-    """
-    lineups = []
-    for entry, agent in zip(results, agents):
-        new_numbers = np.array([agent, *range(len(track.opponents))], np.int16)
-        lineups.append(new_numbers[entry.lineups])
+
+def _opponents_figures(track: Track, name: str) -> dict[str, Any]:
+    rating = dict.fromkeys(("rating", "low", "high"), track.fixed_ratings[name])
+    return rating | {"score": None, "scores": [None] * len(track.opponents), "episodes": 0, "partial": False}
+
+
+def _tallies(track: Track, results: list[Entry]) -> Tallies:
+    """Add up the episodes of a row's seeds. The seeds are agents 0, 1 and so on, and the opponents follow."""
+    opponents = range(len(results), len(results) + len(track.opponents))
+    lineups = [np.array([seed, *opponents], np.int16)[entry.lineups] for seed, entry in enumerate(results)]
     shares = np.concatenate([entry.shares for entry in results])
     return Tallies.of(np.concatenate(lineups), shares, np.concatenate([entry.deals for entry in results]))
 
 
-def rank(track: Track, results: list[Entry]) -> TrackRanking:
-    """Rank a track's results in one fit. The entrants never meet, so the opponents connect them."""
-    results_by_name = _by_row(track, results)
-    reviews = {name: _review(name, own) for name, own in results_by_name.items()}
-
-    agents_by_name: dict[str, list[int]] = {}
-    ordered: list[Entry] = []
-    entrants: list[int] = []
-    copies: dict[int, int] = {}
-    next_agent = 0
-    for name, own in results_by_name.items():
-        agents = agents_by_name[name] = list(range(next_agent, next_agent + max(len(own), 1)))
-        next_agent += len(agents)
-        ordered += own
-        entrants += agents[: len(own)]
-        copies |= reviews[name].copies_among(agents)
-
-    names = list(results_by_name)
-    anchor = names.index(track.anchor) if track.anchor in names else None
-    estimates = estimate(_tallies(track, ordered, entrants), list(agents_by_name.values()), anchor, copies)
-    rows = []
-    for index in best_first(estimates, len(names)):
-        name = names[index]
-        own, review = results_by_name[name], reviews[name]
-        budget = _mean_budget(own)
-        rows.append(
-            Row(
-                name=name,
-                seeds=len(agents_by_name[name]),
-                caveats=review.caveats,
-                **rating_fields(estimates, index),
-                **_scores(track, own, review),
-                budget=budget,
-                apart=_why_apart(track, budget) if own else "",
-            )
-        )
-    rows.sort(key=lambda row: bool(row.apart))
-    notes = [warning for row in rows for warning in reviews[row.name].warnings]
-    sources = {name: Path(own[0].source) for name, own in results_by_name.items() if own}
-    files = {name: source for name, source in sources.items() if source.is_file()}  # a shipped entry has none
-    return TrackRanking(track, rows, anchor is not None, notes, files)
-
-
-def _scores(track: Track, results: list[Entry], review: Review) -> dict[str, Any]:
-    """Score a row by its own results alone, without the opponents' episodes against other entrants."""
-    if not results:
-        return {"score": None, "scores": [None] * len(track.opponents), "episodes": 0, "partial": False}
-    opponents = len(track.opponents)
-    seeds = list(range(opponents, opponents + len(results)))
-    entries = [seeds, *([opponent] for opponent in range(opponents))]
-    score = estimate(_tallies(track, results, seeds), entries, None, review.copies_among(seeds)).score(0)
+def _figures(track: Track, results: list[Entry], review: Review) -> dict[str, Any]:
+    """Return the rating and the scores of a row."""
+    seeds = list(range(len(results)))
+    identities = [*(entry.claims.agents[ENTRANT].identity for entry in results), *track.opponents]
+    entries = [seeds, *([opponent] for opponent in range(len(seeds), len(identities)))]
+    estimator = with_fixed_ratings(identities, track.fixed_ratings)
+    estimates = estimator(_tallies(track, results), entries, None, review.copies)
+    score = estimates.score(0)
 
     distinct = [entry.claims for place, entry in enumerate(results) if place not in review.copies]
     by_opponent = [[claims.scores[name] for name in track.opponents] for claims in distinct]
     fewest_episodes = min(claims.episodes_per_table for claims in distinct)
-    return {
+    return rating_fields(estimates, 0) | {
         "score": score.value,
         "score_low": score.low,
         "score_high": score.high,
@@ -223,7 +205,8 @@ def result_files(paths: Iterable[PathLike]) -> list[Path]:
 def build_leaderboard(paths: Iterable[PathLike], with_references: bool = False) -> Leaderboard:
     """Rank the results in `paths`, track by track.
 
-    `with_references` adds our entries on the tracks that `paths` have, or on all if there are no paths.
+    `with_references` adds our entries on the tracks that `paths` have. Without paths, it adds them on all
+    tracks that are not saturated.
     """
     paths = list(paths)
     only_references = with_references and not paths
@@ -275,7 +258,7 @@ def _add_references(by_track: ByTrack, every_track: bool) -> list[str]:
         track = entry.claims.track
         namesakes = users_agents.get((track, row_name(entry)))
         if namesakes is None:
-            if every_track or track in wanted:
+            if track in wanted or (every_track and not is_saturated(track)):
                 by_track.setdefault(track, []).append(entry)
         elif entry.claims.agents[ENTRANT].identity not in namesakes:
             left_out.append(f"{entry.source} on {track}: one of yours has its name")

@@ -15,21 +15,13 @@ from dino_envs.agents.name_syntax import split_name, with_each_member
 from dino_envs.common.errors import UserError, brief, suggestion
 from dino_envs.common.files import PathLike, as_path, read_text
 from dino_envs.common.registry import AGENTS, ALGORITHMS, NETWORKS, versioned
+from dino_envs.common.shipped import shipped_configs
 from dino_envs.common.yaml_input import MAX_BYTES, MAX_DEPTH, parse_yaml
 from dino_envs.engine.registry import find_spec
 from dino_envs.policies.model import SELF, SNAPSHOTS
 from dino_envs.policies.run_files import CONFIG_FILE, find_policy_file
 from dino_envs.runs.folder import relative_path
 from dino_envs.runs.overrides import named_values
-
-
-def shipped_configs() -> dict[str, Path]:
-    """Return every shipped config by name: those to start from, and those in the subfolder `reproduce`."""
-    package = Path(__file__).parents[1]
-    folder = package / "configs"
-    if not folder.is_dir():  # in a clone they lie beside the package
-        folder = package.parent / "configs"
-    return {path.stem: path for path in [*sorted(folder.glob("*.yaml")), *sorted(folder.glob("*/*.yaml"))]}
 
 
 def names_a_config(start_from: Any) -> bool:

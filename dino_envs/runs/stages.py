@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from dino_envs.common.errors import UserError
+from dino_envs.common.shipped import shipped_configs
 from dino_envs.policies.run_files import CONFIG_FILE
 from dino_envs.runs.config import HARDWARE_KEYS, default_of, with_versions
 from dino_envs.runs.config_files import (
     find_config,
     names_a_config,
     read_config,
-    shipped_configs,
     with_located_paths,
 )
 from dino_envs.runs.folder import RunFolder

@@ -1,6 +1,7 @@
 """Evaluations on tracks, their verification, and the leaderboard."""
 
 import base64
+import dataclasses
 import html
 import json
 import re
@@ -15,10 +16,10 @@ from markdown_it import MarkdownIt
 from support import ROOT, cli, row_of
 
 import dino_envs
-from dino_envs.arena.display import with_interval
 from dino_envs.common.registry import TRACKS
 from dino_envs.leaderboard.claims import read_evaluation
 from dino_envs.leaderboard.entries import Entry, references
+from dino_envs.leaderboard.ranking import build_leaderboard
 
 TRACK = "gigantosaurus-2p-v0"
 NASTY = "<b>x</b>|[red]"
@@ -65,6 +66,7 @@ def _swap_two_outcomes(data, records):
     [
         (lambda data, records: data.update(score=1.0), "scores do not follow"),
         (lambda data, records: data["standings"][0].update(rating=3000), "standings do not follow"),
+        (lambda data, records: data["fixed_ratings"].update({"expert-v0": 2000}), "fixed_ratings"),
         (lambda data, records: data.update(seed=1), "seed"),
         (lambda data, records: data["agents"][2].update(identity="os:getcwd"), "opponents"),
         (lambda data, records: records["deals"].reverse(), "episodes are not the track's"),
@@ -122,7 +124,7 @@ def test_seeds_of_a_method_are_one_row_and_a_repeated_name_is_refused():
     for seed in ("mcts:1", "mcts:2"):
         evaluated(seed, f"results/{seed[-1]}.json", method="shallow")
     cli("leaderboard")
-    assert "| shallow (2 seeds) |" in Path("leaderboard/leaderboard.md").read_text()
+    assert "| shallow (2 seeds, partial) |" in Path("leaderboard/leaderboard.md").read_text()
     evaluated(name="shallow")
     assert "repeats the name" in cli("leaderboard").err
 
@@ -137,15 +139,62 @@ def test_seeds_that_are_identical_or_played_unequal_episodes_are_named():
         text = Path(page).read_text()
         assert "count as one seed: a, b." in text and "unequal episodes a table: a 12; b 12; c 4." in text
     scores = [dino_envs.load_result(f"results/{name}.json").score for name in "ac"]
-    row = r"mine \(3 seeds, only 2 distinct, unequal episodes\) \|[^|]+\| " + f"{np.mean(scores):.3f} "
+    row = (
+        r"mine \(3 seeds, only 2 distinct, unequal episodes, partial\) \|[^|]+\| " + f"{np.mean(scores):.3f} "
+    )
     assert re.search(row, Path("leaderboard/leaderboard.md").read_text())
 
 
-def test_an_entry_has_the_same_score_interval_as_in_its_own_result():
-    own = row_of(dino_envs.load_result(evaluated("expert", name="mine")), "mine")
+@pytest.mark.parametrize("track", [TRACK, "dominance-3p-v1", "dominance-transfer-v0"])
+@pytest.mark.parametrize("agent", ["expert", "greedy:epsilon=0.1"])
+def test_an_entry_has_the_figures_of_its_own_result_whatever_else_is_entered(track, agent):
+    dino_envs.evaluate(agent, track, name="mine", episodes=4, out="results/mine.json")
+    own = row_of(dino_envs.load_result("results/mine.json"), "mine")
+    dino_envs.evaluate(sample_agents.First(), track, episodes=4, out="results/weak.json")
+    for with_references in (False, True):
+        (board, *_) = build_leaderboard(["results"], with_references).boards
+        rows = {row.name: row for row in board.rows}
+        row = rows.get("mine") or rows["expert-v0"]
+        figures = ("rating", "low", "high", "score", "score_low", "score_high")
+        assert [row[key] for key in figures] == pytest.approx([own[key] for key in figures], abs=1e-6)
+        assert {name: rows[name].rating for name in board.track.opponents} == board.track.ratings
+
+
+def test_a_rating_is_the_one_at_which_the_expected_score_is_the_real_one():
+    result = dino_envs.evaluate("greedy:epsilon=0.3", TRACK, name="mine", episodes=400)
+    gaps = row_of(result, "mine").rating - np.array([1000, 1060])
+    assert np.mean(1 / (1 + 10 ** (-gaps / 400))) == pytest.approx(result.score, abs=2e-3)
+    assert (result.anchor, result.fixed_ratings) == ("greedy-v0", {"greedy-v0": 1000, "expert-v0": 1060})
+
+
+def test_a_track_without_ratings_fixes_its_anchor_alone():
+    own = dino_envs.Track("plain-v0", "gigantosaurus-v0", {}, ["random", "expert"], 8, 1, anchor="expert")
+    dino_envs.register_track(own)
+    result = dino_envs.evaluate("greedy", "plain", out="results/a.json")
+    assert result.fixed_ratings == {"expert-v0": 1000} and dino_envs.verify("results/a.json")
+    (board,) = build_leaderboard(["results"]).boards
+    assert {row.name: row.rating for row in board.rows} == {
+        "expert-v0": 1000,
+        "greedy-v0": row_of(result, "greedy").rating,
+    }
+    dino_envs.register_track(dataclasses.replace(own, ratings={"random": 0}))
+    with pytest.raises(dino_envs.UserError, match="those of its opponents, random-v0, expert-v0"):
+        dino_envs.evaluate("greedy", "plain")
+
+
+def test_every_entry_is_described():
+    cli("evaluate", "random", "--track", TRACK, "--episodes", 2, "--name", "a", "--description", NASTY)
+    evaluated(sample_agents.First(), name="b", out="results/b.json")
+    (board,) = build_leaderboard(["results"], with_references=True).boards
+    descriptions = {row.name: row.description for row in board.rows}
+    assert descriptions["a"] == (NASTY, None) and "First" in descriptions["b"].text
+    assert descriptions["ppo-raw"].config.stem == "gigantosaurus-ppo-raw"
     cli("leaderboard")
-    score = with_interval(own.score, own.score_low, own.score_high, 3)
-    assert f"| {score} |" in Path("leaderboard/leaderboard.md").read_text()
+    rendered = MarkdownIt().render(Path("leaderboard/leaderboard.md").read_text())
+    assert html.escape(NASTY) in rendered and html.escape(NASTY) in Path("leaderboard/index.html").read_text()
+
+    for board in build_leaderboard([], with_references=True).boards:
+        assert all(row.description.config for row in board.rows if row.budget.steps)
 
 
 def test_random_moves_show_on_the_leaderboard_and_in_a_verification():
@@ -177,8 +226,10 @@ def test_the_committed_leaderboard_follows_from_the_entries_that_ship():
     assert cli("leaderboard").code == 0
     for page in ("leaderboard/leaderboard.md", "leaderboard/index.html"):
         committed = (ROOT / page).read_text(encoding="utf-8")
-        links = r' \[watch\]\(.*?\)| <a href="episodes/.*?">watch</a>'  # the shipped entries hold no moves
-        assert Path(page).read_text(encoding="utf-8") == re.sub(links, "", committed)
+        for link in re.findall(r"\]\((.*?)\)", committed):
+            assert (ROOT / "leaderboard" / link).is_file()
+        assert Path(page).read_text(encoding="utf-8") == re.sub(r"\[(`.*?`)\]\(.*?\)", r"\1", committed)
+        assert "dominance-2p-v0" in committed and "dominance-10x10-v0" not in committed
     assert not re.search(r"&#?\w+;|\\", Path("leaderboard/leaderboard.md").read_text(encoding="utf-8"))
 
 

@@ -8,9 +8,10 @@ from support import TINY_CONFIG, cli, planned
 
 import dino_envs
 from dino_envs import UserError
+from dino_envs.common.shipped import shipped_configs
 from dino_envs.common.yaml_input import dump_yaml, parse_assignments, parse_yaml
 from dino_envs.runs.config import parse_config
-from dino_envs.runs.config_files import read_config, shipped_configs
+from dino_envs.runs.config_files import read_config
 from dino_envs.runs.folder import RunFolder
 from dino_envs.runs.stages import flatten
 
