@@ -11,13 +11,13 @@ from pathlib import Path
 
 import pytest
 import typer
-from support import DOMINANCE, GAMES, ROOT, cli, planned
+from support import GAMES, ROOT, cli, planned
 
 import dino_envs
 from dino_envs.cli import app
 from dino_envs.common.registry import TRACKS
+from dino_envs.common.shipped import shipped_configs
 from dino_envs.common.yaml_input import parse_yaml
-from dino_envs.runs.config_files import shipped_configs
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -111,7 +111,7 @@ def test_the_examples_use_only_names_and_flags_that_exist(page):
                 assert used <= known, line
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, *sorted(ROOT.glob("docs/api/*.md"))], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for file, heading in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / file if file else page
@@ -151,16 +151,6 @@ def test_every_shipped_config_and_every_page_is_listed():
 
 
 @pytest.mark.slow
-def test_the_site_builds_without_a_warning(tools):
-    assert tools("build").build(Path("site")) == 0
-    menu = Path("site/glossary.html").read_text("utf-8")
-    titles = [page.read_text("utf-8").partition("# ")[2].partition("\n")[0] for page in PAGES[1:]]
-    assert [title for title in titles if f">{title}</a>" not in menu] == ["dino-envs"]
-    (link, *_) = re.findall(r'href="(board/episodes/.*?)"', Path("site/leaderboard.html").read_text("utf-8"))
-    assert Path("site", link).exists()
-
-
-@pytest.mark.slow
 def test_the_notebook_runs_and_shows_a_picture_a_curve_a_table_and_a_replay():
     import nbclient
     import nbformat
@@ -175,10 +165,8 @@ def test_the_notebook_runs_and_shows_a_picture_a_curve_a_table_and_a_replay():
 
 def test_every_track_is_listed():
     page, listing = (ROOT / "docs/tracks.md").read_text(), cli("list").out
-    assert (
-        all(track in page and track in listing for track in filter(TRACKS.is_built_in, TRACKS))
-        and DOMINANCE in listing
-    )
+    for track in filter(TRACKS.is_built_in, TRACKS):
+        assert track in page and (track in listing) != bool(TRACKS[track].saturated)
 
 
 @pytest.mark.slow

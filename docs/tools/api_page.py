@@ -13,7 +13,7 @@ import dino_envs
 
 INTRODUCTION = """# API reference
 
-Every name below is an attribute of `dino_envs`, unless its entry says that a function returns it.
+Every name in the reference is an attribute of `dino_envs`, unless its entry says that a function returns it.
 In the shapes, `N` is the number of rows and `A` is the number of actions. Bad input raises a `UserError`.
 A path may be text or a `Path`, and may start with `~`. The [glossary](glossary.md) defines our terms.
 """
@@ -24,12 +24,13 @@ SECTIONS = {
     "The rules": "game engine.game:Game RUNNING TERMINATED TRUNCATED",
     "Agents": """make_agent Agent agents.base:BuiltInAgent Analysis Context Contexts Memory PolicyAgent
         register_agent""",
-    "Training": """train Callback RunView Policy ValueMeaning features_of register_network PPO Minibatch
-        Experience Outcome AlphaZero""",
+    "Runs and policies": "train Callback RunView Policy ValueMeaning features_of register_network",
+    "PPO and AlphaZero": "PPO Minibatch Experience Outcome AlphaZero",
     "New algorithms": """Algorithm Setup Opponents Schedule Metrics averaged register_algorithm TrainingGames
         TrainingStep Transitions ReplayBuffer""",
-    "Evaluation": """tournament Method Result arena.stats.payoffs:Payoffs arena.replay:Replay load_result
-        cross_play exploit report evaluate verify Track register_track export_games""",
+    "Tournaments": """tournament Method Result arena.stats.payoffs:Payoffs arena.replay:Replay load_result
+        cross_play exploit report export_games""",
+    "Tracks": "evaluate verify Track register_track",
     "Language models": "TextAgent make_text bridges.text:TextEnv bridges.text:TextBatch read_move",
     "OpenSpiel and JAX": """make_openspiel bridges.openspiel.game:OpenSpielGame
         bridges.openspiel.state:OpenSpielState OpenSpielAgent make_jax bridges.jax.env:JaxEnv JaxState""",
@@ -100,7 +101,7 @@ def _class_entry(name: str, cls: type, is_exported: bool) -> Iterator[str]:
         yield _signature(f"dino_envs.{name}", cls.__init__)
     yield from _body(docstring)
     for member_name, member in public_members(cls).items():
-        yield f"#### `{name}.{member_name}`"
+        yield f"### `{name}.{member_name}`"
         if callable(member):
             yield _signature(member_name, member)
         yield from _body(docstring_of(member))
@@ -112,7 +113,7 @@ def resolved(listed: str) -> Any:
 
 def _entry(listed: str) -> Iterator[str]:
     name, thing = listed.rpartition(":")[2], resolved(listed)
-    yield f"### `{name}`"
+    yield f"## `{name}`"
     if name in VALUES:
         yield VALUES[name]
     elif inspect.isclass(thing):
@@ -122,10 +123,17 @@ def _entry(listed: str) -> Iterator[str]:
         yield from _body(docstring_of(thing))
 
 
-def api_page() -> str:
-    blocks = [INTRODUCTION.strip()]
-    for title, names in SECTIONS.items():
-        blocks.append(f"## {title}")
-        for listed in names.split():
-            blocks += _entry(listed)
-    return "\n\n".join(filter(None, blocks)) + "\n"
+def page_of(topic: str) -> str:
+    return f"api/{topic.lower().replace(' ', '-')}.md"
+
+
+def api_pages() -> dict[str, str]:
+    """Return a page for each topic, and the page that lists all their names, by their paths in the manual."""
+    pages, rows = {}, []
+    for topic, names in SECTIONS.items():
+        blocks = [f"# {topic}", *(block for listed in names.split() for block in _entry(listed))]
+        pages[page_of(topic)] = "\n\n".join(filter(None, blocks)) + "\n"
+        shown = [listed.rpartition(":")[2] for listed in names.split()]
+        links = [f"[`{name}`]({page_of(topic)}#{name.lower()})" for name in shown]
+        rows.append([f"[{topic}]({page_of(topic)})", ", ".join(links)])
+    return {"api.md": f"{INTRODUCTION}\n{table(['Topic', 'Names'], rows)}\n", **pages}

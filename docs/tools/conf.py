@@ -3,7 +3,7 @@
 from dino_envs import __version__
 
 project, release = "dino-envs", __version__
-extensions = ["myst_parser"]
+extensions = ["myst_parser", "reference_index"]
 exclude_patterns = ["_extra"]
 myst_heading_anchors = 4
 smartquotes = False  # they would turn --flag into a dash

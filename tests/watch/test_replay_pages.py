@@ -3,7 +3,6 @@
 import base64
 import io
 import re
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -17,22 +16,10 @@ from dino_envs.envs.rendering import draw
 
 MARKUP = '</script><img src=x onerror="document.title=1">&amp;'
 COORDINATE_SIZE = 20  # in the pictures' pixels
-CHROMIUM_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
 
 def replay_of(env_id, **options):
     return dino_envs.tournament(env_id, {MARKUP: "random", "other": "random"}, 2, **options).replay(0)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    path = shutil.which("chromium") or shutil.which("google-chrome")
-    if path is None:
-        pytest.skip("needs Chromium on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=CHROMIUM_FLAGS)
 
 
 @pytest.fixture
