@@ -91,7 +91,15 @@ def as_onnx(network: nn.Module, game: Game, header: dict[str, Any]) -> bytes:
     assert program is not None
     model = program.model_proto
     graph = model.graph
-    for part in (graph, *graph.node, *graph.value_info, *graph.input, *graph.output, *graph.initializer):
+    parts: list[Any] = [
+        graph,
+        *graph.node,
+        *graph.value_info,
+        *graph.input,
+        *graph.output,
+        *graph.initializer,
+    ]
+    for part in parts:
         del part.metadata_props[:]  # tracebacks, with the paths of this machine
     model.metadata_props.add(key=HEADER_KEY, value=json.dumps(header))
     return bytes(model.SerializeToString())
