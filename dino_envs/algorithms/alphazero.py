@@ -297,6 +297,10 @@ class AlphaZero(MinibatchAlgorithm):
         buffer = min(settings.buffer_size, setup.steps) * position
         check_memory("the buffer and its checkpoint", 2 * buffer, "Lower alphazero.buffer_size.")
 
+    @classmethod
+    def simulations(cls, settings: Any) -> list[float]:
+        return list(settings.simulations)
+
     def value_meaning(self) -> ValueMeaning:
         return ValueMeaning(kind="shares", against=(SELF,), reward="outcome", gamma=1.0)
 

@@ -105,6 +105,18 @@ class Algorithm:
         """
         return [{SELF: 1.0}] * len(setup.variants)
 
+    @classmethod
+    def simulations(cls, settings: Any) -> list[float]:
+        """Return how many simulations a search makes for each step of training. A suite's budget counts them.
+
+        Args:
+            settings: The algorithm's own section of the config.
+
+        Returns:
+            A schedule, as a list of numbers. The default, `[0]`, is for a method that does not search.
+        """
+        return [0]
+
     def __init__(self, settings: Any, setup: Setup) -> None:
         self.settings, self.setup = settings, setup
         self.steps = 0

@@ -51,6 +51,12 @@ names to weights, which `Algorithm.make_games` accepts.
 """
 
 
+def mean_of(schedule: list[float], progress: float = 1.0) -> float:
+    """Return a schedule's mean over a run, from its start up to `progress`."""
+    moments = np.linspace(0, progress, 1001)
+    return float(np.interp(moments, np.linspace(0, 1, len(schedule)), schedule).mean())
+
+
 def is_own(opponent: str) -> bool:
     """Whether the name stands for the policy that is being trained, now or earlier."""
     return opponent.lower() in (SELF, SNAPSHOTS)

@@ -22,6 +22,7 @@ class Budget(Schema):
     """An entry's `Provenance`, as a result stores it and a user declares it. None stands for unstated."""
 
     steps: Amount | None = None  # of training
+    training_simulations: Amount | None = None  # of its searches in training, in all
     cpu_minutes: Weight | None = None
     parameters: Amount | None = None
     features: Flag | None = None  # whether its network is given our hand-made ones
@@ -57,7 +58,9 @@ def known_budget(entrant: Entrant, track: Track) -> Budget:
     if track.training_options is not None and cost.trained_on is not None:
         held_out = _trained_on_held_out(cost.trained_on, track)
     as_stated = {key: getattr(cost, key) for key in ("cpu_minutes", "parameters", "simulations", *AIDS)}
-    return Budget(steps=cost.total_steps, held_out=held_out, **as_stated)
+    return Budget(
+        steps=cost.total_steps, training_simulations=cost.total_simulations, held_out=held_out, **as_stated
+    )
 
 
 def budget_of(entrant: Entrant, track: Track, declared: Mapping[str, Any] | None) -> Budget:

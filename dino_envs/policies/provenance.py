@@ -17,7 +17,15 @@ from dino_envs.policies.model import POLICY, file_header
 from dino_envs.policies.run_files import CONFIG_FILE, KEPT, POLICY_FILE, RUN, RUN_FILE
 
 CLOCK, CLOCK_FILE = Format("clock"), "clock.json"
-_TOTALS = ("hints", "shaping", "scripted_opponents", "total_steps", "cpu_seconds", "trained_on")
+_TOTALS = (
+    "hints",
+    "shaping",
+    "scripted_opponents",
+    "total_steps",
+    "total_simulations",
+    "cpu_seconds",
+    "trained_on",
+)
 
 
 class Aids(Schema):
@@ -42,6 +50,7 @@ class Provenance(Aids):
     model_config = {"extra": "ignore"}
     # Totals over its run and all that the run started from, as the aids are.
     total_steps: Annotated[Whole, Field(ge=0)] | None = None
+    total_simulations: Annotated[Whole, Field(ge=0)] | None = None  # of its searches in training
     cpu_seconds: Weight | None = None
     trained_on: list[dict[str, Any]] | None = None  # the options of each variant
     # Of its own run. The plan and the recipe are known only for a run's last policy.
@@ -96,6 +105,7 @@ UNTRAINED = Provenance(
     shaping=False,
     scripted_opponents=False,
     total_steps=0,
+    total_simulations=0,
     cpu_seconds=0.0,
     trained_on=[],
     parameters=0,

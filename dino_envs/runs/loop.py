@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from dino_envs.algorithms.errors import DivergedError, gpu_memory_for
-from dino_envs.algorithms.setup import Setup
+from dino_envs.algorithms.setup import Setup, mean_of
 from dino_envs.common import stopping
 from dino_envs.common.errors import UserError, brief
 from dino_envs.common.schema import parse
@@ -171,13 +171,17 @@ class Run:
         """Save the policy with the facts of its training so far."""
         policy, config, steps = self.algorithm.policy, self.stage.config, self.algorithm.steps
         trained_on = [variant.game.options for variant in self.stage.setup.variants]
+        simulations = mean_of(self.algorithm.simulations(self.stage.settings), self.algorithm.progress)
         own = Provenance(
             total_steps=steps,
+            total_simulations=round(steps * simulations),
             cpu_seconds=self.progress.cpu_seconds,
             trained_on=trained_on,
             **dict(parse(Aids, self.algorithm.aids(), "what aids returns")),
         )
         facts = {"algorithm": config["algorithm"], "steps": steps, "seed": config["seed"]}
+        if temperature := self.stage.evaluation.temperature:
+            facts["temperature"] = temperature
         facts |= self.progress.before.followed_by(own).totals()
         # The time goes in a file of its own, so that the same seed gives a policy of the same bytes.
         policy.facts = {name: value for name, value in facts.items() if name != "cpu_seconds"}
