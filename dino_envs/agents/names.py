@@ -190,17 +190,18 @@ def _policy_agent(
     game: Game,
     seed: int | None,
     simulations: int = 0,
-    temperature: float = 0.0,
+    temperature: float | None = None,
     device: str = "cpu",
     search: str | None = None,
 ) -> PolicyAgent:
-    if isinstance(source, Model):
-        if device != "cpu":
-            raise UserError("a live policy plays on the device that its network is on: leave out device")
-        return PolicyAgent(source.for_game(game), seed, simulations, temperature, search=search)
-    policy = saved_policy(Path(source.target), game, device)
+    if isinstance(source, Model) and device != "cpu":
+        raise UserError("a live policy plays on the device that its network is on: leave out device")
+    files = [] if isinstance(source, Model) else [Path(source.target)]
+    policy = source.for_game(game) if isinstance(source, Model) else saved_policy(files[0], game, device)
+    if temperature is None:
+        temperature = policy.facts.get("temperature", 0.0)
     agent = PolicyAgent(policy, seed, simulations, temperature, search=search)
-    agent.weight_files = [Path(source.target)]
+    agent.weight_files = files
     return agent
 
 

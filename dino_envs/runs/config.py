@@ -33,6 +33,7 @@ from dino_envs.engine.variants import written_out
 from dino_envs.policies.architecture import Architecture
 from dino_envs.policies.model import SELF
 from dino_envs.runs.config_files import renamed
+from dino_envs.runs.overrides import METHOD
 
 # Format 1 had no `games_device`, and no list of stages in `start_from`. Up to format 2, all games had the
 # same defaults, and `champion` and a policy's search meant their first versions.
@@ -77,6 +78,18 @@ def _grid_values(values: Any) -> Any:
     return values
 
 
+def _with_named_methods(grid: dict[str, Any]) -> dict[str, Any]:
+    methods = grid.get(METHOD, {})
+    if not isinstance(methods, dict) or not all(isinstance(keys, dict) for keys in methods.values()):
+        raise ValueError(f"'{METHOD}' should have keys under each name, as in {{A: {{algorithm: ppo}}}}")
+    return grid
+
+
+Grid = Annotated[
+    dict[str, Annotated[Any, AfterValidator(_grid_values)]], Section, AfterValidator(_with_named_methods)
+]
+
+
 class VariantConfig(Schema):
     """One entry of `variants`: a set of game options that gets a share of the training games.
 
@@ -117,6 +130,8 @@ class EvaluationConfig(Schema):
         options: Game options to change for the evaluations and the closing tournament.
         variants: Further sets of game options to evaluate on, each with its own curve. Each entry is a set of
             options, or `{name, options}`. If it is left out, the run's own `variants` are used.
+        temperature: The temperature at which the policy plays: 0 for its likeliest action, and 1 to sample as
+            it does in training. The policy's file keeps it, so it also holds wherever the run is an agent.
         every: The number of steps between evaluations. If it is left out, it is a tenth of `steps`.
         episodes: The number of episodes against each opponent in each evaluation.
         final_episodes: The number of episodes for each table of the closing tournament. 0 skips the
@@ -126,6 +141,7 @@ class EvaluationConfig(Schema):
     opponents: Annotated[list[Name], BeforeValidator(listed)] | None = None
     options: Keys = {}
     variants: list[Annotated[EvaluatedVariant, BeforeValidator(_with_options_key)]] | None = None
+    temperature: Weight = 0.0
     every: Count | None = None
     episodes: Annotated[Whole, Field(ge=1, le=10**6)] = 200
     final_episodes: Annotated[Whole, Field(ge=0, le=10**6)] = 1000
@@ -177,7 +193,8 @@ class Config(Schema):
         checkpoint_seconds: The number of seconds between checkpoints.
         seeds: A list of seeds, which makes the config a sweep with one run for each seed.
         grid: Dotted keys to vary, each with a list of values or with values by name. This makes the config a
-            sweep with one run for each combination of values and each seed.
+            sweep with one run for each combination of values and each seed. Under the key `method`, each
+            named value is a set of keys of its own, such as an algorithm with its section.
     """
 
     format: Annotated[Whole, Field(ge=1, le=CONFIG_FORMAT)] = CONFIG_FORMAT
@@ -201,7 +218,7 @@ class Config(Schema):
     threads: Annotated[Whole, Field(ge=1, le=256)] | None = None
     checkpoint_seconds: Weight = 60.0
     seeds: list[Seed] = []
-    grid: Annotated[dict[str, Annotated[Any, AfterValidator(_grid_values)]], Section] = {}
+    grid: Grid = {}
 
     @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:

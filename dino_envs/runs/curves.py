@@ -12,7 +12,7 @@ from dino_envs.arena.stats.intervals import mean_margin, share_interval
 from dino_envs.common.files import PathLike
 from dino_envs.common.tabular import as_csv
 from dino_envs.policies.provenance import LENGTH_TOLERANCE, are_close, are_equally_long
-from dino_envs.render.figures import new_figure, plain, save_figure, tidy
+from dino_envs.render.figures import add_legend, line_style, new_figure, plain, save_figure, tidy
 from dino_envs.runs.histories import History
 from dino_envs.runs.metrics import Row
 
@@ -159,25 +159,6 @@ def curves_csv(methods: Methods) -> str:
                 mean = round(float(curve.mean[place]), 6)
                 rows.append([method, metric, int(curve.seeds[place]), int(steps), mean, *ends])
     return as_csv(["method", "metric", "seeds", "steps", "mean", "low", "high"], rows)
-
-
-def line_style(number: int) -> dict[str, str]:
-    """Markers tell lines apart in print, and past the ten colours."""
-    return {"color": f"C{number % 10}", "marker": "os^Dv<>"[number % 7]}
-
-
-def add_legend(figure: Any, lines: dict[str, Any], title: str | None) -> None:
-    """Add a legend under the panels, in as many columns as fit.
-
-    The figure grows to hold it. `lines` are by label.
-    """
-    labels = [plain(label) for label in lines]
-    column_inches = 0.75 + 0.075 * max(map(len, labels), default=0)
-    columns = max(int(figure.get_figwidth() / column_inches), 1)
-    figure.set_figheight(figure.get_figheight() + 0.22 * math.ceil(len(labels) / columns))
-    figure.legend(
-        lines.values(), labels, loc="outside lower center", ncols=columns, frameon=False, title=title
-    )
 
 
 def _draw_curve(axes: Any, curve: Curve, seeds: int, style: dict[str, str]) -> Any:

@@ -52,6 +52,7 @@ class Evaluation:
     variants: dict[str, Game]  # by label, each with a curve of its own
     opponents: list[str]
     opponent_labels: list[str]  # their names in the metrics, which stay the same wherever a run is resumed
+    temperature: float
     every: int
     episodes: int
     final_episodes: int
@@ -66,6 +67,7 @@ class Evaluation:
             variants=_evaluated_variants(config, game),
             opponents=opponents,
             opponent_labels=opponent_labels or opponents,
+            temperature=section.temperature,
             every=section.every or max(config.steps // EVALUATIONS, 1),
             episodes=section.episodes,
             final_episodes=section.final_episodes,
@@ -78,7 +80,7 @@ class Evaluation:
             games[f" on {label}"] = game
         scores = {}
         for where, game in games.items():
-            learner = PolicyAgent(policy.for_game(game, "the policy"))
+            learner = PolicyAgent(policy.for_game(game, "the policy"), temperature=self.temperature)
             for label, opponent in zip(self.opponent_labels, self.opponents):
                 scores[f"eval/{label}{where}"] = self._mean_share(learner, opponent, game)
         return scores

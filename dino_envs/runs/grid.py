@@ -16,9 +16,11 @@ from dino_envs.runs.overrides import (
     check_not_shadowed_by_variants,
     check_not_swept,
     check_order,
+    keys_set_by,
     merged,
     named_values,
     overridden,
+    varied_keys,
 )
 from dino_envs.runs.plan import Plan, facts_for, resolve, with_inputs
 from dino_envs.runs.resuming import resumed_config
@@ -67,16 +69,16 @@ def resolve_sweep(
     # One thread each, so that a result does not depend on how many runs share a machine.
     data = data | {"threads": config.threads or 1}
     # The earlier stages are read once for all runs, unless each point has its own.
-    has_shared_stages = not folder.config.exists() and "start_from" not in config.grid
+    has_shared_stages = not folder.config.exists() and "start_from" not in varied_keys(config.grid)
     shared = (
         as_one_config(flatten(data, source, overrides, folder)) if has_shared_stages else with_versions(data)
     )
 
     points: list[Point] = []
-    for number, (label, values) in enumerate(_combinations(config, source)):
+    for number, (label, values) in enumerate(combinations(config.grid, len(config.seeds), source)):
         point_folder, point_source = folder.path, source
-        if values:
-            point_folder /= f"{number}-{re.sub(r'[^A-Za-z0-9_.=-]+', '_', label)[:MAX_FOLDER_NAME]}"
+        if config.grid:
+            point_folder /= folder_name(number, label)
             point_source += f", at the grid's point {label}"
         plans = []
         for seed in config.seeds or [config.seed]:
@@ -99,22 +101,31 @@ def resolve_sweep(
 
 
 def _check_grid(config: Config, source: str, new_overrides: Overrides) -> None:
-    for key in config.grid:
+    for key in varied_keys(config.grid):
         if key in _CANNOT_VARY:
             raise UserError(f"{source}: 'grid' cannot vary {key!r}")
-    check_order(config.grid, f"{source}: 'grid'")
     check_not_swept(new_overrides, config.grid, bool(config.seeds), source)
 
 
-def _combinations(config: Config, source: str) -> list[tuple[str, Overrides]]:
-    """Each point's label, and its value for each key of the grid."""
-    axes = [named_values(key, values) for key, values in config.grid.items()]
+def folder_name(number: int, label: str) -> str:
+    return f"{number}-{re.sub(r'[^A-Za-z0-9_.=-]+', '_', label)[:MAX_FOLDER_NAME]}"
+
+
+def combinations(grid: dict[str, Any], seeds: int, source: str) -> list[tuple[str, Overrides]]:
+    """Return each point's label, and the keys that it sets."""
+    axes = [named_values(key, values) for key, values in grid.items()]
     points: dict[str, Overrides] = {}
     for combination in itertools.product(*axes):
         label = " ".join(name for name, _ in combination)
         if label in points:
             raise UserError(f"{source}: 'grid' lists the point {label} twice")
-        points[label] = {key: value for key, (_, value) in zip(config.grid, combination)}
-        if len(points) * max(len(config.seeds), 1) > MAX_RUNS:
+        points[label] = {}
+        for key, (_, value) in zip(grid, combination):
+            keys = keys_set_by(key, value)
+            if twice := sorted(keys.keys() & points[label].keys()):
+                raise UserError(f"{source}: 'grid' sets {twice[0]!r} twice at the point {label}")
+            points[label] |= keys
+        check_order(points[label], f"{source}: 'grid'")
+        if len(points) * max(seeds, 1) > MAX_RUNS:
             raise UserError(f"{source}: 'seeds' and 'grid' make more than {MAX_RUNS} runs")
     return list(points.items())

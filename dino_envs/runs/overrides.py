@@ -8,6 +8,7 @@ from typing import Any
 from dino_envs.common.errors import UserError, brief
 
 Overrides = dict[str, Any]
+METHOD = "method"  # as a key of a grid: each of its values is a set of keys
 
 
 def overridden(data: dict[str, Any], overrides: Mapping[str, Any], source: str) -> dict[str, Any]:
@@ -69,6 +70,19 @@ def named_values(key: str, values: list[Any] | dict[str, Any]) -> list[tuple[str
     return [(f"{key}={json.dumps(value)}", value) for value in values]
 
 
+def keys_set_by(key: str, value: Any) -> Overrides:
+    """Return the overrides that one value of a grid's key stands for."""
+    return as_dotted(value) if key == METHOD else {key: value}
+
+
+def varied_keys(grid: Mapping[str, Any]) -> list[str]:
+    """Return the dotted keys that any point of a grid sets."""
+    keys = [key for key in grid if key != METHOD]
+    for method in grid.get(METHOD, {}).values():
+        keys += [key for key in as_dotted(method) if key not in keys]
+    return keys
+
+
 def _is_within(key: str, section: str) -> bool:
     return key == section or key.startswith(f"{section}.")
 
@@ -93,7 +107,7 @@ def check_not_swept(overrides: Overrides, grid: Mapping[str, Any], has_seeds: bo
             "For one run, use --seed."
         )
     for key in [*overrides, *as_dotted(overrides)]:
-        for axis in grid:
+        for axis in varied_keys(grid):
             if _is_within(key, axis):
                 raise UserError(
                     f"{source}: the override {brief(key)} would have no effect, because 'grid' sets "

@@ -23,6 +23,7 @@ class _Task:
     plan: Plan
     show_progress: bool
     files: Files | None  # on Ray: the run folder so far
+    callbacks: Sequence[Callback]  # beside those that all runs share
 
 
 @dataclass
@@ -39,26 +40,28 @@ class _Trainer:
 
     def __call__(self, task: _Task) -> bool | Iterator[_Report]:
         """Whether the run is complete, and was not stopped. On Ray, its reports say that."""
+        callbacks = [*self.callbacks, *task.callbacks]
         if task.files is not None:
-            return self._train_in_scratch_folder(task.plan, task.files)
+            return _train_in_scratch_folder(task.plan, task.files, callbacks)
         if stopping.requested.is_set():
             return False
         try:
-            train_here(task.plan, self.callbacks, task.show_progress)
+            train_here(task.plan, callbacks, task.show_progress)
         except KeyboardInterrupt:
             if not stopping.requested.is_set():
                 raise
             return False
         return True
 
-    def _train_in_scratch_folder(self, plan: Plan, files: Files) -> Iterator[_Report]:
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-            plan = plan.moved_to(RunFolder(Path(scratch, plan.folder.path.name)))
-            _write_files(plan.folder.path, files)
-            for run in training(plan, self.callbacks, show_progress=False):
-                before, files = files, _files_in(plan.folder.path)
-                changed = {name: content for name, content in files.items() if before.get(name) != content}
-                yield _Report(changed, is_complete(plan, run))
+
+def _train_in_scratch_folder(plan: Plan, files: Files, callbacks: Sequence[Callback]) -> Iterator[_Report]:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        plan = plan.moved_to(RunFolder(Path(scratch, plan.folder.path.name)))
+        _write_files(plan.folder.path, files)
+        for run in training(plan, callbacks, show_progress=False):
+            before, files = files, _files_in(plan.folder.path)
+            changed = {name: content for name, content in files.items() if before.get(name) != content}
+            yield _Report(changed, is_complete(plan, run))
 
 
 def _files_in(folder: Path) -> Files:
@@ -102,13 +105,22 @@ def with_resources(workers: Workers, plans: list[Plan]) -> Workers:
     return replace(workers, cpus=max(setup.threads for setup in setups), gpus=gpus)
 
 
-def train_all(plans: list[Plan], workers: Workers, callbacks: Sequence[Callback], quiet: bool) -> None:
-    """A request to stop raises KeyboardInterrupt, once every run that has begun is saved."""
+def train_all(
+    plans: list[Plan],
+    workers: Workers,
+    callbacks: Sequence[Callback],
+    quiet: bool,
+    own_callbacks: Sequence[Callback] = (),
+) -> None:
+    """Train the plans. All runs call `callbacks`, and each calls its one of any `own_callbacks`.
+
+    A request to stop raises KeyboardInterrupt, once every run that has begun is saved.
+    """
     show_progress = not quiet and workers == Workers()
     tasks = []
-    for plan in plans:
+    for index, plan in enumerate(plans):
         files = None if workers.ray is None else _files_in(plan.folder.path)
-        tasks.append(_Task(plan, show_progress, files))
+        tasks.append(_Task(plan, show_progress, files, own_callbacks[index : index + 1]))
     complete: set[int] = set()
 
     def on_report(index: int, report: _Report) -> None:

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
@@ -56,26 +56,22 @@ from dino_envs.runs.resuming import (
 from dino_envs.runs.stages import Draft, flatten, load_config, run_folder_of, shared_overrides
 from dino_envs.runs.upgrades import holds_a_best_response, only_names_its_stages, start_name, stored_config
 
-if TYPE_CHECKING:
-    from dino_envs.policies.policy import Policy
-
 
 def trusted_agent(name: str, game: Game) -> Any:
     check_may_make(name, game)
     return build_agent(name, game, 0)
 
 
-def starting_policy(name: str, game: Game) -> "Policy":
+def starting_policy(name: str, game: Game) -> Policy:
     """The weights that `start_from` names."""
-    from dino_envs.policies.policy import Policy
-
     agent = trusted_agent(name, game)
     policy = getattr(agent, "policy", None)
     if isinstance(policy, OnnxPolicy):  # a champion names the weights that it was exported from
         policy = Policy.load(agent.weight_files[0], game.id, options=game.options)
     if not isinstance(policy, Policy):
         raise UserError(f"{name} is not a config, a run folder, a saved policy or a champion")
-    if getattr(agent, "simulations", 0) or getattr(agent, "temperature", 0):
+    own_temperature = policy.facts.get("temperature")
+    if getattr(agent, "simulations", 0) or getattr(agent, "temperature", 0) not in (0, own_temperature):
         warnings.warn(
             f"start_from takes only the weights of {name}, not its settings for search or temperature.",
             stacklevel=1,

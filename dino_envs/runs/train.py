@@ -73,6 +73,10 @@ def train(
     from dino_envs.runs.sweep import run_sweep
 
     job = open_job(config, out, given, resume)
+    if "games" in job.data and "env" not in job.data:
+        raise UserError(
+            f"{job.source} names no env, since it is a config for a suite. Use dino-envs benchmark."
+        )
     if is_sweep(job.data):
         sweep = resolve_sweep(job.data, job.source, job.folder, job.overrides, here=workers.ray is None)
         run_sweep(sweep, workers, callbacks, quiet)

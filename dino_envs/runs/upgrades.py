@@ -19,6 +19,7 @@ from dino_envs.runs.config import (
 )
 from dino_envs.runs.config_files import names_a_config, read_config
 from dino_envs.runs.folder import RunFolder
+from dino_envs.runs.overrides import varied_keys
 
 
 def _from_format_1(old: Content) -> Content:
@@ -110,4 +111,6 @@ def earlier_metrics(folder: RunFolder) -> tuple[Any, Path]:
 def only_names_its_stages(data: dict[str, Any]) -> bool:
     """Tell whether a stored config lacks its earlier stages: one of 0.2.0 or before, or a grid over them."""
     grid = data.get("grid")
-    return names_a_config(data.get("start_from")) or (isinstance(grid, dict) and "start_from" in grid)
+    return names_a_config(data.get("start_from")) or (
+        isinstance(grid, dict) and "start_from" in varied_keys(grid)
+    )

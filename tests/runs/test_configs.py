@@ -87,13 +87,16 @@ def test_an_unknown_config_suggests_a_shipped_one():
     assert "Did you mean 'quickstart'" in cli("train", "quikstart").err
 
 
-@pytest.mark.parametrize("name", [name if name == "quickstart" else slow(name) for name in shipped_configs()])
+FOR_ONE_GAME = [name for name, file in shipped_configs().items() if file.parent.name != "baselines"]
+
+
+@pytest.mark.parametrize("name", [name if name == "quickstart" else slow(name) for name in FOR_ONE_GAME])
 def test_shipped_configs_are_valid_and_survive_being_written_out(name):
     config = planned(read_config(shipped_configs()[name]), here=False).config
     assert planned(parse_yaml(dump_yaml(config), name), here=False).config == config
 
 
-@pytest.mark.parametrize("name", shipped_configs())
+@pytest.mark.parametrize("name", FOR_ONE_GAME)
 def test_every_stage_of_a_shipped_config_parses(name):
     drafts = flatten(read_config(shipped_configs()[name]), name, {}, RunFolder(Path("run")))
     assert len({parse_config(draft.data, draft.source).config.env for draft in drafts}) == 1

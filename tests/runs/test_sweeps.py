@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 import pytest
-from small_runs import SMALL, small_run, write_config
+from small_runs import SMALL, config_of, small_run, write_config
 from support import cli
 
 import dino_envs
@@ -85,3 +85,13 @@ def test_a_run_asks_a_cluster_for_what_any_of_its_stages_needs(changes, needs):
     plan = resolve(SMALL | changes, "the config", RunFolder(Path("run")), {}, here=False)
     workers = with_resources(Workers(), [plan])
     assert (workers.cpus, workers.gpus) == needs
+
+
+def test_methods_with_different_keys_share_a_grid():
+    methods = {"A": {"ppo.epochs": 2}, "B": {"ppo": {"clip_range": 0.1}, "num_envs": 8}}
+    sweep = dino_envs.train(write_config("sweep.yaml", grid={"method": methods}), "sweep", quiet=True)
+    first, second = (config_of(sweep / name / "seed-0") for name in ("0-A", "1-B"))
+    assert first["ppo"]["epochs"] == 2 != second["ppo"]["epochs"]
+    assert (second["ppo"]["clip_range"], second["num_envs"]) == (0.1, 8) and first["ppo"]["clip_range"] != 0.1
+    with pytest.raises(dino_envs.UserError, match="sets 'num_envs' twice"):
+        dino_envs.train(write_config("twice.yaml", grid={"method": methods, "num_envs": [4]}), "twice")

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from small_runs import slow
+from small_runs import SMALL, slow, small_run
 from support import (
     ALPHAZERO,
     DOMINANCE,
@@ -216,3 +216,14 @@ def test_exploit_finds_the_weakness_of_a_predictable_agent():
     )
     assert done.code == 0 and "lower bound" in done.out
     assert json.loads(Path("runs/exploit/tournament.json").read_text())["best_response"]["score_low"] > 0.6
+
+
+def test_a_policy_that_is_evaluated_as_stochastic_samples_wherever_it_is_an_agent():
+    run = small_run(overrides={"evaluation.temperature": 1})
+    t = dino_envs.make_batch("dominance-v0", 64, **SMALL["options"]).reset(seed=0)
+
+    def first_moves(name):
+        agent = dino_envs.make_agent(name, "dominance-v0", seed=0, **SMALL["options"])
+        return set(agent.act(t.observation[[0] * 64], t.action_mask[[0] * 64]).tolist())
+
+    assert len(first_moves(str(run))) > 1 and len(first_moves(f"{run}:temperature=0")) == 1
