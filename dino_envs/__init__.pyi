@@ -25,6 +25,11 @@ from .arena.result import Result as Result
 from .arena.result import load_result as load_result
 from .arena.tournament import cross_play as cross_play
 from .arena.tournament import tournament as tournament
+from .benchmarking.run import benchmark as benchmark
+from .benchmarking.scores import SuiteResult as SuiteResult
+from .benchmarking.suites import Suite as Suite
+from .benchmarking.suites import suite as suite
+from .benchmarking.tasks import Task as Task
 from .bridges.jax.env import JaxState as JaxState
 from .bridges.offline.dataset import export_games as export_games
 from .bridges.openspiel.agent import OpenSpielAgent as OpenSpielAgent

@@ -45,6 +45,16 @@ TRACKS.add_built_in(
     {
         name: f"dino_envs.leaderboard.built_in:{constant}"
         for name, constant in {
+            "core-self-play-v0": "CORE_SELF_PLAY",
+            "core-three-players-v0": "CORE_THREE_PLAYERS",
+            "core-unseen-sizes-v0": "CORE_UNSEEN_SIZES",
+            "core-memory-v0": "CORE_MEMORY",
+            "core-unseen-dice-v0": "CORE_UNSEEN_DICE",
+            "core-self-play-tuning-v0": "CORE_SELF_PLAY_TUNING",
+            "core-three-players-tuning-v0": "CORE_THREE_PLAYERS_TUNING",
+            "core-unseen-sizes-tuning-v0": "CORE_UNSEEN_SIZES_TUNING",
+            "core-memory-tuning-v0": "CORE_MEMORY_TUNING",
+            "core-unseen-dice-tuning-v0": "CORE_UNSEEN_DICE_TUNING",
             "dominance-2p-v0": "DOMINANCE_2P",
             "dominance-10x10-v0": "DOMINANCE_10X10",
             "dominance-3p-v1": "DOMINANCE_3P_V1",

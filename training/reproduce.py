@@ -9,6 +9,7 @@ import shutil
 from pathlib import Path
 
 import dino_envs
+from dino_envs.benchmarking.leaderboard import with_suite
 from dino_envs.common.files import write_file
 from dino_envs.common.registry import TRACKS
 from dino_envs.leaderboard.claims import read_evaluation
@@ -32,6 +33,8 @@ SLOW = {"mcts:10000": 60, "champion-v0:200": 60}  # they play only that many of 
 FIRST_TRACKS = ["random", "greedy", "expert", "mcts:100", "mcts:10000", "champion-v0", "champion-v1"]
 LADDER = ["expert", "mcts:100", "mcts:1000", "champion-v1"]
 BUILT_IN = {
+    **{task.track: ["random", "greedy", "expert", "champion-v1"] for task in dino_envs.suite().tasks},
+    **{task.track: [] for task in dino_envs.suite("core-tuning-v0").tasks},
     "dominance-2p-v0": [*FIRST_TRACKS, "champion-v0:200"],
     **dict.fromkeys(
         ["dominance-10x10-v0", "dominance-3p-v1", "dominance-4p-v1", "dominance-transfer-v0"], LADDER
@@ -94,7 +97,7 @@ def publish(runs: Path, jobs: int) -> None:
     """The leaderboard's pages, and the entries that ship in the package."""
     write_references(Entry.of(read_evaluation(file)) for file in result_files([RESULTS]))
     shutil.rmtree("leaderboard", ignore_errors=True)  # all of it is generated, and git keeps the old pages
-    write_pages(build_leaderboard([], with_references=True), "leaderboard", link_configs=True)
+    write_pages(with_suite(build_leaderboard([], with_references=True)), "leaderboard", link_configs=True)
 
 
 def plot(runs: Path, jobs: int) -> None:

@@ -30,6 +30,7 @@ PRIOR_TRUST = 0.3
 MAX_WEIGHT = 1.5
 # The weight rises from zero to full as a table's fewest wins go from the first number to the second.
 WINS_BEFORE_CORRECTING = (2, 6)
+LUCK_DIGITS = 4  # a result stores the luck, and its scores have to follow from what is stored
 _EPISODES_AT_ONCE, _POSITIONS_AT_ONCE = 128, 512
 
 # From observations, masks and a key for each to the movers' expected shares of the win, (N,).
@@ -215,7 +216,7 @@ def note_luck(game: Game, judge: Judge, seed: int, episodes: list[Episode]) -> N
     for first in range(0, len(episodes), _EPISODES_AT_ONCE):
         some = episodes[first : first + _EPISODES_AT_ONCE]
         for episode, luck in zip(some, _luck_of(game, mover_values, seed, some)):
-            episode.luck = luck.tolist()
+            episode.luck = luck.round(LUCK_DIGITS).tolist()
 
 
 def _sum_before(by_deal: np.ndarray) -> np.ndarray:

@@ -81,7 +81,7 @@ class Result:
         truncated_episodes: The number of episodes that ran out of turns, which count as ties.
         agents: A dict for each agent in the order of entry, with its `label`, `identity` and `sha256`.
         entries: For each row of the standings, the places in `agents` of its seeds. Only tournaments have it.
-        luck_values: The name of the agent or function that valued positions. Only with `correct_luck`.
+        luck_values: The name of the agent or function that valued positions, if luck was corrected for.
         most_episodes: The limit on the number of episodes. Only with `stop_when_decided`.
         track: The track's id. Only evaluations have this key and those down to `versions`.
         agent: The name of the evaluated agent.
@@ -366,6 +366,8 @@ def load_result(path: PathLike) -> Result:
         data[key] = [Row(row) for row in data[key]]
     records = zip(columns.deals, columns.lineups, columns.shares, columns.actions)
     episodes = [Episode(number, *record, trace=0) for number, record in enumerate(records)]
+    for episode, luck in zip(episodes, columns.luck or ()):
+        episode.luck = luck
     for forfeit in stored.forfeited_episodes:
         if not 0 <= forfeit.episode < len(episodes):
             raise UserError(f"{path} is damaged: it lists a forfeit in an episode that it lacks")

@@ -42,16 +42,19 @@ class Columns(Schema):
     lineups: list[list[_Index]]
     shares: list[list[Annotated[float, Field(ge=0, le=1, strict=True)]]]
     actions: list[list[_Index]]
+    luck: list[list[Annotated[float, Field(ge=-1e4, le=1e4, strict=True)]]] | None = None
 
 
 def pack(episodes: list[Episode]) -> str:
     """JSON with a list for each field of `Columns`, compressed with zlib, in base 64."""
-    columns = {
+    columns: dict[str, list[Any]] = {
         "deals": [episode.deal for episode in episodes],
         "lineups": [episode.lineup for episode in episodes],
         "shares": [episode.shares for episode in episodes],
         "actions": [episode.actions for episode in episodes],
     }
+    if episodes[0].luck is not None:
+        columns["luck"] = [episode.luck for episode in episodes]
     compressed = zlib.compress(json.dumps(columns, separators=(",", ":")).encode())
     return base64.b64encode(compressed).decode()
 
@@ -63,8 +66,8 @@ def _inflated(text: Any, source: object, episodes: int) -> bytes:
     if not inflater.eof:
         raise ValueError(f"they are cut short, or above the limit of {MAX_UNPACKED_BYTES // 10**6} MB")
     lists = raw.count(b"[")
-    # Real records are one dict of four quoted names, each with a list. Three hold a list for each episode.
-    if lists > 3 * episodes + 4 or raw.count(b"{") > 1 or raw.count(b'"') > 2 * 4:
+    # Real records are one dict of up to five quoted names, each with a list. Four hold one for each episode.
+    if lists > 4 * episodes + 5 or raw.count(b"{") > 1 or raw.count(b'"') > 2 * 5:
         raise ValueError(f"they hold more than the limit of {episodes:,} episodes")
     needed = BYTES_A_LIST * lists + BYTES_A_NUMBER * raw.count(b",")
     check_memory(f"the records of {source}", needed, "Read it on a larger machine.")
@@ -80,7 +83,7 @@ def unpack(text: Any, source: object, episodes: int = MAX_EPISODES) -> Columns:
     except (ValueError, TypeError, zlib.error, RecursionError) as error:
         raise UserError(f"{source} is damaged: its records cannot be unpacked ({error})") from None
     columns = parse(Columns, data, f"{source} is damaged", "records.")
-    if len({len(column) for _, column in columns}) != 1 or not columns.deals:
+    if len({len(column) for _, column in columns if column is not None}) != 1 or not columns.deals:
         raise UserError(f"{source} is damaged: its records' columns are empty, or differ in length")
     return columns
 

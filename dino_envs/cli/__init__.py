@@ -76,6 +76,7 @@ def _as_command(command: Callable[..., None]) -> Callable[..., None]:
 
 _COMMANDS: dict[str, Callable[..., None]] = {
     "train": learning.train,
+    "benchmark": learning.benchmark,
     "tournament": rating.tournament,
     "evaluate": rating.evaluate,
     "leaderboard": rating.leaderboard,

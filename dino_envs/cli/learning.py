@@ -20,7 +20,7 @@ from dino_envs.cli.arguments import (
     count_option,
     game_options,
 )
-from dino_envs.common.errors import require
+from dino_envs.common.errors import UserError, require
 from dino_envs.common.imports import may_import
 from dino_envs.common.terminal import printable, say
 
@@ -58,6 +58,89 @@ def train(
         steps=steps,
         seed=seed,
         overrides=overrides,
+        resume=resume,
+        jobs=jobs,
+        ray=cluster(ray, ray_address),
+        allow_imports=may_import(),
+    )
+
+
+def benchmark(
+    config: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[CONFIG]", help="A YAML file or the name of a shipped config, without a game."
+        ),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The folder to write. The default is a new folder in runs/."),
+    ] = None,
+    suite: Annotated[
+        str, typer.Option(metavar="ID", help="The suite. To choose settings, use core-tuning-v0.")
+    ] = "core-v0",
+    seeds: Annotated[int, count_option("The number of training seeds.")] = 5,
+    name: Annotated[
+        str | None, typer.Option(help="The method's name in the tables. The default is the config's.")
+    ] = None,
+    task: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME", help="Play only this task, and so get no headline score. Can be repeated."
+        ),
+    ] = None,
+    fraction: Annotated[
+        float,
+        typer.Option(metavar="F", help="Use only this part of the steps and the episodes, for a quick try."),
+    ] = 1.0,
+    settings: Settings = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Continue where the same command stopped.")
+    ] = False,
+    jobs: Jobs = 1,
+    ray: Ray = False,
+    ray_address: RayAddress = None,
+    results: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="PATH",
+            help="In place of a config: train nothing, and report on the evaluations in this file or folder. "
+            "Can be repeated.",
+        ),
+    ] = None,
+) -> None:
+    """Train and evaluate a config on every task of a suite, and set it beside the baselines."""
+    from dino_envs.benchmarking import run, suites
+    from dino_envs.common.yaml_input import parse_assignments
+
+    if config is None:
+        for_training = (
+            name
+            or task
+            or settings
+            or resume
+            or cluster(ray, ray_address)
+            or (seeds, fraction, jobs) != (5, 1, 1)
+        )
+        if not (results and out) or for_training:
+            raise UserError(
+                "give a config to train, or else only --results PATH with --out DIR and any --suite"
+            )
+        suites.suite(suite).report(results, out)
+        return
+    if results:
+        raise UserError(
+            "--results reports on evaluations that exist, and trains nothing: leave out the config"
+        )
+    run.benchmark(
+        config,
+        out,
+        suite=suite,
+        seeds=seeds,
+        name=name,
+        tasks=task or None,
+        fraction=fraction,
+        overrides=parse_assignments(settings, "--set"),
         resume=resume,
         jobs=jobs,
         ray=cluster(ray, ray_address),

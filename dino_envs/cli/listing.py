@@ -68,8 +68,9 @@ def _configs() -> list[tuple[str, str]]:
 
 
 def list_everything() -> None:
-    """List the environments, agents, networks, algorithms, configs and tracks."""
+    """List the environments, agents, networks, algorithms, configs, suites and tracks."""
     from dino_envs.agents.name_syntax import CHAMPION, NEWEST_CHAMPION
+    from dino_envs.benchmarking.suites import SUITES
     from dino_envs.leaderboard.tracks import is_saturated
 
     print_table("Environments", ["id", "default options"], _rows(GAMES, _describe_game, shown=str), names=2)
@@ -83,5 +84,8 @@ def list_everything() -> None:
             rows = [(short(name), "Needs the train extra.") for name in registry]
         print_table(title, ["name", "is"], rows, names=2)
     print_table("Configs", ["name", "trains"], _configs(), names=2)
-    tracks = [row for row in _rows(TRACKS, _describe_track, shown=str) if not is_saturated(row[0])]
+    print_table("Suites", ["id", "is"], [(each.id, each.purpose) for each in SUITES.values()], names=2)
+    for_tuning = [task.track for task in SUITES["core-tuning-v0"].tasks]
+    tracks = _rows(TRACKS, _describe_track, shown=str)
+    tracks = [row for row in tracks if not is_saturated(row[0]) and row[0] not in for_tuning]
     print_table("Tracks", ["id", "episodes"], tracks, names=2)

@@ -116,8 +116,8 @@ def evaluate(
         list[str] | None,
         typer.Option(
             metavar="KEY=VALUE",
-            help="Declare steps, cpu_minutes, parameters, simulations, features, hints, shaping, "
-            "scripted_opponents or held_out.",
+            help="Declare steps, training_simulations, cpu_minutes, parameters, simulations, features, "
+            "hints, shaping, scripted_opponents or held_out.",
         ),
     ] = None,
     verify: Annotated[
@@ -224,6 +224,7 @@ def leaderboard(
     ] = False,
 ) -> None:
     """Build the leaderboard, as Markdown and HTML, from result files."""
+    from dino_envs.benchmarking.leaderboard import with_suite
     from dino_envs.leaderboard.pages import write_pages
     from dino_envs.leaderboard.ranking import build_leaderboard
     from dino_envs.leaderboard.submissions import RESULTS
@@ -231,7 +232,7 @@ def leaderboard(
     if not results:
         shows_only_ours = references and not RESULTS.exists()
         results = [] if shows_only_ours else [RESULTS]
-    built = build_leaderboard(results, references)
+    built = with_suite(build_leaderboard(results, references))
     for reason in built.left_out:
         say(printable(f"Left out {reason}."), stderr=True)
     for page in write_pages(built, out, replays):

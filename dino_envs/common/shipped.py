@@ -5,7 +5,7 @@ from pathlib import Path
 
 
 def shipped_configs() -> dict[str, Path]:
-    """Return every shipped config by name: those to start from, and those in the subfolder `reproduce`."""
+    """Return every shipped config by name: those to start from, and then those in the subfolders."""
     package = Path(__file__).parents[1]
     folder = package / "configs"
     if not folder.is_dir():  # in a clone they lie beside the package

@@ -128,3 +128,68 @@ GIGANTOSAURUS_TRANSFER = Track(
 GIGANTOSAURUS_TRANSFER_TRAINING = _on_its_training_options(
     GIGANTOSAURUS_TRANSFER, [1000, 1166], options={"players": 2, **_TRAINING_PART}, seed=221
 )
+
+# The tracks of the suite core-v0.
+CORE_SELF_PLAY = Track(
+    "core-self-play-v0",
+    DOMINANCE,
+    {"players": 2, "size": 8, "opening": 3},
+    **_against(["greedy-v0", "expert-v0", "mcts-v0:1000", "champion-v1"], [1000, 1552, 1746, 2031]),
+    episodes=400,
+    seed=401,
+    asks="Self-play and search, on a board where few matches between good players are tied.",
+)
+CORE_THREE_PLAYERS = Track(
+    "core-three-players-v0",
+    DOMINANCE,
+    {"players": 3, "size": 8, "opening": 3},
+    **_against(["random-v0", "greedy-v0", "expert-v0", "mcts-v0:100"], [-404, 1000, 1299, 1234]),
+    episodes=3024,
+    seed=402,
+    mixed=True,
+    asks="Play at a table of unequal strangers.",
+)
+CORE_UNSEEN_SIZES = Track(
+    "core-unseen-sizes-v0",
+    DOMINANCE,
+    {"players": 2, "opening": 3},
+    **_against(["greedy-v0", "expert-v0", "champion-v1"], [1000, 1618, 2044]),
+    episodes=480,
+    seed=403,
+    boards=DOMINANCE_TRANSFER.boards,
+    training_options={"size": 7},
+    asks="Transfer to boards larger than the one in training.",
+)
+CORE_MEMORY = Track(
+    "core-memory-v0",
+    GIGANTOSAURUS,
+    GIGANTOSAURUS_MEMORY.options,
+    **_against(["expert-v0"], [1000]),
+    episodes=2400,
+    seed=404,
+    luck_values="champion-v1",
+    asks=GIGANTOSAURUS_MEMORY.asks,
+)
+CORE_UNSEEN_DICE = Track(
+    "core-unseen-dice-v0",
+    GIGANTOSAURUS,
+    GIGANTOSAURUS_TRANSFER.options,
+    **_against(["expert-v0"], [1000]),
+    episodes=2400,
+    seed=405,
+    training_options=_TRAINING_PART,
+    luck_values="champion-v1",
+    asks=GIGANTOSAURUS_TRANSFER.asks,
+)
+
+
+def _for_tuning(track: Track) -> Track:
+    asks = f"The twin of {track.id} on other deals, for choosing settings."
+    return replace(track, id=track.id.replace("-v0", "-tuning-v0"), seed=track.seed + 10, asks=asks)
+
+
+CORE_SELF_PLAY_TUNING = _for_tuning(CORE_SELF_PLAY)
+CORE_THREE_PLAYERS_TUNING = _for_tuning(CORE_THREE_PLAYERS)
+CORE_UNSEEN_SIZES_TUNING = _for_tuning(CORE_UNSEEN_SIZES)
+CORE_MEMORY_TUNING = _for_tuning(CORE_MEMORY)
+CORE_UNSEEN_DICE_TUNING = _for_tuning(CORE_UNSEEN_DICE)

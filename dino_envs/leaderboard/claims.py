@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import PlainSerializer
 
 from dino_envs.arena.episodes import Fixtures
+from dino_envs.arena.luck import corrected_shares
 from dino_envs.arena.result_file import EVALUATION, Columns, Terms, unpack
 from dino_envs.common.errors import UserError
 from dino_envs.common.files import PathLike
@@ -28,6 +29,7 @@ class Claims(Terms):
     method: str | None
     description: str | None = None
     fixed_ratings: dict[str, Number] | None = None
+    luck_values: str | None = None
     valid: Flag
     score: Number
     scores: dict[str, Number]
@@ -46,6 +48,16 @@ class Stored:
     content: dict[str, Any]
     records: Columns
     fixtures: list[Fixtures]
+
+
+def scored_shares(records: Columns) -> np.ndarray:
+    """Return the shares that scores are made from, (episodes, seats): less any measured luck."""
+    shares = np.array(records.shares)
+    if records.luck is None:
+        return shares
+    return corrected_shares(
+        np.array(records.lineups), shares, np.array(records.deals), np.array(records.luck)
+    )
 
 
 def entrants_scores(track: Track, lineups: np.ndarray, shares: np.ndarray) -> tuple[float, dict[str, float]]:
@@ -88,6 +100,8 @@ def _misfit_of_terms(claims: Claims, options: dict[str, Any], track: Track) -> s
     opponents = [(agent.label, agent.identity) for agent in claims.agents[1:]]
     if opponents != [(name, name) for name in track.opponents]:
         return "its opponents are not the track's"
+    if claims.luck_values != track.luck_values:
+        return "it is not corrected for luck as the track is"
     if claims.agent != claims.agents[ENTRANT].label:
         return "it gives its agent two names"
     episodes = claims.episodes_per_table
@@ -106,8 +120,10 @@ def _misfit_of_records(
     for shares in records.shares:
         if len(shares) != lineups.shape[1] or abs(sum(shares) - 1) >= 1e-6:
             return "an episode's shares do not add up to one"
+    if {len(luck) for luck in records.luck or ()} != ({lineups.shape[1]} if track.luck_values else set()):
+        return "its record of luck does not fit the track"
 
-    score, by_opponent = entrants_scores(track, lineups, np.array(records.shares))
+    score, by_opponent = entrants_scores(track, lineups, scored_shares(records))
     if claims.scores.keys() != by_opponent.keys():
         return "its scores do not follow from its episodes"
     errors = [claims.score - score, *(claims.scores[name] - by_opponent[name] for name in by_opponent)]

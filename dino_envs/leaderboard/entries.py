@@ -13,13 +13,13 @@ from dino_envs.arena.seeds import Seed
 from dino_envs.common.files import PathLike
 from dino_envs.common.formats import Format, read_json, write_json
 from dino_envs.common.schema import parse
-from dino_envs.leaderboard.claims import Claims, Stored
+from dino_envs.leaderboard.claims import Claims, Stored, scored_shares
 from dino_envs.leaderboard.tracks import ENTRANT, find_track
 from dino_envs.policies.provenance import Provenance
 
 REFERENCES = Format("references")
 REFERENCES_FILE = Path(__file__).with_name("references.json")
-TWELFTHS = 12  # every share of a win among up to four is a whole number of them
+PARTS = 1200  # of a win, in which every plain share is exact, and one without its luck is close
 
 
 def random_moves_of(stored: Stored) -> tuple[int, int]:
@@ -37,7 +37,7 @@ class Entry:
     source: str
     claims: Claims
     lineups: np.ndarray  # (episodes, seats)
-    shares: np.ndarray  # (episodes, seats)
+    shares: np.ndarray  # (episodes, seats), less any measured luck
     deals: np.ndarray  # (episodes,)
     random_moves: int = 0
     hash_of_moves: int | None = None
@@ -49,7 +49,7 @@ class Entry:
             source=str(stored.path),
             claims=stored.claims,
             lineups=np.array(records.lineups, np.int8),
-            shares=np.array(records.shares),
+            shares=scored_shares(records),
             deals=np.array(records.deals, np.int32),
             random_moves=random_moves_of(stored)[0],
             hash_of_moves=hash(tuple(map(tuple, records.actions))),
@@ -67,12 +67,12 @@ class Entry:
 
 
 def _packed(shares: np.ndarray) -> str:
-    twelfths = (shares * TWELFTHS).round().astype(np.uint8)
-    return base64.b64encode(zlib.compress(twelfths.tobytes(), 9)).decode()
+    parts = (shares * PARTS).round().astype("<i2")
+    return base64.b64encode(zlib.compress(parts.tobytes(), 9)).decode()
 
 
 def _unpacked(text: str) -> np.ndarray:
-    return np.frombuffer(zlib.decompress(base64.b64decode(text)), np.uint8) / TWELFTHS
+    return np.frombuffer(zlib.decompress(base64.b64decode(text)), "<i2") / PARTS
 
 
 def write_references(entries: Iterable[Entry], path: PathLike = REFERENCES_FILE) -> None:

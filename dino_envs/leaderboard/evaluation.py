@@ -11,7 +11,7 @@ from dino_envs.arena.result import Result
 from dino_envs.arena.result_file import EVALUATION
 from dino_envs.arena.seeds import training_of
 from dino_envs.arena.shards import DEFAULT_TIMEOUT, Logistics
-from dino_envs.arena.standings import outcome_arrays
+from dino_envs.arena.standings import scored_arrays
 from dino_envs.common.errors import whole_number
 from dino_envs.common.files import PathLike, check_writable
 from dino_envs.common.imports import decides_trust
@@ -23,9 +23,9 @@ from dino_envs.leaderboard.tracks import find_track
 
 def unstated(result: Result) -> list[str]:
     """The keys that its budget should have, and lacks."""
-    missing = [key for key, value in result.budget.items() if value is None]
     is_transfer = find_track(result.track).training_options is not None
-    return [key for key in missing if is_transfer or key != "held_out"]
+    optional = ["training_simulations"] if is_transfer else ["training_simulations", "held_out"]
+    return [key for key, value in result.budget.items() if value is None and key not in optional]
 
 
 @decides_trust
@@ -66,9 +66,9 @@ def evaluate(
         progress: Whether to show a progress bar.
         allow_imports: Whether a policy file may import the module that defines its network.
         budget: Declares what the agent cost, if it does not come from a run folder that records this. The
-            numbers are `steps`, `cpu_minutes`, `parameters` and `simulations`. The flags are `features`,
-            `hints`, `shaping`, `scripted_opponents` and, on a transfer track, `held_out`. A declaration may
-            raise a known cost, but not lower it.
+            numbers are `steps`, `training_simulations`, `cpu_minutes`, `parameters` and `simulations`. The
+            flags are `features`, `hints`, `shaping`, `scripted_opponents` and, on a transfer track,
+            `held_out`. A declaration may raise a known cost, but not lower it.
 
     Returns:
         The `Result`, with the agent's `score`, its `scores` against each opponent, and every episode.
@@ -91,7 +91,7 @@ def evaluate(
     entrants = [entrant, *(enter(opponent, game) for opponent in chosen.opponents)]
 
     def claims(played: Played) -> dict[str, Any]:
-        lineups, shares, _ = outcome_arrays(played)
+        lineups, shares, _ = scored_arrays(played.episodes)
         score, by_opponent = entrants_scores(chosen, lineups, shares)
         return {
             "track": chosen.id,
@@ -108,5 +108,8 @@ def evaluate(
             "versions": {library: importlib.metadata.version(library) for library in ("numpy", "numba")},
         }
 
-    match = Match(game, entrants, chosen.fixtures(count), chosen.seed, fixed_ratings=chosen.fixed_ratings)
+    fixtures = chosen.fixtures(count)
+    match = Match(
+        game, entrants, fixtures, chosen.seed, judge=chosen.judge(), fixed_ratings=chosen.fixed_ratings
+    )
     return match.play(logistics, out, EVALUATION, claims)

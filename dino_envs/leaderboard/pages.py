@@ -169,7 +169,8 @@ def _terms(track: Track) -> str:
         game += f", in turn on {'; '.join(map(_assignments, track.boards))}"
     against = "at tables that mix the opponents" if track.mixed else "against each opponent"
     training = f" Train only on {_assignments(track.training_options)}." if track.training_options else ""
-    return f"{game}; {track.episodes:,} episodes {against}.{training}"
+    luck = f", corrected for luck by the values of {track.luck_values}" if track.luck_values else ""
+    return f"{game}; {track.episodes:,} episodes {against}{luck}.{training}"
 
 
 def _heat(score: float, even: float) -> str:
@@ -183,7 +184,7 @@ def _heat(score: float, even: float) -> str:
 
 def _config_link(config: Path) -> str:
     """Return the link to a shipped config from the folder `leaderboard` of the repository."""
-    return "/".join(["..", *config.parts[-3 if config.parent.name == "reproduce" else -2 :]])
+    return "/".join(["..", *config.parts[-3 if config.parent.name != "configs" else -2 :]])
 
 
 def _render(leaderboard: Leaderboard, name: str, **values: Any) -> str:
@@ -209,6 +210,7 @@ def _render(leaderboard: Leaderboard, name: str, **values: Any) -> str:
         "terms": _terms,
     }
     return environment.get_template(name).render(
+        suite=leaderboard.suite,
         boards=leaderboard.boards,
         left_out=leaderboard.left_out,
         budget_headings=BUDGET_HEADINGS,

@@ -29,6 +29,7 @@ _FLAGS = (*AIDS, "held_out")  # the keys of a budget that are not amounts
 class TrackRanking:
     track: Track
     rows: list[Row]  # best first, but those that are `apart` last. A mere opponent has no score.
+    results: list[Entry]
     notes: list[str] = field(default_factory=list)
     result_files: dict[str, Path] = field(default_factory=dict)  # by row, that of its first seed
 
@@ -93,7 +94,7 @@ def _review(name: str, results: list[Entry]) -> Review:
 
 def rank(track: Track, results: list[Entry]) -> TrackRanking:
     """Rank a track's results. Each row is rated from its own episodes, so no other row can move it."""
-    ranking = TrackRanking(track, [])
+    ranking = TrackRanking(track, [], results)
     for name, own in _by_row(track, results).items():
         if not own and name not in track.fixed_ratings:
             continue
@@ -178,9 +179,18 @@ ByTrack = dict[str, list[Entry]]
 
 
 @dataclass
+class SuiteTable:
+    id: str
+    explanation: str
+    headings: list[str]
+    rows: list[list[str]]  # each starts with a method's name
+
+
+@dataclass
 class Leaderboard:
     boards: list[TrackRanking] = field(default_factory=list)  # the saturated ones last
     left_out: list[str] = field(default_factory=list)  # results that have no row, each with the reason
+    suite: SuiteTable | None = None  # with which the pages open
 
 
 def _is_in_a_journal(file: Path) -> bool:

@@ -36,10 +36,15 @@ def _result_in(file: Path) -> Content:
         return {}
 
 
+def file_stem(label: str) -> str:
+    """Return a label in the characters that a file's name can have on any system."""
+    return re.sub(r"[^A-Za-z0-9_.]+", "-", label).strip("-.")[-80:] or "agent"
+
+
 def default_file(track: str, label: str) -> Path:
     """results/TRACK/NAME.json, or else NAME-2.json and so on if that file is not a result of this name."""
     folder = RESULTS / find_track(track).id
-    stem = re.sub(r"[^A-Za-z0-9_.]+", "-", label).strip("-.")[-80:] or "agent"
+    stem = file_stem(label)
     path, number = folder / f"{stem}.json", 1
     while path.exists() and _result_in(path).get("agent") != label:
         number += 1

@@ -9,6 +9,7 @@ from dino_envs.agents.name_syntax import is_bare_champion
 from dino_envs.agents.names import parse_name
 from dino_envs.arena import seating
 from dino_envs.arena.episodes import Fixtures
+from dino_envs.arena.luck import Judge
 from dino_envs.arena.result_file import MAX_EPISODES
 from dino_envs.arena.standings import ANCHOR
 from dino_envs.arena.stats.ratings import ANCHOR_RATING
@@ -44,6 +45,7 @@ class Track:
         saturated: For a track on which a better method would no longer show, a sentence that says why. Such
             a track comes last on a leaderboard.
         ratings: The opponents' ratings, by name. An entrant is rated against these, from its own episodes.
+        luck_values: The name of a registered agent, by whose values the scores are corrected for luck.
     """
 
     id: str
@@ -60,6 +62,7 @@ class Track:
     asks: str = ""
     saturated: str = ""
     ratings: Mapping[str, float] | None = None
+    luck_values: str | None = None
 
     def game(self) -> Game:
         """Internal: the track's game, on its first board."""
@@ -70,6 +73,10 @@ class Track:
         """Internal: the ratings that set the track's scale."""
         anchor = self.anchor if self.anchor in self.opponents else self.opponents[0]
         return self.ratings or {anchor: ANCHOR_RATING}
+
+    def judge(self) -> Judge | None:
+        """Internal: who measures the luck, on a track that corrects for it."""
+        return Judge.of(self.luck_values, self.game()) if self.luck_values else None
 
     @property
     def each_board(self) -> Sequence[Mapping[str, Any]]:
@@ -129,15 +136,21 @@ def _checked_boards(track: Track) -> tuple[dict[str, Any], ...]:
     return tuple(keywords("a board", board) for board in track.boards)
 
 
+def _versioned_agent(agent: Any, game: Game) -> str:
+    name = parse_name(agent, game)
+    if is_bare_champion(str(agent)):
+        raise UserError("its agents never change, so name a champion with its version, as in champion-v0")
+    if name.kind != "registered":
+        raise UserError(f"it should name only registered agents, which anyone can play again, not {name}")
+    return str(name)
+
+
 def _versioned_opponents(track: Track, game: Game) -> tuple[str, ...]:
     if not isinstance(track.opponents, list | tuple) or not track.opponents:
         raise UserError(f"its opponents should be a list of names, not {brief(track.opponents)}")
-    names = [parse_name(opponent, game) for opponent in track.opponents]
-    opponents = tuple(str(name) for name in names)
-    if any(is_bare_champion(str(opponent)) for opponent in track.opponents):
-        raise UserError("its opponents never change, so name a champion with its version, as in champion-v0")
-    if any(name.kind != "registered" for name in names) or len(set(opponents)) < len(opponents):
-        raise UserError("its opponents should be different registered agents, which anyone can play again")
+    opponents = tuple(_versioned_agent(opponent, game) for opponent in track.opponents)
+    if len(set(opponents)) < len(opponents):
+        raise UserError("its opponents should be different registered agents")
     return opponents
 
 
@@ -179,6 +192,7 @@ def _spelt_out(track: Track) -> Track:
         beside=track.beside and TRACKS.canonical(track.beside),
         anchor=anchor,
         ratings=_versioned_ratings(track, game, opponents),
+        luck_values=track.luck_values and _versioned_agent(track.luck_values, game),
         seed=whole_number("seed", track.seed, 0),
     )
 

@@ -13,6 +13,7 @@ from dino_envs.agents.name_syntax import names_a_built_in
 from dino_envs.agents.policy import PolicyAgent
 from dino_envs.arena.entrants import Entrant, enter
 from dino_envs.arena.episodes import Fixtures, Played, Scorer
+from dino_envs.arena.luck import LUCK_DIGITS, note_luck
 from dino_envs.arena.replay import RecordError, replayed
 from dino_envs.arena.result_file import StoredAgent
 from dino_envs.arena.seeds import Review, Seed, review_seeds
@@ -107,7 +108,9 @@ def _differences(
 
 # Between processors the last bits of a logit differ, which now and then decides between two moves.
 NETWORK_SLACK = 0.002
-_NEWER_KEYS = ("hints", "shaping", "scripted_opponents")  # of a budget: release 0.2.0 did not store them
+LUCK_SLACK = 2.5 * 10**-LUCK_DIGITS  # and so do those of a value, before it is rounded
+# Of a budget. Earlier releases did not store them all.
+_NEWER_KEYS = ("hints", "shaping", "scripted_opponents", "training_simulations")
 
 
 def verify(path: PathLike, progress: bool = False) -> dict[str, Any]:
@@ -245,4 +248,10 @@ def _replay_shard(
     for row, episode in enumerate(played.episodes):
         if not np.allclose(episode.shares, stored.records.shares[offset + row], rtol=0, atol=1e-9):
             raise refusal(row, "the recorded outcome is not the one that the moves lead to")
+    if (judge := stored.track.judge()) and stored.records.luck:
+        note_luck(game, judge, stored.track.seed, played.episodes)
+        for row, (episode, recorded_luck) in enumerate(zip(played.episodes, stored.records.luck[offset:])):
+            if not np.allclose(episode.luck or 0, recorded_luck, rtol=0, atol=LUCK_SLACK):
+                raise refusal(row, "the recorded luck is not that of its dice and tokens")
+            episode.luck = recorded_luck
     return played

@@ -1,5 +1,6 @@
-"""What the figures share: text that stays text, and atomic files."""
+"""What the figures share: text that stays text, styles, legends and atomic files."""
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -27,6 +28,25 @@ def tidy(panel: Any) -> None:
     """Give a panel a faint grid, and no frame at the top and the right."""
     panel.grid(alpha=0.3)
     panel.spines[["top", "right"]].set_visible(False)
+
+
+def line_style(number: int) -> dict[str, str]:
+    """Markers tell lines apart in print, and past the ten colours."""
+    return {"color": f"C{number % 10}", "marker": "os^Dv<>"[number % 7]}
+
+
+def add_legend(figure: Any, lines: dict[str, Any], title: str | None) -> None:
+    """Add a legend under the panels, in as many columns as fit.
+
+    The figure grows to hold it. `lines` are by label.
+    """
+    labels = [plain(label) for label in lines]
+    column_inches = 0.75 + 0.075 * max(map(len, labels), default=0)
+    columns = max(int(figure.get_figwidth() / column_inches), 1)
+    figure.set_figheight(figure.get_figheight() + 0.22 * math.ceil(len(labels) / columns))
+    figure.legend(
+        lines.values(), labels, loc="outside lower center", ncols=columns, frameon=False, title=title
+    )
 
 
 def check_figure_path(path: PathLike) -> None:

@@ -19,8 +19,7 @@ from dino_envs.common.tabular import as_csv
 from dino_envs.engine.game import Game
 from dino_envs.policies.provenance import Provenance
 from dino_envs.policies.run_files import POLICY_FILE, kept_file, kept_steps
-from dino_envs.render.figures import new_figure, plain, save_figure, tidy
-from dino_envs.runs.curves import add_legend, line_style
+from dino_envs.render.figures import add_legend, line_style, new_figure, plain, save_figure, tidy
 
 MOST_POINTS = 12  # of one method
 MOST_POLICIES = 240

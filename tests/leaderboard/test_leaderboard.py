@@ -18,8 +18,9 @@ from support import ROOT, cli, row_of
 import dino_envs
 from dino_envs.common.registry import TRACKS
 from dino_envs.leaderboard.claims import read_evaluation
-from dino_envs.leaderboard.entries import Entry, references
+from dino_envs.leaderboard.entries import PARTS, Entry, references
 from dino_envs.leaderboard.ranking import build_leaderboard
+from dino_envs.leaderboard.tracks import find_track
 
 TRACK = "gigantosaurus-2p-v0"
 NASTY = "<b>x</b>|[red]"
@@ -83,6 +84,24 @@ def test_verification_catches_an_edited_file(change, message):
     edit(path, change)
     with pytest.raises(ValueError, match=message):
         dino_envs.verify(path)
+
+
+def test_a_track_corrects_for_luck_as_a_tournament_does_and_verification_measures_it_again():
+    track = find_track("core-memory-v0")
+    result = dino_envs.evaluate("greedy", track.id, episodes=100, out="a.json")
+    same = dino_envs.tournament(
+        track.env, ["greedy", "expert"], 100, track.seed, correct_luck=True, **track.options
+    )
+    row = row_of(same, "greedy")
+    assert result.score == pytest.approx(row.score, abs=1e-6) and row.score != row.plain_score
+
+    def forge(data, records):  # by too little to show in any figure
+        records["luck"][0][0] += 4e-4
+
+    assert dino_envs.verify("a.json")["episodes"] == 100
+    edit(Path("a.json"), forge)
+    with pytest.raises(dino_envs.UserError, match="the recorded luck is not"):
+        dino_envs.verify("a.json")
 
 
 def test_nothing_that_a_result_names_is_imported():
@@ -239,12 +258,16 @@ def test_the_entries_that_ship_are_the_committed_results():
     for file in (ROOT / "results").glob("*/*.json"):
         entry = Entry.of(read_evaluation(file))
         twin = shipped.pop((entry.claims.track, entry.claims.agent))
-        assert twin.claims == entry.claims and np.allclose(twin.shares, entry.shares)
-        assert None not in twin.claims.budget.model_dump(exclude={"held_out"}).values()
+        assert twin.claims == entry.claims and np.allclose(
+            twin.shares, entry.shares, rtol=0, atol=0.5 / PARTS
+        )
+        assert (
+            None not in twin.claims.budget.model_dump(exclude={"held_out", "training_simulations"}).values()
+        )
     assert not shipped
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("track", ["dominance-2p-v0", "gigantosaurus-memory-v0"])
+@pytest.mark.parametrize("track", ["dominance-2p-v0", "gigantosaurus-memory-v0", "core-unseen-dice-v0"])
 def test_committed_results_still_verify(track):
     assert dino_envs.verify(ROOT / "results" / track / "greedy.json")["agent"] == "greedy"
