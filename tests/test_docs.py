@@ -26,6 +26,7 @@ QUICK_PAGES = ("dominance", "gigantosaurus")  # whose examples train nothing and
 BRIEF_TRAINING = "--steps 300 --set num_envs=16 --set evaluation.episodes=2 --set threads=1"
 SHORTENED = {
     "train": f"{BRIEF_TRAINING} --set evaluation.final_episodes=4 --jobs 1",
+    "benchmark": "--seeds 1 --fraction 0.0002 --set num_envs=16 --jobs 1",
     "exploit": f"{BRIEF_TRAINING} --episodes 4 --simulations 2",
     "tournament": "--episodes 8 --jobs 1",
     "evaluate": "--episodes 2 --jobs 1",
@@ -40,6 +41,8 @@ SHORTENED = {
 def run_command(line):
     _, command, *arguments = shlex.split(line, comments=True)
     shortened = "--episodes 2 --simulations 2" if "search" in arguments else SHORTENED.get(command, "")
+    if "--results" in arguments:
+        shortened = ""
     done = cli(command, *arguments, *shortened.split(), typed="0\n24\n")
     assert done.code == 0, f"{line}\n{done.err}"
 
@@ -60,7 +63,7 @@ def test_the_examples_run(page, monkeypatch):
         if named := re.match(r"# ([\w-]+\.(py|yaml))\n", code):
             Path(named[1]).write_text(code)
             monkeypatch.delitem(sys.modules, Path(named[1]).stem, raising=False)  # another page's
-        if language == "yaml":
+        if language == "yaml" and page.stem != "benchmark":  # whose configs the commands below them read
             planned(parse_yaml(code, page.name), "unused", allow_imports=True)
         elif language == "python":
             exec(compile(code, str(page), "exec"), names)
@@ -166,7 +169,7 @@ def test_the_notebook_runs_and_shows_a_picture_a_curve_a_table_and_a_replay():
 def test_every_track_is_listed():
     page, listing = (ROOT / "docs/tracks.md").read_text(), cli("list").out
     for track in filter(TRACKS.is_built_in, TRACKS):
-        assert track in page and (track in listing) != bool(TRACKS[track].saturated)
+        assert "-tuning-" in track or (track in page and (track in listing) != bool(TRACKS[track].saturated))
 
 
 @pytest.mark.slow

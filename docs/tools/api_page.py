@@ -30,6 +30,7 @@ SECTIONS = {
         TrainingStep Transitions ReplayBuffer""",
     "Tournaments": """tournament Method Result arena.stats.payoffs:Payoffs arena.replay:Replay load_result
         cross_play exploit report export_games""",
+    "The benchmark": "benchmark suite Suite Task SuiteResult",
     "Tracks": "evaluate verify Track register_track",
     "Language models": "TextAgent make_text bridges.text:TextEnv bridges.text:TextBatch read_move",
     "OpenSpiel and JAX": """make_openspiel bridges.openspiel.game:OpenSpielGame

@@ -11,6 +11,7 @@ from api_page import SECTIONS, api_pages, page_of
 from command_page import command_page
 from config_page import config_page
 
+from dino_envs.benchmarking.leaderboard import with_suite
 from dino_envs.common.files import write_file
 from dino_envs.leaderboard.pages import write_pages
 from dino_envs.leaderboard.ranking import build_leaderboard
@@ -48,7 +49,7 @@ def _add_leaderboard(source: Path) -> None:
     """Make the leaderboard a page of the manual, with its full-width twin and an episode of each entry."""
     tracks = [folder for folder in (ROOT / "results").iterdir() if not is_saturated(folder.name)]
     markdown, _ = write_pages(
-        build_leaderboard(tracks), source / "_extra/board", with_episodes=True, link_configs=True
+        with_suite(build_leaderboard(tracks)), source / "_extra/board", with_episodes=True, link_configs=True
     )
     board = re.sub(
         r"\[([\w ]+)\]\((episodes/.*?)\)", r'<a href="board/\2">\1</a>', markdown.read_text("utf-8")
