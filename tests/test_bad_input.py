@@ -74,6 +74,8 @@ def junk_for(name):
         return [junk for junk in JUNK if not isinstance(junk, str)]
     if name == "jobs":  # three processes take long to start
         return [junk for junk in JUNK if repr(junk) != "3"]
+    if name == "fraction":  # half of a benchmark takes minutes
+        return [junk for junk in JUNK if repr(junk) != "0.5"]
     return JUNK
 
 
@@ -217,7 +219,8 @@ FUNCTIONS = {
     "evaluate": lambda: Call(
         dino_envs.evaluate,
         {"agent": "random", "track": small_track().id},
-        {"name": TEXTS, "method": JUNK, "budget": [{}]},  # any method is recorded as text
+        # Any method is recorded as text.
+        {"name": TEXTS, "description": TEXTS, "method": JUNK, "budget": [{}]},
     ),
     "Track": lambda: Call(
         evaluate_on_track,
@@ -243,6 +246,19 @@ FUNCTIONS = {
         dino_envs.train,
         {"config": TINY, "quiet": True},
         {"steps": [3, "1"], "seed": [0, 3, "1"], "overrides": [{}], "callbacks": [None, []]},
+        prepare=empty_the_folder,
+    ),
+    "suite": lambda: Call(dino_envs.suite),
+    "benchmark": lambda: Call(
+        dino_envs.benchmark,
+        {
+            "config": {key: TINY[key] for key in TINY.keys() - {"env", "options", "steps"}},
+            "seeds": 1,
+            "tasks": ["memory"],
+            "fraction": 1e-6,
+            "quiet": True,
+        },
+        {"seeds": [3], "name": TEXTS, "tasks": [None, []], "overrides": [{}]},
         prepare=empty_the_folder,
     ),
     "seat_advantages": lambda: Call(
@@ -305,7 +321,7 @@ FUNCTIONS = {
     ),
     "Policy.load": lambda: Call(dino_envs.Policy.load, {"path": saved_policy()}),
 }
-SLOW = {"train", "report"}
+SLOW = {"train", "report", "benchmark"}
 
 
 def test_no_public_function_is_left_out():

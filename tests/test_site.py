@@ -41,6 +41,12 @@ def is_in_view(locator):
     )
 
 
+def is_in_view_across(locator):
+    locator.evaluate("element => scrollBy(0, element.getBoundingClientRect().top - 200)")
+    locator.page.wait_for_timeout(1000)  # the theme scrolls smoothly
+    return is_in_view(locator)
+
+
 def check_the_menu_has_every_page(browser, site):
     menu = opened(browser, f"{site}/glossary.html").locator(".sidebar-tree a").all_text_contents()
     pages = [*ROOT.glob("docs/*.md"), *ROOT.glob("docs/api/*.md")]
@@ -68,7 +74,7 @@ def check_the_leaderboard_fits_and_keeps_its_names_in_view(browser, site):
             page = opened(browser, f"{site}/{address}", width)
             overflows = "tables => tables.map(table => table.getBoundingClientRect().right > innerWidth)"
             assert page.locator("table:visible").evaluate_all(overflows).count(True) == 0
-            assert page.locator("table").first.get_by_text("partial").first.is_visible()
+            assert is_in_view_across(page.locator("table").get_by_text("partial").first)
 
             page.locator(f"section {reveal}").first.click()
             table = page.locator("table", has_text="Shaping").first
@@ -94,9 +100,12 @@ def check_an_entry_leads_to_its_config_and_an_episode(browser, site):
     assert "algorithm: alphazero" in description.inner_text()
 
     page.goto(f"{site}/leaderboard.html")
-    page.get_by_role("link", name="Watch an episode").first.click()
+    episodes = page.get_by_role("link", name="Watch an episode")
+    links = episodes.evaluate_all("links => links.map(link => link.href)")
+    assert len(set(links)) == len(links) > 50 and all(page.request.head(link).ok for link in links)
+    episodes.first.click()
     page.get_by_role("link", name="Leaderboard").click()
-    assert page.locator(":target").inner_text() == "dominance-2p-v0"
+    assert page.locator(":target").inner_text() == "core-self-play-v0"
 
 
 def test_the_site(browser, site):

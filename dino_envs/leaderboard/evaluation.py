@@ -12,7 +12,7 @@ from dino_envs.arena.result_file import EVALUATION
 from dino_envs.arena.seeds import training_of
 from dino_envs.arena.shards import DEFAULT_TIMEOUT, Logistics
 from dino_envs.arena.standings import scored_arrays
-from dino_envs.common.errors import whole_number
+from dino_envs.common.errors import text, whole_number
 from dino_envs.common.files import PathLike, check_writable
 from dino_envs.common.imports import decides_trust
 from dino_envs.common.workers import Workers
@@ -80,6 +80,8 @@ def evaluate(
     game = chosen.game()
     logistics = Logistics(Workers(jobs, ray), timeout, journal, progress)
     count = chosen.episodes if episodes is None else whole_number("episodes", episodes, 1, chosen.episodes)
+    if description is not None:
+        text("description", description)
     if out is not None:
         check_writable(out)
 
@@ -97,7 +99,7 @@ def evaluate(
             "track": chosen.id,
             "agent": entrant.label,
             "method": None if method is None else str(method),
-            "description": None if description is None else str(description),
+            "description": description,
             "valid": all(episode.forfeit_seat is None for episode in played.episodes),
             "episodes_per_table": len(lineups) // chosen.tables,
             "score": score,

@@ -67,7 +67,7 @@ def test_the_listed_options_can_be_typed_back():
     for env_id in ("dominance-v0", "gigantosaurus-v0"):
         assignments = row(out, env_id).split()[1:]
         assert game_options(assignments) == dino_envs.game(env_id).options
-    for name in ("expert", "mlp", "ppo", "quickstart", "gigantosaurus-2p-v0"):
+    for name in ("expert", "mlp", "ppo", "quickstart", "core-memory-v0"):
         assert len(row(out, name).split()) > 2, name
 
 

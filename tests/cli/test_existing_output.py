@@ -60,5 +60,5 @@ def test_a_new_result_of_the_same_name_keeps_the_old_one_off_the_leaderboard():
     assert dino_envs.verify(f"results/{TRACK}/mine.json.old-1")["identity"] == "expert-v0"
     Path("index.html").write_text("<h1>My home page</h1>")
     assert cli("leaderboard", "--out", ".").code == 0
-    assert Path("leaderboard.md").read_text().count("| mine |") == 1
+    assert Path("leaderboard.md").read_text().count("- **mine**") == 1
     assert Path("index.html.old-1").read_text() == "<h1>My home page</h1>"

@@ -92,11 +92,16 @@ def test_a_track_corrects_for_luck_as_a_tournament_does_and_verification_measure
     same = dino_envs.tournament(
         track.env, ["greedy", "expert"], 100, track.seed, correct_luck=True, **track.options
     )
-    row = row_of(same, "greedy")
+    # The scripts break their ties otherwise there, so only some episodes are the same.
+    luck = {episode.trace: episode.luck for episode in same.records}
+    in_both = [episode for episode in result.records if episode.trace in luck]
+    assert in_both and all(episode.luck == luck[episode.trace] for episode in in_both)
+    row = row_of(result, "greedy")
     assert result.score == pytest.approx(row.score, abs=1e-6) and row.score != row.plain_score
 
-    def forge(data, records):  # by too little to show in any figure
-        records["luck"][0][0] += 4e-4
+    def forge(data, records):  # in both seatings of one deal, so that no figure changes
+        for luck in records["luck"][:2]:
+            luck[0], luck[1] = luck[0] + 0.01, luck[1] - 0.01
 
     assert dino_envs.verify("a.json")["episodes"] == 100
     edit(Path("a.json"), forge)

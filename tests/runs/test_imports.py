@@ -59,6 +59,7 @@ def their_files(tmp_path_factory):
         for name, changes in naming_code.items():
             small_run(name, changes, allow_imports=True)
         write_config("start.yaml", start_from="network", network=None)
+        Path("method.yaml").write_text("algorithm: theirs:PPO")
         write_config("factory-start.yaml", start_from="theirs:Agent")
         result = dino_envs.tournament(DOMINANCE, ["theirs:Agent", "random"], 2, out="result.json", **BOARD)
         result.replay(0).save("replay.json")
@@ -82,6 +83,7 @@ REFUSED_COMMANDS = [
     *(f"train {run}/config.yaml --out again" for run in CONFIGS),
     *(f"train {run} --resume" for run in CONFIGS if run != "stage"),
     "train start.yaml",
+    "benchmark method.yaml",
     "train factory-start.yaml",
     f"tournament {DOMINANCE} network random {ON_THE_BOARD}",
     f"tournament {DOMINANCE} random --method both=network,network:2 {ON_THE_BOARD}",
@@ -108,6 +110,7 @@ HARMLESS_COMMANDS = [
 ]
 REFUSED_CALLS = {
     "train": lambda: dino_envs.train("evaluation", resume=True),
+    "benchmark": lambda: dino_envs.benchmark("method.yaml"),
     "report": lambda: dino_envs.report(["evaluation"], "paper"),
     "exploit": lambda: exploit("network"),
     "tournament": lambda: dino_envs.tournament(DOMINANCE, ["network", "random"], **BOARD),
@@ -138,6 +141,7 @@ READ_NO_FILE = {
     "Metrics", "Opponents", "ReplayBuffer", "Schedule", "Setup", "TrainingStep", "Transitions",
     "FaceDown", "ValueMeaning", "averaged",
     "OpenSpielAgent", "JaxState", "check_game", "make_jax", "make_openspiel", "read_move",
+    "Suite", "SuiteResult", "Task", "suite",
 }  # fmt: skip
 
 

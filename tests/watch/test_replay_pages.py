@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from support import DOMINANCE, GAMES, GIGANTOSAURUS, ROOT, cli
+from support import DOMINANCE, GAMES, GIGANTOSAURUS, cli
 
 import dino_envs
 from dino_envs.arena.story import shown_states
@@ -158,14 +158,8 @@ def test_the_command_writes_a_page_and_refuses_flags_without_effect():
 def test_a_leaderboard_links_each_result_to_an_episode_if_asked():
     dino_envs.evaluate("random", "dominance-2p-v0", name="../a|b", episodes=2, out="results/mine.json")
     assert cli("leaderboard", "--replays").code == 0
-    (link,) = re.findall(r"\[watch\]\((.*?)\)", Path("leaderboard/leaderboard.md").read_text("utf-8"))
+    (link,) = re.findall(
+        r"\[Watch an episode\]\((.*?)\)", Path("leaderboard/leaderboard.md").read_text("utf-8")
+    )
     assert "../a|b" in Path("leaderboard", link).read_text("utf-8")
     assert f'href="{link}"' in Path("leaderboard/index.html").read_text("utf-8")
-
-
-def test_each_of_our_entries_links_to_an_episode():
-    lines = (ROOT / "leaderboard/leaderboard.md").read_text("utf-8").splitlines()
-    entries = [line for line in lines if re.search(r"\d \[\d", line) and "opponent only" not in line]
-    links = {ROOT / "leaderboard" / re.search(r"\[watch\]\((.*?)\)", line)[1] for line in entries}
-    assert len(links) == len(entries) > 50
-    assert links == set(ROOT.glob("leaderboard/episodes/*/*.html"))
