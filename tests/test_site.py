@@ -59,7 +59,7 @@ def check_a_search_leads_to_the_very_row(browser, site):
         page = opened(browser, f"{site}/search.html?q={word}")
         page.locator("ul.search li a").first.click()
         target = page.locator(":target")
-        page.wait_for_function("document.querySelector(':target').getBoundingClientRect().top < 200")
+        page.wait_for_function("document.querySelector(':target')?.getBoundingClientRect().top < 200")
         assert target.inner_text().startswith(word) and is_in_view(target)
 
 

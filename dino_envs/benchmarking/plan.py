@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from dino_envs.algorithms.setup import mean_of
 from dino_envs.benchmarking.tasks import Task
-from dino_envs.common.errors import UserError, suggestion
+from dino_envs.common.errors import UserError, suggestion, text
 from dino_envs.common.files import PathLike
 from dino_envs.common.registry import short
 from dino_envs.common.schema import Schema, Section, parse
@@ -136,11 +136,15 @@ def _check_plays_the_track(plan: Plan, task: Task, source: str) -> None:
 
 
 def chosen_tasks(tasks: Sequence[Task], names: Sequence[str] | None) -> list[Task]:
+    if names is None:
+        return list(tasks)
+    if not names:
+        raise UserError("tasks is empty: name at least one, or leave it out for all")
     known = [task.name for task in tasks]
-    for name in names or ():
-        if name not in known:
+    for name in names:
+        if text("a task's name", name) not in known:
             raise UserError(f"the suite has no task {name!r}. {suggestion(name, known)}")
-    return [task for task in tasks if not names or task.name in names]
+    return [task for task in tasks if task.name in names]
 
 
 def plan_runs(

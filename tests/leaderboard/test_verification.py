@@ -58,7 +58,15 @@ def test_no_figure_can_be_edited_unnoticed():
         if is_unnoticed(content, path, value)
     }
     # What no replay can show: timings, versions, and whose agent it was if it is not said to be ours.
-    assert unnoticed == {"seconds_per_move", "version", "versions", "method", "identity", "budget"}
+    assert unnoticed == {
+        "seconds_per_move",
+        "version",
+        "versions",
+        "method",
+        "description",
+        "identity",
+        "budget",
+    }
 
 
 @pytest.mark.parametrize("format", [1, 2, 3, 4])
