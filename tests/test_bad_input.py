@@ -321,7 +321,7 @@ FUNCTIONS = {
     ),
     "Policy.load": lambda: Call(dino_envs.Policy.load, {"path": saved_policy()}),
 }
-SLOW = {"train", "report", "benchmark"}
+SLOW = {"train", "report", "benchmark", "check_game", "exploit"}
 
 
 def test_no_public_function_is_left_out():

@@ -102,6 +102,7 @@ def test_minari_loads_an_episode_for_each_seat(monkeypatch, tmp_path):
     assert "--out FILE or --minari ID" in cli(*export).err
 
 
+@pytest.mark.slow
 def test_the_core_imports_no_bridges_library_and_names_each_missing_extra():
     done = python(
         """

@@ -66,7 +66,7 @@ def egg_positions(game):
     return states
 
 
-@pytest.mark.parametrize("epsilon", [0, 0.5, 1])
+@pytest.mark.parametrize("epsilon", [0, *(pytest.param(each, marks=pytest.mark.slow) for each in (0.5, 1))])
 def test_in_the_egg_race_it_gets_the_exact_best_responses_value(epsilon):
     class Perfect:
         def act(self, observation, action_mask):
@@ -111,7 +111,8 @@ def late_positions(game, victim, count):
     raise AssertionError("too few late positions")
 
 
-@pytest.mark.parametrize("name", ["sample_agents:First", pytest.param("champion-v1", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["sample_agents:First", "champion-v1"])
 def test_in_late_dominance_positions_it_gets_the_exact_value(name):
     game = dino_envs.game(DOMINANCE, **SMALL_BOARD)
     victim = dino_envs.make_agent(name, DOMINANCE, **SMALL_BOARD)

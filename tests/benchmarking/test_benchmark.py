@@ -64,6 +64,7 @@ def test_a_config_that_does_not_fit_is_refused_before_any_work(keys, message):
     assert not Path("out").exists()
 
 
+@pytest.mark.slow
 def test_a_benchmark_resumes_with_more_seeds_and_never_with_another_method():
     first = dino_envs.benchmark(TINY, "out", seeds=1, tasks=["memory"], **BRIEFLY)
     with pytest.raises(dino_envs.UserError, match="continue it with --resume"):

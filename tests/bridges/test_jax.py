@@ -48,6 +48,7 @@ def test_it_plays_the_batchs_episode_with_a_key_that_rolls_alike(game, seed):
 
 
 @pytest.mark.parametrize("env_id", GAMES)
+@pytest.mark.slow
 def test_scan_and_nested_vmap_give_what_single_steps_do(env_id):
     env = dino_envs.make_jax(env_id, players=3)
 

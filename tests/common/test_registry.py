@@ -54,6 +54,7 @@ for command in {commands!r}:
     assert "## fossil-hunt-3p-v0" in Path("leaderboard/leaderboard.md").read_text()
 
 
+@pytest.mark.slow
 def test_a_faulty_entry_point_harms_only_its_own_name():
     for name, lines in {"a": "greedy = a:x\ntwice = a:x\nbroken = nowhere:x", "b": "twice = b:x"}.items():
         Path(f"site/{name}-1.dist-info").mkdir(parents=True)

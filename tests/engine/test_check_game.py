@@ -10,9 +10,12 @@ from support import VARIANTS
 
 import dino_envs
 
+LONG_TO_CHECK = [pytest.param(*variant, marks=pytest.mark.slow) for variant in VARIANTS[7:11]]
+
 
 @pytest.mark.parametrize(
-    ("env_id", "options"), [*VARIANTS[6:12], ("egg-race-v0", {}), ("secret-number-v0", {})]
+    ("env_id", "options"),
+    [VARIANTS[6], VARIANTS[11], *LONG_TO_CHECK, ("egg-race-v0", {}), ("secret-number-v0", {})],
 )
 def test_sound_games_pass(env_id, options):
     assert dino_envs.check_game(env_id, episodes=3, **options) is None

@@ -215,6 +215,7 @@ def test_states_of_other_options_are_refused():
         dino_envs.game(DOMINANCE, size=5).observe(dino_envs.game(DOMINANCE, size=12).initial())
 
 
+@pytest.mark.slow
 def test_the_rules_can_be_called_from_numba():
     game = dino_envs.game(DOMINANCE, match=False)
     step, legal_actions = game.compiled.step, game.compiled.legal_actions

@@ -2,13 +2,15 @@
 
 import pytest
 import torch
-from support import DOMINANCE, GAMES, GIGANTOSAURUS
+from support import DOMINANCE, GIGANTOSAURUS
 
 import dino_envs
 from dino_envs.envs import gpu_check, tensors
 from dino_envs.experience.kernels import Episodes, TrainingStep
 
 GPU = torch.device("cpu", 0)
+# The comparison knows nothing of the game, and each game's kernels take long to compile.
+BOTH_GAMES = [DOMINANCE, pytest.param(GIGANTOSAURUS, marks=pytest.mark.slow)]
 
 
 @pytest.fixture
@@ -45,7 +47,7 @@ def use_training_games(env_id, opponents="self", **options):
     return dino_envs.TrainingGames(env_id, 4, opponents=opponents, seed=0, device="cuda", **options).reset()
 
 
-@pytest.mark.parametrize("env_id", GAMES)
+@pytest.mark.parametrize("env_id", BOTH_GAMES)
 @pytest.mark.parametrize("use", [use_a_batch, use_training_games])
 def test_a_sound_gpu_is_tried_once_and_leaves_torchs_generator_alone(env_id, use, faults):
     launches, before = [], torch.get_rng_state()
@@ -57,7 +59,7 @@ def test_a_sound_gpu_is_tried_once_and_leaves_torchs_generator_alone(env_id, use
     assert 0 < len(launches) < 5
 
 
-@pytest.mark.parametrize("env_id", GAMES)
+@pytest.mark.parametrize("env_id", BOTH_GAMES)
 @pytest.mark.parametrize("use", [use_a_batch, use_training_games])
 def test_wrong_observations_are_refused_every_time(env_id, use, faults):
     faults.append(spoil("observation"))
@@ -66,7 +68,7 @@ def test_wrong_observations_are_refused_every_time(env_id, use, faults):
             use(env_id)
 
 
-@pytest.mark.parametrize("env_id", GAMES)
+@pytest.mark.parametrize("env_id", BOTH_GAMES)
 @pytest.mark.parametrize("use", [use_a_batch, use_training_games])
 def test_a_fault_that_shows_only_when_an_episode_ends_is_refused(env_id, use, faults):
     faults.append(spoil("rewards", where=lambda group: group.terminated))
@@ -95,6 +97,7 @@ def other_replies(one_in):
     return fault
 
 
+@pytest.mark.slow
 def test_a_script_may_break_a_few_ties_otherwise_but_not_many(faults):
     faults.append(other_replies(one_in=50))
     assert use_training_games(GIGANTOSAURUS, "greedy").action_mask.any()

@@ -37,6 +37,7 @@ def in_float64():
     torch.set_default_dtype(torch.float32)
 
 
+@pytest.mark.slow
 def test_another_default_dtype_changes_no_policy(in_float64):
     before = small_run("before")
     in_float64()
