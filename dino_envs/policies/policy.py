@@ -50,7 +50,7 @@ from dino_envs.policies.network_state import (
     network_tensors,
     share_weights,
 )
-from dino_envs.policies.networks.layers import Network, is_built_in
+from dino_envs.policies.networks.layers import Network, runs_in_parts
 from dino_envs.policies.onnx_export import as_onnx, check_export
 from dino_envs.policies.provenance import noted_time, unstated_facts
 from dino_envs.policies.run_files import find_policy_file
@@ -373,7 +373,7 @@ class Policy(Model):
             features = features_for(self.feature_set, observation)
         arguments, named = network_inputs(self.network, observation, features, memory)
         with autocast(observation.device, self.bfloat16):
-            if is_built_in(type(self.network)):
+            if runs_in_parts(type(self.network)):
                 return as_outputs(call_in_parts(self.network, arguments, named), observation.shape[0])
             outputs = as_outputs(self.network(*arguments, **named), observation.shape[0])
         # A user's network may mask actions itself, and 0 times minus infinity is NaN.

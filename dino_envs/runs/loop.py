@@ -18,7 +18,7 @@ from dino_envs.common.stopwatch import stopwatch
 from dino_envs.common.terminal import progress_bar
 from dino_envs.envs.torch_modes import float32_by_default
 from dino_envs.policies.devices import find_device, own_generators, seed_generators
-from dino_envs.policies.networks.layers import is_built_in
+from dino_envs.policies.networks.layers import runs_in_parts
 from dino_envs.policies.provenance import UNTRAINED, Aids, Provenance, note_time
 from dino_envs.policies.run_files import kept_file, kept_steps
 from dino_envs.policies.threads import cpu_threads
@@ -30,8 +30,8 @@ from dino_envs.runs.resuming import check_resumable
 
 
 def threads_of(setup: Setup) -> contextlib.AbstractContextManager[None]:
-    """Return the context that gives a run its threads. Only our own networks are known to run in parts."""
-    return cpu_threads(setup.threads, by_rows=is_built_in(setup.architecture.network))
+    """Return the context that gives a run its threads."""
+    return cpu_threads(setup.threads, by_rows=runs_in_parts(setup.architecture.network))
 
 
 @contextlib.contextmanager

@@ -14,7 +14,7 @@ ROWS = 3 * MIN_ROWS + 5
 NETWORKS = [
     (DOMINANCE, {"kind": "lines-v1", "width": 4}),
     (DOMINANCE, {"kind": "conv", "width": 4}),
-    (GIGANTOSAURUS, {"kind": "mlp", "width": 8, "memory": 3, "features": False}),
+    (GIGANTOSAURUS, {"kind": "ring", "width": 8, "memory": 3}),
 ]
 
 
@@ -80,7 +80,7 @@ def test_the_parts_run_at_once_in_the_callers_mode_and_an_error_reaches_the_call
     ids=str,
 )
 def test_a_run_on_two_threads_starts_none_of_torchs_and_resumes_exactly(section):
-    general = {key: value for key, value in SMALL.items() if key != "ppo"}
+    general = {key: value for key, value in SMALL.items() if key != "ppo"} | {"network": NETWORKS[0][1]}
     (algorithm,) = section
     steps = 2 * 2 * MIN_ROWS * section[algorithm]["rollout_steps"]
     config = (

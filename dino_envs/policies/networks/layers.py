@@ -73,6 +73,7 @@ class Network(nn.Module):
     """The base of our networks. It finds their features, and scales their inputs."""
 
     takes_int8 = True  # as well as float32: it casts at its first layer
+    has_brief_operators = True  # so that threads gain more from sharing its rows than each operator
     scale: Tensor
 
     def __init__(self, game: Game, features: str | bool) -> None:
@@ -101,6 +102,7 @@ class Network(nn.Module):
         return features.to(dtype) if unit == 1 else features.to(dtype) * (1 / unit)
 
 
-def is_built_in(network: type) -> bool:
-    """Tell whether a class is one of our networks, which treat each row by itself and keep no state."""
-    return issubclass(network, Network) and network.__module__.startswith("dino_envs.")
+def runs_in_parts(network: type) -> bool:
+    """Tell whether threads should share a network's rows. Only ours are known to treat each row by itself."""
+    is_ours = network.__module__.startswith("dino_envs.")
+    return is_ours and issubclass(network, Network) and network.has_brief_operators

@@ -29,6 +29,8 @@ def _is_plain(layer: nn.Module) -> TypeGuard[nn.Linear]:
 class Mlp(Network):
     """Dense layers that the policy and the values share. `memory` adds a GRU."""
 
+    has_brief_operators = False  # it is a few large matrix products
+
     class Settings(NetworkSettings):
         """The network `mlp`: dense layers that the policy and the values share, with an optional GRU.
 
