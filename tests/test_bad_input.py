@@ -258,7 +258,7 @@ FUNCTIONS = {
             "fraction": 1e-6,
             "quiet": True,
         },
-        {"seeds": [3], "name": TEXTS, "overrides": [{}]},
+        {"config": [{}], "seeds": [3], "name": TEXTS, "overrides": [{}]},
         prepare=empty_the_folder,
     ),
     "seat_advantages": lambda: Call(

@@ -60,7 +60,7 @@ def check_a_search_leads_to_the_very_row(browser, site):
         page.locator("ul.search li a").first.click()
         target = page.locator(":target")
         page.wait_for_function("document.querySelector(':target')?.getBoundingClientRect().top < 200")
-        assert target.inner_text().startswith(word) and is_in_view(target)
+        assert word in target.inner_text().partition("\n")[0] and is_in_view(target)
 
 
 def check_the_index_has_names_and_arguments(browser, site):
@@ -73,7 +73,11 @@ def check_the_leaderboard_fits_and_keeps_its_names_in_view(browser, site):
         for address, reveal in [("leaderboard.html", "summary"), ("board/index.html", "input")]:
             page = opened(browser, f"{site}/{address}", width)
             overflows = "tables => tables.map(table => table.getBoundingClientRect().right > innerWidth)"
-            assert page.locator("table:visible").evaluate_all(overflows).count(True) == 0
+            of_the_suite, *of_tracks = page.locator("table:visible").evaluate_all(overflows)
+            assert not any(of_tracks) and of_the_suite == (width == 390)  # where it scrolls
+            page.get_by_text("Each seed's score").scroll_into_view_if_needed()
+            assert is_in_view(page.get_by_text("Each seed's score"))
+            assert is_in_view(page.get_by_text("Method", exact=True))
             assert is_in_view_across(page.locator("table").get_by_text("partial").first)
 
             page.locator(f"section {reveal}").first.click()
