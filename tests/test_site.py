@@ -57,7 +57,8 @@ def check_the_menu_has_every_page(browser, site):
 def check_a_search_leads_to_the_very_row(browser, site):
     for word in ("correct_luck", "gae_lambda", "--stop-when-decided", "seat_advantages"):
         page = opened(browser, f"{site}/search.html?q={word}")
-        page.locator("ul.search li a").first.click()
+        # Sphinx searches for a flag's words one by one, so pages that have one in a title come before it.
+        page.locator("ul.search li a", has_text=word if word.startswith("--") else None).first.click()
         target = page.locator(":target")
         page.wait_for_function("document.querySelector(':target')?.getBoundingClientRect().top < 200")
         assert word in target.inner_text().partition("\n")[0] and is_in_view(target)

@@ -41,10 +41,11 @@ def enter_reference(app: Sphinx, page: nodes.document) -> None:
             _enter(app, page, section, "name", title, title)
         for table in (child for child in section.children if isinstance(child, nodes.table)):
             _enter_rows(app, page, table, title)
+    # Sphinx has collected this page's entries before it tells us of the page.
+    app.env.domains.index_domain.process_doc(app.env, app.env.docname, page)
 
 
 def setup(app: Sphinx) -> None:
     for kind in ("name", *KINDS.values()):
         app.add_object_type(kind, kind, objname=kind)
-    # Before Sphinx's own handlers, which collect the entries of the index.
-    app.connect("doctree-read", enter_reference, priority=100)
+    app.connect("doctree-read", enter_reference)
