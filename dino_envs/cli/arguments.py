@@ -120,3 +120,9 @@ def journal_for(out: Path | None) -> Path | None:
     except (UserError, RuntimeError, OSError):
         return None
     return folder
+
+
+def typed_options(context: typer.Context) -> set[str]:
+    """Return the names of the command's parameters that the user gave, even with their default values."""
+    sources = {name: context.get_parameter_source(name) for name in context.params}
+    return {name for name, source in sources.items() if source and source.name == "COMMANDLINE"}

@@ -19,6 +19,7 @@ from dino_envs.cli.arguments import (
     cluster,
     count_option,
     game_options,
+    typed_options,
 )
 from dino_envs.common.errors import UserError, require
 from dino_envs.common.imports import may_import
@@ -66,6 +67,7 @@ def train(
 
 
 def benchmark(
+    context: typer.Context,
     config: Annotated[
         str | None,
         typer.Argument(
@@ -114,15 +116,7 @@ def benchmark(
     from dino_envs.common.yaml_input import parse_assignments
 
     if config is None:
-        for_training = (
-            name
-            or task
-            or settings
-            or resume
-            or cluster(ray, ray_address)
-            or (seeds, fraction, jobs) != (5, 1, 1)
-        )
-        if not (results and out) or for_training:
+        if not (results and out) or typed_options(context) - {"results", "out", "suite", "imports"}:
             raise UserError(
                 "give a config to train, or else only --results PATH with --out DIR and any --suite"
             )

@@ -95,6 +95,12 @@ def test_evaluations_from_another_library_give_the_tables_and_the_curves():
     assert Path("report/curves.pdf").exists() and "\\begin{tabular}" in Path("report/table.tex").read_text()
 
 
+@pytest.mark.parametrize("flags", [("--seeds", 5), ("--resume",), ("--task", "memory")])
+def test_a_report_on_results_refuses_the_flags_of_training(flags):
+    done = cli("benchmark", "--results", "mine", "--out", "report", *flags)
+    assert done.code == 2 and "only --results PATH" in done.err
+
+
 @pytest.mark.parametrize(
     ("budget", "caveat"),
     [
