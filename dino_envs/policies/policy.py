@@ -467,7 +467,8 @@ class Policy(Model):
         # A search sets the mode once, which spares each of its calls a look at every layer.
         with self.evaluating() if self.network.training else torch.no_grad():
             outputs = self.outputs(self.tensor(observations), memory=memory_tensor)
-        logits = outputs.logits[:rows].cpu().numpy()
-        values = outputs.values[:rows].cpu().numpy()
+        # Contiguous, since a search would be compiled once more for each other layout.
+        logits = outputs.logits[:rows].contiguous().cpu().numpy()
+        values = outputs.values[:rows].contiguous().cpu().numpy()
         next_memory = None if outputs.memory is None else outputs.memory.cpu().numpy()
         return checked_prediction(logits, values, next_memory)
