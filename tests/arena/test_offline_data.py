@@ -67,6 +67,7 @@ def test_the_probabilities_are_those_that_the_actions_were_drawn_with(agent):
     assert np.mean(1 / choices / probabilities) == pytest.approx(1, abs=0.05)
 
 
+@pytest.mark.slow  # the search has to be compiled for a second game
 def test_a_certain_move_has_probability_one_and_an_unknown_one_nan():
     assert (probabilities_of("champion", 2)[0] == 1).all() and (probabilities_of(Biased(), 2)[0] == 1).all()
     for agent in ("greedy", "champion:2", sample_agents.First()):

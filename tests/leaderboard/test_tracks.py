@@ -47,6 +47,7 @@ def test_a_live_policy_plays_every_board_and_each_episode_replays_on_its_own():
         dino_envs.evaluate("fixed.safetensors", "boards")
 
 
+@pytest.mark.slow  # the search has to be compiled for a second game
 def test_a_run_folder_fills_in_its_budget_with_all_that_it_started_from():
     first = train("first", RACE | {"options": {"bullies": 8}}, steps=1)
     second = train("second", RACE | {"options": {}, "start_from": str(first), "keep_every": 1}, steps=1)

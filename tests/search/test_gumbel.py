@@ -75,6 +75,7 @@ def test_guidance_finds_a_win_that_is_not_among_the_networks_candidates():
     assert search(game, misled, roots, 8, 2, guidance=0.5).actions[0] == D2
 
 
+@pytest.mark.slow  # the search has to be compiled for a second game
 @pytest.mark.parametrize(("forced_too", "visits"), [(False, 0), (True, 8)])
 def test_a_forced_move_is_searched_only_on_request(forced_too, visits):
     game = dino_envs.game(GIGANTOSAURUS)

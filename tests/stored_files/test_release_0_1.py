@@ -36,6 +36,7 @@ def test_runs_resume_with_all_that_they_had(stored, run):
     assert after["optimizers/items/0/state/0/step"] > before["optimizer/0/0/step"]
 
 
+@pytest.mark.slow  # the search has to be compiled for a second game
 def test_its_champions_play_as_they_did():
     """A new digest here needs a new version of the champion."""
     digest = hashlib.sha256()
