@@ -22,6 +22,7 @@ AGENTS.add_built_in(
         "mcts-v0": "dino_envs.agents.baselines:MctsAgent",
         "champion-v0": "dino_envs.agents.champion:V0",
         "champion-v1": "dino_envs.agents.champion:V1",
+        "champion-v2": "dino_envs.agents.champion:V2",
     }
 )
 NETWORKS.add_built_in(

@@ -9,6 +9,7 @@ import numpy as np
 from dino_envs.agents.base import Analysis
 from dino_envs.agents.contexts import Context, required
 from dino_envs.agents.memory import Memory
+from dino_envs.agents.name_syntax import newest_champion
 from dino_envs.agents.policy import PolicyAgent, saved_policy
 from dino_envs.common.errors import UserError
 from dino_envs.engine.game import Game
@@ -66,6 +67,8 @@ class Champion:
     ) -> PolicyAgent:
         weights = self.file(game.id)
         if not weights.exists():
+            if V1.file(game.id).exists():
+                raise UserError(f"{game.id} has no such champion. Its newest is {newest_champion(game.id)}.")
             raise UserError(f"{game.id} has no champion: no trained network ships for this game")
         # On the CPU its exported twin plays, which needs no torch.
         playing = weights.with_suffix(".onnx") if device == "cpu" else weights
@@ -79,3 +82,4 @@ class Champion:
 
 V0 = Champion(CHAMPIONS)
 V1 = Champion(CHAMPIONS / "v1", takes_notes=True)
+V2 = Champion(CHAMPIONS / "v2")

@@ -16,7 +16,7 @@ from dino_envs.common.registry import AGENTS, versioned
 from dino_envs.common.yaml_input import dump_yaml, parse_yaml
 from dino_envs.search.mcts import MAX_SIMULATIONS
 
-CHAMPION, NEWEST_CHAMPION = "champion", "champion-v1"
+CHAMPION = "champion"
 _SETTING = re.compile(r":\s*(?=[A-Za-z_]\w*\s*=)")
 _SIMULATIONS = re.compile(r"(.*):\s*(-?[0-9][0-9_]{0,20})", re.DOTALL)
 
@@ -97,27 +97,39 @@ def is_bare_champion(name: str) -> bool:
     return name.partition(":")[0].strip().lower() == CHAMPION
 
 
-def with_version(name: str, as_in_0_3: bool = False) -> str:
-    """Spell out what a name leaves to the release: which champion it is, and which search a policy uses.
+def newest_champion(env_id: str) -> str:
+    return "champion-v2" if env_id == "dominance-v0" else "champion-v1"
 
-    Up to release 0.3.0, those were `champion-v0` and `search=v0`.
-    """
 
+def is_champion_with_search_v1(stem: str) -> bool:
+    """Tell the champions that search as policies do from the first two, whose names fix an older search."""
+    return stem.lower() in (CHAMPION, "champion-v2")
+
+
+def with_version(name: str, env_id: str) -> str:
+    """Spell out what a name leaves to the release: which champion it is, and which search a policy uses."""
+    return _spelt_out(name, newest_champion(env_id), "v1")
+
+
+def as_in_0_3(name: str) -> str:
+    """Spell out what a name meant up to release 0.3.0."""
+    return _spelt_out(name, "champion-v0", "v0")
+
+
+def _spelt_out(name: str, champion: str, search: str) -> str:
     def spelt_out(member: str) -> str:
         try:
             stem, simulations, assignments = split_name(member)
         except UserError:  # whoever makes the agent will say why
             return member
-        is_champion = is_bare_champion(stem)
-        if is_champion:
+        if is_bare_champion(stem):
             _, colon, rest = member.partition(":")
-            member = f"{versioned(CHAMPION) if as_in_0_3 else NEWEST_CHAMPION}{colon}{rest}"
+            member = f"{champion}{colon}{rest}"
         if not simulations or any(each.partition("=")[0].strip() == "search" for each in assignments):
             return member
-        if is_champion:
-            return member if as_in_0_3 else f"{member}:search=v1"
         is_policy = versioned(stem) not in AGENTS and not is_reference(stem)
-        return f"{member}:search={'v0' if as_in_0_3 else 'v1'}" if is_policy else member
+        states_search = is_policy or (search == "v1" and is_champion_with_search_v1(stem))
+        return f"{member}:search={search}" if states_search else member
 
     return with_each_member(name, spelt_out)
 

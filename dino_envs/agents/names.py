@@ -13,12 +13,13 @@ from dino_envs.agents.base import BuiltInAgent, act_function, is_ours, label_of
 from dino_envs.agents.baselines import ScriptedAgent
 from dino_envs.agents.mixtures import CompositeAgent, EpsilonAgent, MixtureAgent
 from dino_envs.agents.name_syntax import (
-    NEWEST_CHAMPION,
     AgentName,
     is_bare_champion,
+    is_champion_with_search_v1,
     is_mixture_name,
     members_of,
     mixture_name,
+    newest_champion,
     split_name,
 )
 from dino_envs.agents.opponents import parse_opponents
@@ -141,7 +142,9 @@ def _meaning_of(stem: str, game: Game, is_path: bool) -> AgentName | None:
     A registered name comes before a file, unless the caller gave a path object.
     """
     if not is_path and _is_registered(stem, game):
-        return AgentName("registered", NEWEST_CHAMPION if is_bare_champion(stem) else versioned(stem))
+        return AgentName(
+            "registered", newest_champion(game.id) if is_bare_champion(stem) else versioned(stem)
+        )
     if file := find_policy_file(stem):
         return AgentName("policy", str(file))
     if is_reference(stem) and not _has_bad_count(stem, game):
@@ -170,8 +173,7 @@ def parse_name(name: Any, game: Game, more_settings: Mapping[str, Any] | None = 
         if twice := sorted(settings.keys() & (more_settings or {}).keys()):
             raise UserError(f"{text} is given the setting {brief(twice[0])} twice. Keep one.")
         settings |= more_settings or {}
-        # A champion's versioned name fixes its play, and with that its search.
-        if simulations and (found.kind == "policy" or is_bare_champion(stem)):
+        if simulations and (found.kind == "policy" or is_champion_with_search_v1(stem)):
             settings.setdefault("search", "v1")
         return replace(found, simulations=simulations, settings=settings)
     if _has_bad_count(stem, game):

@@ -96,7 +96,8 @@ def enter(agent: Any, game: Game, label: str | None = None, any_board: bool = Fa
 
 
 def _enter_name(name: AgentName, game: Game, label: str) -> Entrant:
-    entrant = Entrant(label, with_version(name.target) if name.kind == "mixture" else str(name), name=name)
+    identity = with_version(name.target, game.id) if name.kind == "mixture" else str(name)
+    entrant = Entrant(label, identity, name=name)
     if name.kind == "policy":  # read once, so that a run that is still training cannot swap it
         entrant.policy = read_bytes(name.target, MAX_POLICY_BYTES)
         entrant.weights_digest = hashlib.sha256(entrant.policy).hexdigest()

@@ -69,13 +69,13 @@ def _configs() -> list[tuple[str, str]]:
 
 def list_everything() -> None:
     """List the environments, agents, networks, algorithms, configs, suites and tracks."""
-    from dino_envs.agents.name_syntax import CHAMPION, NEWEST_CHAMPION
+    from dino_envs.agents.name_syntax import CHAMPION
     from dino_envs.benchmarking.suites import SUITES
     from dino_envs.leaderboard.tracks import is_saturated
 
     print_table("Environments", ["id", "default options"], _rows(GAMES, _describe_game, shown=str), names=2)
     agents = [(versioned(name) if name == CHAMPION else name, plays) for name, plays in _summaries(AGENTS)]
-    agents.append((CHAMPION, f"The newest champion, {NEWEST_CHAMPION}."))
+    agents.append((CHAMPION, "The game's newest champion."))
     print_table("Agents", ["name", "plays"], agents + _OTHER_AGENTS, names=2)
     for title, registry in (("Networks", NETWORKS), ("Algorithms", ALGORITHMS)):
         if is_installed("torch"):

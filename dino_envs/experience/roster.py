@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from dino_envs.agents.mixtures import plain_agents_in
-from dino_envs.agents.name_syntax import with_version
+from dino_envs.agents.name_syntax import as_in_0_3, with_version
 from dino_envs.agents.names import as_agent, parse_name
 from dino_envs.agents.opponents import cumulative_weights
 from dino_envs.agents.scripts import RANDOM
@@ -110,7 +110,7 @@ class Roster:
             policy.network.to(self._device)
 
         member = opponent_for(choice, table, agent, self._num_envs, self.script_memory)
-        member.identity = None if parsed is None else with_version(choice.name)
+        member.identity = None if parsed is None else with_version(choice.name, game.id)
         if parsed is not None and is_a_file:
             member.fingerprint = str(dataclasses.replace(parsed, target=policy.digest()))
         has_cpu_network = isinstance(member, NetworkOpponent) and member.policy.device.type == "cpu"
@@ -206,7 +206,7 @@ class Roster:
         members = []
         for saved in state["members"]:
             name, table = saved["name"], saved["table"]
-            identity = saved.get("identity") or with_version(name, as_in_0_3=True)
+            identity = saved.get("identity") or as_in_0_3(name)
             wanted = {**saved, "name": own_names.get(name, name), "identity": identity}
             alike = [member for member in unmatched if _is_saved_as(member, wanted)]
             as_much_in_use = [member for member in alike if bool(unmatched[member]) == bool(saved["weight"])]

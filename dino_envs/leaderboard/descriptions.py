@@ -36,6 +36,7 @@ BUILT_IN = {
     "mcts-v0": ("Monte Carlo tree search with scripted playouts, and no network.", None),
     "champion-v0": ("The first network that shipped with the package.", "champion"),
     "champion-v1": ("A shipped network, trained by PPO for any options of the game.", "champion-v1"),
+    "champion-v2": ("A shipped network, trained by AlphaZero and then PPO.", "champion-v2"),
 }
 
 

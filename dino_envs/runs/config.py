@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, create_model, model_validator
 
-from dino_envs.agents.name_syntax import with_version
+from dino_envs.agents.name_syntax import as_in_0_3, with_version
 from dino_envs.agents.names import as_name
 from dino_envs.algorithms.base import Algorithm, checked_algorithm
 from dino_envs.algorithms.setup import Opponents, Schedule
@@ -32,7 +32,7 @@ from dino_envs.engine.registry import canonical_id, find_spec
 from dino_envs.engine.variants import written_out
 from dino_envs.policies.architecture import Architecture
 from dino_envs.policies.model import SELF
-from dino_envs.runs.config_files import renamed
+from dino_envs.runs.config_files import Rename, renamed
 from dino_envs.runs.overrides import METHOD
 
 # Format 1 had no `games_device`, and no list of stages in `start_from`. Up to format 2, all games had the
@@ -319,7 +319,12 @@ def _is_of_an_earlier_format(data: dict[str, Any]) -> bool:
 
 def with_versions(data: dict[str, Any]) -> dict[str, Any]:
     """Name the agents of one stage so that no later release changes their meaning."""
-    rename = functools.partial(with_version, as_in_0_3=_is_of_an_earlier_format(data))
+    rename: Rename = as_in_0_3
+    if not _is_of_an_earlier_format(data):
+        try:
+            rename = functools.partial(with_version, env_id=canonical_id(data.get("env")))
+        except UserError:  # which parsing reports
+            return data
     own = {key: value for key, value in data.items() if key != "start_from" or isinstance(value, str)}
     return data | renamed(own, rename)
 

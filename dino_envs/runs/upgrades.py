@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from dino_envs.agents.name_syntax import with_version
+from dino_envs.agents.name_syntax import as_in_0_3
 from dino_envs.arena.result_file import TOURNAMENT
 from dino_envs.common.errors import UserError
 from dino_envs.common.files import read_text
@@ -50,7 +50,7 @@ def _with_versions_in_headings(rows: Any) -> Any:
 
     def heading(old: str) -> str:
         found = re.fullmatch(r"(eval/|rollout/)(.*?)( on .*)?", old)
-        return f"{found[1]}{with_version(found[2], as_in_0_3=True)}{found[3] or ''}" if found else old
+        return f"{found[1]}{as_in_0_3(found[2])}{found[3] or ''}" if found else old
 
     return [{heading(name): value for name, value in row.items()} for row in rows]
 

@@ -175,7 +175,7 @@ def review(replay: Replay, agent: str | None = None, progress: bool = False) -> 
             note(index, verdict.chances)
             verdicts.insert(0, verdict)
             update(2 * moves - index)
-    return Review(replay, with_version(name), states, verdicts, chances)
+    return Review(replay, with_version(name, game.id), states, verdicts, chances)
 
 
 def print_review(found: Review, count: int) -> None:

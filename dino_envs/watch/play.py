@@ -74,7 +74,7 @@ def play(
         options=game.options,
         seed=seed,
         deal=0,
-        players=list(map(with_version, names)),
+        players=[with_version(name, game.id) for name in names],
         actions=[],
         position=position,
     )

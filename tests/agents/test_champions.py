@@ -1,6 +1,7 @@
 """The shipped networks: strong, small, unchanging, and honest about what they are."""
 
 import hashlib
+import itertools
 import json
 import shutil
 from pathlib import Path
@@ -39,6 +40,12 @@ def test_champion_v1_is_strong_on_other_boards_and_without_recall(env_id, episod
     assert row_of(result, "champion-v1").score > least
 
 
+@pytest.mark.slow
+def test_champion_v2_beats_champion_v1():
+    result = dino_envs.tournament(DOMINANCE, ["champion-v2", "champion-v1"], 1000)
+    assert row_of(result, "champion-v2").score_low > 0.5
+
+
 @pytest.mark.parametrize("env_id", [DOMINANCE, pytest.param(GIGANTOSAURUS, marks=pytest.mark.slow)])
 def test_a_champion_can_search(env_id):
     result = dino_envs.tournament(env_id, ["champion:16", "random"], 12, players=3)
@@ -64,6 +71,8 @@ def digest_of_play(name, env_id, options):
 
 
 PLAY = [
+    ("champion-v2", DOMINANCE, {"opening": 7}, "2a95aeb74edba808"),
+    ("champion-v2", DOMINANCE, {"opening": 7, "size": 10, "players": 3}, "0883b8bcbd5e982a"),
     ("champion-v1", DOMINANCE, {"opening": 7}, "150d5aa3f9d1321f"),
     ("champion-v1", DOMINANCE, {"opening": 7, "size": 10, "players": 3}, "a6a62b13c1e4f429"),
     ("champion-v1", GIGANTOSAURUS, {"players": 4}, "2f1de1d19803c42b"),
@@ -89,7 +98,7 @@ def test_temperature_is_the_agents_own_setting():
         choices(temprature=1)
 
 
-@pytest.mark.parametrize("name", ["champion-v0", "champion-v1"])
+@pytest.mark.parametrize("name", ["champion-v0", "champion-v1", "champion-v2"])
 def test_its_digest_is_that_of_the_file_that_plays(name):
     game, live = dino_envs.game(DOMINANCE), dino_envs.make_agent(name, DOMINANCE)
     (weights,) = live.weight_files
@@ -114,8 +123,10 @@ def test_a_result_verifies_with_the_digest_of_either_of_its_files_and_no_other()
         verify_with(f"v1/{DOMINANCE}.onnx")
 
 
-@pytest.mark.parametrize("name", ["champion-v0", "champion-v1"])
-@pytest.mark.parametrize("env_id", GAMES)
+@pytest.mark.parametrize(
+    ("name", "env_id"),
+    [*itertools.product(["champion-v0", "champion-v1"], GAMES), ("champion-v2", DOMINANCE)],
+)
 def test_it_has_one_budget_by_name_by_file_and_as_a_copy(name, env_id):
     champion = dino_envs.make_agent(name, env_id)
     (weights,) = champion.weight_files

@@ -11,7 +11,7 @@ from support import DOMINANCE, GIGANTOSAURUS, MEMORY_TASK, row_of
 import dino_envs
 from dino_envs import UserError
 from dino_envs.agents.mixtures import EpsilonAgent
-from dino_envs.agents.name_syntax import with_version
+from dino_envs.agents.name_syntax import as_in_0_3, with_version
 
 SHORT = SMALL["options"]
 
@@ -20,30 +20,38 @@ def identity_of(name, **options):
     return dino_envs.tournament(DOMINANCE, [name, "random"], 2, **options).agents[0]["identity"]
 
 
-def test_champion_is_the_newest_and_files_say_which():
-    result = dino_envs.tournament(DOMINANCE, ["champion", "random"], 2, **SHORT)
-    assert result.agents[0]["identity"] == "champion-v1" and "champion-v1" in result.replay(0).players
-    header = json.loads(str(dino_envs.export_games(DOMINANCE, ["champion"], 1, **SHORT)["metadata"]))
-    assert header["agents"] == ["champion-v1"]
+@pytest.mark.parametrize(("env_id", "newest"), [(DOMINANCE, "champion-v2"), (GIGANTOSAURUS, "champion-v1")])
+def test_champion_is_the_games_newest_and_files_say_which(env_id, newest):
+    result = dino_envs.tournament(env_id, ["champion", "random"], 2)
+    assert result.agents[0]["identity"] == newest and newest in result.replay(0).players
+    header = json.loads(str(dino_envs.export_games(env_id, ["champion"], 1)["metadata"]))
+    assert header["agents"] == [newest]
+    assert with_version("champion:8", env_id) == f"{newest}:8:search=v1"
+
+
+def test_a_champion_of_the_other_game_is_refused_with_the_newest_of_this_one():
+    with pytest.raises(UserError, match="Its newest is champion-v1"):
+        dino_envs.make_agent("champion-v2", GIGANTOSAURUS)
 
 
 def test_the_stronger_search_is_the_default_unless_a_released_name_fixes_it():
     policy = dino_envs.Policy.build(DOMINANCE, {"width": 2}, value="shares", **SHORT)
     policy.save("mine.safetensors")
-    searches = {"champion:4": "v1", "champion-v1:4": "v0", "mine.safetensors:4": "v1"}
+    searches = {"champion:4": "v1", "champion-v1:4": "v0", "champion-v2:4": "v1", "mine.safetensors:4": "v1"}
     assert {name: dino_envs.make_agent(name, DOMINANCE, **SHORT).search for name in searches} == searches
     assert dino_envs.PolicyAgent(policy, simulations=4).search == "v1"
-    assert identity_of("champion:4", **SHORT) == "champion-v1:4:search=v1"
+    for name in ("champion:4", "champion-v2:4"):
+        assert identity_of(name, **SHORT) == "champion-v2:4:search=v1"
 
 
 @pytest.mark.parametrize(
     ("name", "now", "then"),
     [
-        ("Champion:epsilon=0.1", "champion-v1:epsilon=0.1", "champion-v0:epsilon=0.1"),
-        ("champion:8", "champion-v1:8:search=v1", "champion-v0:8"),
+        ("Champion:epsilon=0.1", "champion-v2:epsilon=0.1", "champion-v0:epsilon=0.1"),
+        ("champion:8", "champion-v2:8:search=v1", "champion-v0:8"),
         ("runs/a:8", "runs/a:8:search=v1", "runs/a:8:search=v0"),
-        ("{champion: 1, greedy: 2}", "{champion-v1: 1, greedy: 2}", "{champion-v0: 1, greedy: 2}"),
-        ("{champion: 1, champion-v0: 2}", "{champion-v1: 1, champion-v0: 2}", "{champion-v0: 3.0}"),
+        ("{champion: 1, greedy: 2}", "{champion-v2: 1, greedy: 2}", "{champion-v0: 1, greedy: 2}"),
+        ("{champion: 1, champion-v0: 2}", "{champion-v2: 1, champion-v0: 2}", "{champion-v0: 3.0}"),
         *[
             (name,) * 3
             for name in ("mcts:8", "champion-v0:8", "mine:make:8", "runs/a:8:search=v0", "champions")
@@ -51,10 +59,10 @@ def test_the_stronger_search_is_the_default_unless_a_released_name_fixes_it():
     ],
 )
 def test_a_name_is_spelt_out_by_its_release(name, now, then):
-    assert (with_version(name), with_version(name, as_in_0_3=True)) == (now, then)
+    assert (with_version(name, DOMINANCE), as_in_0_3(name)) == (now, then)
 
 
-@pytest.mark.parametrize(("changes", "champion"), [({}, "champion-v1"), ({"format": 2}, "champion-v0")])
+@pytest.mark.parametrize(("changes", "champion"), [({}, "champion-v2"), ({"format": 2}, "champion-v0")])
 def test_a_runs_config_names_its_champion(changes, champion):
     run = small_run(config=SMALL | {"options": {}} | changes, overrides={"evaluation.opponents": "champion"})
     assert config_of(resume(run, steps=200))["evaluation"]["opponents"] == [champion]
