@@ -10,13 +10,12 @@ from typing import Any
 import numpy as np
 
 import dino_envs
-from dino_envs.arena.printing import with_interval
+from dino_envs.arena.display import with_interval
 from dino_envs.search import gumbel
 
 DOMINANCE, GIGANTOSAURUS = "dominance-v0", "gigantosaurus-v0"
 SEED = 7001
 EPISODES = {DOMINANCE: 1000, GIGANTOSAURUS: 10_000}
-VICTIMS = ["champion-v1", "champion-v1:temperature=1", "champion-v0", "champion-v0:temperature=1", "expert"]
 ANY_OPTIONS = dict.fromkeys(("die", "bullies", "lair", "advanced", "recall"), "any")
 
 
@@ -46,20 +45,22 @@ def ladder(jobs: int) -> None:
         against(env_id, "mcts:10000", "mcts:100", jobs, episodes=100 if env_id == DOMINANCE else 400)
 
 
-def champions(jobs: int) -> None:
-    for env_id in EPISODES:
-        against(env_id, "champion-v0", "expert", jobs)
-
-
 def dominance_v1(jobs: int) -> None:
-    for size in range(7, 13):
-        against(DOMINANCE, "champion-v1", "expert", jobs, size=size)
-    against(DOMINANCE, "champion-v1", "champion-v0", jobs, size=7)
-
-
-def dominance_v1_deep(jobs: int) -> None:
+    against(DOMINANCE, "champion-v1", "champion-v0", jobs)
     for size in (7, 10):
         against(DOMINANCE, "champion-v1", "mcts:10000", jobs, size=size)
+
+
+def dominance_v2(jobs: int) -> None:
+    for size in range(7, 13):
+        against(DOMINANCE, "champion-v2", "champion-v1", jobs, size=size)
+    against(DOMINANCE, "champion-v2", "expert", jobs)
+
+
+def dominance_tables(jobs: int) -> None:
+    for players in (3, 4):
+        for agent in ("champion-v2", "champion-v1", "expert"):
+            against(DOMINANCE, agent, "mcts:1000", jobs, players, episodes=600)
 
 
 def gigantosaurus_v1(jobs: int) -> None:
@@ -71,10 +72,6 @@ def gigantosaurus_v1(jobs: int) -> None:
         against(
             GIGANTOSAURUS, "champion-v1", "expert", jobs, **{key: settings[index][key] for key in ANY_OPTIONS}
         )
-
-
-def search(jobs: int) -> None:
-    against(DOMINANCE, "champion-v0:200", "mcts:10000", jobs)
 
 
 def small_searches(jobs: int) -> None:
@@ -149,12 +146,12 @@ def stopping(jobs: int) -> None:
 
 
 def responses_in_dominance(jobs: int) -> None:
-    for victim in VICTIMS:
+    for victim in ("champion-v2", "champion-v2:temperature=1", "expert"):
         searched_response(DOMINANCE, victim, 100)
 
 
 def responses_in_gigantosaurus(jobs: int) -> None:
-    for victim in VICTIMS:
+    for victim in ("champion-v1", "champion-v1:temperature=1", "expert"):
         searched_response(GIGANTOSAURUS, victim, 480, simulations=32)
 
 
@@ -170,11 +167,10 @@ PARTS = {
     part.__name__: part
     for part in (
         ladder,
-        champions,
         dominance_v1,
-        dominance_v1_deep,
+        dominance_v2,
+        dominance_tables,
         gigantosaurus_v1,
-        search,
         small_searches,
         factions,
         duplicate,

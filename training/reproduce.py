@@ -26,6 +26,7 @@ CHAMPIONS = [
     "gigantosaurus-champion",
     "dominance-champion-v1",
     "gigantosaurus-champion-v1",
+    "dominance-champion-v2",
 ]
 SLOW = {"mcts:10000": 60, "champion-v0:200": 60}  # they play only that many of a track's episodes
 
@@ -45,14 +46,12 @@ BUILT_IN = {
 }
 # Each figure of the manual, and the runs whose curves it shows.
 CURVES = {
-    "dominance-champion-v1": ["dominance-champion-v1"],
+    "dominance-champion-v2": ["dominance-champion-v2"],
     "gigantosaurus-champion-v1": ["gigantosaurus-champion-v1/first-stage"],
     "memory": ["gigantosaurus-ring-memory", "gigantosaurus-ring-no-memory"],
 }
 # Each champion and game, the episodes that measure the best response, and the overrides of its training.
 BEST_RESPONSES = [
-    ("champion-v0", "dominance-v0", 2000, {}),
-    ("champion-v0", "gigantosaurus-v0", 10_000, {}),
     ("champion-v1", "dominance-v0", 2000, {}),
     ("champion-v1", "gigantosaurus-v0", 10_000, {"steps": 4_000_000}),
 ]
