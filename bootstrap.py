@@ -148,6 +148,8 @@ def main() -> None:
         sys.exit("Some of the lowest versions predate this Python. Run this task with Python 3.11.")
     if "--all" in arguments.more:
         task = with_slow_tests(task)
+    # Many containers set this. As pip compiles nothing here, every process would compile torch's source anew.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     python = python_for_gpu(task) if arguments.task == "gpu" else prepared_python(task)
     for command in task.commands:
         more = arguments.more if command == task.commands[-1] else []
