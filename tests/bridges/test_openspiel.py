@@ -34,7 +34,7 @@ def random_states(game, seed=0):
         )
 
 
-@pytest.mark.parametrize("players", [2, 3, pytest.param(4, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("players", [2, 3, 4])
 @pytest.mark.parametrize(
     ("env_id", "options"),
     [

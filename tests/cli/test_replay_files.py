@@ -67,7 +67,7 @@ def test_any_other_gets_a_message_with_the_cause(saved, old, new, cause):
     assert done.code == 2 and "game.json" in done.err and re.search(cause, done.err), done.err
 
 
-@pytest.mark.parametrize("flag", ["--save", pytest.param("--gif", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("flag", ["--save", "--gif"])
 def test_a_result_is_not_replaced_by_one_of_its_episodes(flag):
     dino_envs.tournament(DOMINANCE, ["random", "random"], 2, out="result.json")
     before = Path("result.json").read_bytes()

@@ -169,9 +169,7 @@ def test_seeds_that_are_identical_or_played_unequal_episodes_are_named():
     assert re.search(row, Path("leaderboard/leaderboard.md").read_text())
 
 
-@pytest.mark.parametrize(
-    "track", [TRACK, "dominance-3p-v1", pytest.param("dominance-transfer-v0", marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("track", [TRACK, "dominance-3p-v1", "dominance-transfer-v0"])
 @pytest.mark.parametrize("agent", ["expert", "greedy:epsilon=0.1"])
 def test_an_entry_has_the_figures_of_its_own_result_whatever_else_is_entered(track, agent):
     dino_envs.evaluate(agent, track, name="mine", episodes=4, out="results/mine.json")

@@ -62,7 +62,6 @@ def test_a_run_folder_fills_in_its_budget_with_all_that_it_started_from():
     assert dino_envs.evaluate(policy, TRANSFER, episodes=2).budget["steps"] is None
 
 
-@pytest.mark.slow  # it trains on options that need kernels of their own
 def test_entries_that_may_have_seen_held_out_options_are_ranked_apart():
     for name, options in {
         "honest": {"die": {"any": "without-3"}},
