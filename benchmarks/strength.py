@@ -1,6 +1,6 @@
 """Measure the head-to-head scores that the docs report: python benchmarks/strength.py [--only PART...]
 
-The seed is used by no track, and by no training run or its evaluations.
+The seeds are used by no track, and by no training run or its evaluations.
 """
 
 import argparse
@@ -15,6 +15,7 @@ from dino_envs.search import gumbel
 
 DOMINANCE, GIGANTOSAURUS = "dominance-v0", "gigantosaurus-v0"
 SEED = 7001
+V2_SEED = 7002  # scores on the other seed informed the design of champion-v2's last stage
 EPISODES = {DOMINANCE: 1000, GIGANTOSAURUS: 10_000}
 ANY_OPTIONS = dict.fromkeys(("die", "bullies", "lair", "advanced", "recall"), "any")
 
@@ -26,11 +27,12 @@ def against(
     jobs: int,
     players: int = 2,
     episodes: int | None = None,
+    seed: int = SEED,
     **options: Any,
 ) -> None:
     agents = [agent, *[opponent] * (players - 1)]
     result = dino_envs.tournament(
-        env_id, agents, episodes or EPISODES[env_id], SEED, players=players, jobs=jobs, **options
+        env_id, agents, episodes or EPISODES[env_id], seed, players=players, jobs=jobs, **options
     )
     row = next(row for row in result.standings if row.agent == agent)
     score = with_interval(row.score, row.score_low, row.score_high, 3)
@@ -53,14 +55,44 @@ def dominance_v1(jobs: int) -> None:
 
 def dominance_v2(jobs: int) -> None:
     for size in range(7, 13):
-        against(DOMINANCE, "champion-v2", "champion-v1", jobs, size=size)
-    against(DOMINANCE, "champion-v2", "expert", jobs)
+        against(DOMINANCE, "champion-v2", "champion-v1", jobs, seed=V2_SEED, size=size)
+    against(DOMINANCE, "champion-v2", "expert", jobs, seed=V2_SEED)
 
 
 def dominance_tables(jobs: int) -> None:
     for players in (3, 4):
         for agent in ("champion-v2", "champion-v1", "expert"):
-            against(DOMINANCE, agent, "mcts:1000", jobs, players, episodes=600)
+            against(DOMINANCE, agent, "mcts:1000", jobs, players, episodes=600, seed=V2_SEED)
+
+
+def dominance_values(jobs: int) -> None:
+    """How far a champion's value is from the share of the win that the mover gets in self-play."""
+    for players in (2, 3, 4):
+        for champion in ("champion-v2", "champion-v1"):
+            values, shares = values_and_shares(f"{champion}:temperature=1", players, episodes=500)
+            tenths = np.minimum(10 * values, 9).astype(int)
+            calibration_error = np.abs(np.bincount(tenths, values - shares)).sum() / len(values)
+            explained = 1 - np.mean((values - shares) ** 2) / np.mean((1 / players - shares) ** 2)
+            print(f"| {players} | `{champion}` | {calibration_error:.3f} | {explained:.0%} |", flush=True)
+
+
+def values_and_shares(name: str, players: int, episodes: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each decision in self-play at Dominance, the agent's value and the mover's share at the end."""
+    options = {"players": players, "opening": 3}
+    agent = dino_envs.make_agent(name, DOMINANCE, seed=V2_SEED, **options)
+    batch = dino_envs.make_batch(DOMINANCE, episodes, autoreset=False, **options)
+    t = batch.reset(seed=V2_SEED)
+    rows, movers, values = [], [], []
+    while len(running := np.flatnonzero(t.action_mask.any(axis=1))):
+        seen = t.observation[running], t.action_mask[running]
+        rows.append(running)
+        movers.append(t.player[running])
+        values.append(agent.analyse(*seen).value)
+        actions = np.zeros(episodes, int)
+        actions[running] = agent.act(*seen)
+        t = batch.step(actions)
+    shares = batch.game.shares(batch.get_state().states)
+    return np.concatenate(values), shares[np.concatenate(rows), np.concatenate(movers)]
 
 
 def gigantosaurus_v1(jobs: int) -> None:
@@ -170,6 +202,7 @@ PARTS = {
         dominance_v1,
         dominance_v2,
         dominance_tables,
+        dominance_values,
         gigantosaurus_v1,
         small_searches,
         factions,

@@ -71,8 +71,8 @@ def digest_of_play(name, env_id, options):
 
 
 PLAY = [
-    ("champion-v2", DOMINANCE, {"opening": 7}, "2a95aeb74edba808"),
-    ("champion-v2", DOMINANCE, {"opening": 7, "size": 10, "players": 3}, "0883b8bcbd5e982a"),
+    ("champion-v2", DOMINANCE, {"opening": 7}, "216551b832924ccb"),
+    ("champion-v2", DOMINANCE, {"opening": 7, "size": 10, "players": 3}, "3f593f8af7fd674c"),
     ("champion-v1", DOMINANCE, {"opening": 7}, "150d5aa3f9d1321f"),
     ("champion-v1", DOMINANCE, {"opening": 7, "size": 10, "players": 3}, "a6a62b13c1e4f429"),
     ("champion-v1", GIGANTOSAURUS, {"players": 4}, "2f1de1d19803c42b"),
