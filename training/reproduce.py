@@ -33,14 +33,19 @@ SLOW = {"mcts:10000": 60, "champion-v0:200": 60}  # they play only that many of 
 # The built-in agents on each track.
 FIRST_TRACKS = ["random", "greedy", "expert", "mcts:100", "mcts:10000", "champion-v0", "champion-v1"]
 LADDER = ["expert", "mcts:100", "mcts:1000", "champion-v1"]
+CORE = {
+    "dominance-v0": ["random", "greedy", "expert", "champion-v1", "champion-v2"],
+    "gigantosaurus-v0": ["random", "greedy", "expert", "champion-v1"],
+}
 BUILT_IN = {
-    **{task.track: ["random", "greedy", "expert", "champion-v1"] for task in dino_envs.suite().tasks},
+    **{task.track: CORE[task.env] for task in dino_envs.suite().tasks},
     **{task.track: [] for task in dino_envs.suite("core-tuning-v0").tasks},
-    "dominance-2p-v0": [*FIRST_TRACKS, "champion-v0:200"],
-    **dict.fromkeys(
-        ["dominance-10x10-v0", "dominance-3p-v1", "dominance-4p-v1", "dominance-transfer-v0"], LADDER
-    ),
-    "dominance-transfer-training-v0": ["champion-v1"],
+    "dominance-2p-v0": [*FIRST_TRACKS, "champion-v0:200", "champion-v2"],
+    "dominance-10x10-v0": LADDER,
+    "dominance-3p-v1": [*LADDER, "champion-v2"],
+    "dominance-4p-v1": [*LADDER, "champion-v2"],
+    "dominance-transfer-v0": [*LADDER, "champion-v2"],
+    "dominance-transfer-training-v0": ["champion-v1", "champion-v2"],
     "gigantosaurus-transfer-v0": ["greedy", "expert", "champion-v0", "champion-v1"],
     "gigantosaurus-transfer-training-v0": ["greedy", "expert", "champion-v0", "champion-v1"],
 }
