@@ -42,6 +42,7 @@ def locking(file: str, extras: str, groups: str) -> str:
 
 TASKS = {
     "quickstart": Task("train render", "", ["-m dino_envs train quickstart"]),
+    "install": Task(EVERY_EXTRA, "dev", []),
     "test": Task(EVERY_EXTRA, "dev", [PYTEST]),
     "lint": Task(
         EVERY_EXTRA,

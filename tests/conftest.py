@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 
@@ -9,6 +10,9 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests themselves run side b
 os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Ray stays on the loopback address
 os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
 os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+
+# Numba allocates heavily as it compiles, and each full collection that follows walks all of torch and JAX.
+gc.set_threshold(100_000)
 
 settings.register_profile(
     "seeded",
