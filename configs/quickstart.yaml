@@ -4,7 +4,7 @@ options: {players: 2, opening: 3}
 # It is rated in matches, but trains on single games, whose outcome says more about each move.
 variants: [{options: {match: false}}]
 algorithm: ppo
-steps: 600_000
+steps: 400_000
 seed: 0
 num_envs: 256
 learning_rate: [1e-3, 1e-2, 1e-2, 1e-2, 9e-3, 7.5e-3, 6e-3, 4e-3, 2e-3, 0]
