@@ -56,12 +56,12 @@ def _core_task(name: str, env: str, options: Any, steps: int, random: float, exp
 
 
 CORE = (
-    _core_task("self-play", DOMINANCE, {"players": 2, "size": 8, "opening": 3}, 1_500_000, 0.0, 0.445937),
+    _core_task("self-play", DOMINANCE, {"players": 2, "size": 8, "opening": 3}, 1_000_000, 0.0, 0.445937),
     _core_task(
-        "three-players", DOMINANCE, {"players": 3, "size": 8, "opening": 3}, 1_500_000, 0.021384, 0.570767
+        "three-players", DOMINANCE, {"players": 3, "size": 8, "opening": 3}, 1_000_000, 0.021384, 0.570767
     ),
-    _core_task("unseen-sizes", DOMINANCE, {"players": 2, "size": 7, "opening": 3}, 1_500_000, 0.0, 0.517361),
-    _core_task("memory", GIGANTOSAURUS, {"advanced": True, "recall": False}, 3_000_000, 0.000833, 0.5),
-    _core_task("unseen-dice", GIGANTOSAURUS, CORE_UNSEEN_DICE.training_options, 3_000_000, 0.056827, 0.5),
+    _core_task("unseen-sizes", DOMINANCE, {"players": 2, "size": 7, "opening": 3}, 1_000_000, 0.0, 0.517361),
+    _core_task("memory", GIGANTOSAURUS, {"advanced": True, "recall": False}, 2_000_000, 0.000833, 0.5),
+    _core_task("unseen-dice", GIGANTOSAURUS, CORE_UNSEEN_DICE.training_options, 500_000, 0.056827, 0.5),
 )
 CORE_TUNING = tuple(replace(task, track=f"core-{task.name}-tuning-v0") for task in CORE)
