@@ -4,10 +4,12 @@ ppo: {optimizer: muon, epochs: 1, weight_decay: 0.1}
 games:
   dominance-v0:
     num_envs: 256
-    learning_rate: [1e-3, 6e-3, 6e-3, 5e-3, 4e-3, 3e-3, 1.5e-3, 0]
+    learning_rate: [5e-4, 3e-3, 3e-3, 2.5e-3, 2e-3, 1.5e-3, 7.5e-4, 0]
     network: {kind: lines-v1, width: 32, depth: 2}
     ppo:
-      opponents: {self: 4, greedy: 1}
+      # By self-play alone, three players settle on habits that strangers do not share.
+      opponents: {self: 2, greedy: 1, expert: 1}
+      mixed_tables: true
       rollout_steps: 32
       batch_size: 512
       gae_lambda: 0.7
@@ -16,7 +18,7 @@ games:
       shaping: [0.2, 0]
   gigantosaurus-v0:
     num_envs: 512
-    learning_rate: [3e-3, 1.5e-3, 0]
+    learning_rate: [6e-3, 3e-3, 0]
     network: {kind: ring, width: 128, depth: 2, memory: 4}
     ppo:
       opponents: {self: 1, expert: 1}

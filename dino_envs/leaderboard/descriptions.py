@@ -28,6 +28,13 @@ TRAINED = {
     "gigantosaurus-ring-memory": ("ring-memory", ["gigantosaurus-memory-v0"]),
     "gigantosaurus-ring-no-memory": ("ring-no-memory", ["gigantosaurus-memory-v0"]),
 }
+# The suite's baselines, by their names on the leaderboard.
+BASELINE_CONFIGS = {
+    "ppo": "core-ppo",
+    "alphazero": "core-alphazero",
+    "dqn": "core-dqn",
+    "maskable-ppo": "core-sb3",
+}
 # Each built-in agent, and for a champion what follows the game's name in the name of its config.
 BUILT_IN = {
     "random-v0": ("Any legal action, at random.", None),
@@ -50,6 +57,13 @@ def _our_identities() -> set[str]:
     return {entry.claims.agents[ENTRANT].identity for entry in references()}
 
 
+def _our_config(name: str, track: Track) -> str | None:
+    for config, (our_name, tracks) in TRAINED.items():
+        if name == our_name and track.id in tracks:
+            return config
+    return BASELINE_CONFIGS.get(name)
+
+
 def _of_a_built_in(identity: str, track: Track) -> Description:
     stem, simulations, settings = split_name(identity)
     text, suffix = BUILT_IN[stem]
@@ -68,9 +82,8 @@ def description_of(name: str, claims: Claims | None, track: Track) -> Descriptio
         return Description(claims.description)
     if identity.partition(":")[0] in BUILT_IN:
         return _of_a_built_in(identity, track)
-    for config, (our_name, tracks) in TRAINED.items():
-        if name == our_name and track.id in tracks and identity in _our_identities():
-            file = shipped_configs()[config]
-            return Description(" ".join(opening_comment(file)), file)
+    if (config := _our_config(name, track)) and identity in _our_identities():
+        file = shipped_configs()[config]
+        return Description(" ".join(opening_comment(file)), file)
     is_policy = identity.removeprefix("live:").startswith("policy-")
     return Description("A trained policy." if is_policy else f"The agent {identity.removeprefix('live:')}.")
