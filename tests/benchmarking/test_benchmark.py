@@ -88,7 +88,7 @@ def test_a_benchmark_resumes_with_more_seeds_and_never_with_another_method():
 @pytest.mark.slow
 def test_the_command_ends_with_a_table_and_curves_and_a_leaderboard_opens_with_them():
     Path("mine.yaml").write_text(yaml.safe_dump(TINY))
-    done = cli("benchmark", "mine.yaml", "--seeds", 1, "--fraction", BRIEFLY["fraction"])
+    done = cli("benchmark", "mine.yaml", "--seeds", 1, "--fraction", 0.002)  # a few rollouts on each task
     assert done.code == 0 and "mine (partial" in done.out, done.err
     assert Path("runs/mine/curves.csv").read_text().count("\nmine,all,") >= 3
     assert cli("leaderboard", "runs/mine/results").code == 0
