@@ -1,0 +1,33 @@
+"""The baselines that ship with the suite, and the room that its tasks leave around them."""
+
+import numpy as np
+import pytest
+from support import ROOT
+
+import dino_envs
+
+CORE = dino_envs.suite("core-v0")
+
+
+def committed(pattern):
+    return [file for task in CORE.tasks for file in (ROOT / "results" / task.track).glob(pattern)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", CORE.baselines)
+def test_a_baseline_keeps_the_terms_and_has_the_scores_of_its_committed_results(name):
+    shipped, again = CORE.baselines[name], CORE.report(committed(f"{name}-seed-*.json"))[name]
+    np.testing.assert_allclose(shipped.scores, again.scores)
+    assert not shipped.caveats
+
+
+@pytest.mark.parametrize("task", CORE.tasks, ids=lambda task: task.name)
+def test_ppo_gains_over_the_budget_and_a_champion_is_above_every_baseline(task):
+    curve = CORE.baselines["ppo"].curve([task])
+    assert curve.mean[-1] - curve.margin[-1] > curve.mean[0] + curve.margin[0]
+
+    (champion,) = CORE.report(ROOT / "results" / task.track / "champion-v1.json").values()
+    for baseline in CORE.baselines.values():
+        if task in baseline.played:
+            gap = champion.compare(baseline)
+            assert gap.difference > 0 and gap.told_apart
