@@ -8,6 +8,6 @@ games:
     network: {kind: lines-v1, width: 32, depth: 2}
     alphazero: {guidance_until: 0.2, batch_size: 512}
   gigantosaurus-v0:
-    learning_rate: [3e-3, 1.5e-3, 0]
+    learning_rate: [1.5e-3, 7.5e-4, 0]
     network: {kind: ring, width: 128, depth: 2}
     alphazero: {guidance_until: 0.5, batch_size: 1024}
