@@ -116,7 +116,7 @@ def benchmark(
     config: PathLike | Mapping[str, Any],
     out: PathLike | None = None,
     *,
-    suite: str = suites.DEFAULT_SUITE,
+    suite: str | suites.Suite = suites.DEFAULT_SUITE,
     seeds: int = 5,
     name: str | None = None,
     tasks: Sequence[str] | None = None,
@@ -136,7 +136,7 @@ def benchmark(
         config: A YAML file, the name of a shipped config, or a dict. It is a training config without `env`,
             `options` and `steps`, which the tasks set. Keys that differ by game go under `games`.
         out: The folder for the runs, the results and the report. By default it is a new folder in `runs/`.
-        suite: The suite's id.
+        suite: A `Suite`, or its id.
         seeds: The number of training seeds.
         name: The method's name. By default it is that of the config's file, or of the algorithm if the config
             is a dict or `overrides` replace the algorithm.
@@ -157,7 +157,8 @@ def benchmark(
             training fails.
         KeyboardInterrupt: After Ctrl-C or SIGTERM, once every run that had begun is saved.
     """
-    chosen, workers = suites.suite(suite), Workers(jobs, ray)
+    chosen = suite if isinstance(suite, suites.Suite) else suites.suite(suite)
+    workers = Workers(jobs, ray)
     resume, quiet = flag("resume", resume), flag("quiet", quiet)
     fraction = real_number("fraction", fraction, 1e-6, 1)
     seed_numbers = range(chosen.first_seed, chosen.first_seed + whole_number("seeds", seeds, 1, MAX_SEEDS))

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -77,6 +78,11 @@ def test_a_benchmark_resumes_with_more_seeds_and_never_with_another_method():
     both = dino_envs.benchmark(TINY, "out", seeds=2, tasks=["memory"], resume=True, **BRIEFLY)
     assert both.partial and both.scores.shape == (2, 5) and both.scores[0, 3] == first.scores[0, 3]
     assert evaluation.stat().st_mtime_ns == written
+
+    later = dino_envs.benchmark(
+        TINY, "later", suite=replace(CORE, first_seed=1), seeds=1, tasks=["memory"], **BRIEFLY
+    )
+    assert later.scores[0, 3] == both.scores[1, 3] != both.scores[0, 3]
 
     # As if it had been stopped between its training and its evaluation.
     evaluation.unlink()
