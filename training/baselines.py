@@ -3,13 +3,15 @@
     python training/baselines.py search ppo
     python training/baselines.py train ppo
 
-`search` prints the learning rates to put in the baseline's config. `train` stores the baseline's results in
-results/, and its scores and curves in the package. Run both from the repository's root. They keep what they
-find finished, so they can be interrupted.
+`search` prints the learning rates to put in the baseline's config. `train` trains the seeds that do not ship
+yet, or those that --seeds lists. As each one ends, its results go to results/, and its scores and curves into
+the package. Run both from the repository's root. They keep what they find finished, so they can be
+interrupted.
 """
 
 import argparse
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,11 +19,13 @@ import dqn  # noqa: F401  (importing it registers the algorithm)
 
 import dino_envs
 from dino_envs.benchmarking.plan import BenchmarkConfig
+from dino_envs.benchmarking.scores import SuiteResult
 from dino_envs.benchmarking.suites import BASELINES as SHIPPED_SCORES
 from dino_envs.common.formats import write_json
 from dino_envs.leaderboard.descriptions import BASELINE_CONFIGS
 
-SUITE, TUNING = "core-v0", "core-tuning-v0"
+CORE, TUNING = dino_envs.suite("core-v0"), dino_envs.suite("core-tuning-v0")
+RESULTS = Path("results")
 GAMES = ("dominance-v0", "gigantosaurus-v0")
 FACTORS = (0.5, 1, 2)
 
@@ -74,33 +78,58 @@ def search(name: str, runs: Path, jobs: int) -> None:
         print(f"{name} in {game} scores {tried}. The best peak is {max(scores, key=scores.__getitem__):g}.")
 
 
-def train(name: str, runs: Path, jobs: int, seeds: int | None) -> None:
-    baseline = BASELINES[name]
-    result = dino_envs.benchmark(
-        BASELINE_CONFIGS[name],
-        runs / name,
-        suite=SUITE,
-        seeds=seeds or baseline.seeds,
-        name=name,
-        tasks=baseline.tasks,
-        resume=True,
-        jobs=jobs,
-    )
-    assert not isinstance(result, dict)
-    shutil.copytree(runs / name / "results", "results", dirs_exist_ok=True)
-    write_json(SHIPPED_SCORES / SUITE / f"{name}.json", result.file_content())
-    print("Now rebuild the leaderboard: python training/reproduce.py --only publish")
+def ship(name: str, trained: SuiteResult) -> None:
+    """Store a baseline's scores over all its seeds in results/, with the curves of the seed just trained."""
+    files = [file for task in CORE.tasks for file in (RESULTS / task.track).glob(f"{name}-seed-*.json")]
+    scores = CORE.report(files)[name]
+    # results/ has only each seed's last policy, so the other seeds' curves come from what already ships.
+    with_curves = [CORE.baselines.get(name, trained), trained]
+    for task, on_task in scores.stored.tasks.items():
+        by_name = {seed.name: seed for each in with_curves for seed in each.stored.tasks[task].seeds}
+        on_task.seeds[:] = [by_name[seed.name] for seed in on_task.seeds]
+    write_json(SHIPPED_SCORES / CORE.id / f"{name}.json", scores.file_content())
+
+
+def missing_seeds(name: str) -> list[int]:
+    folder = RESULTS / CORE.tasks[0].track
+    return [
+        seed for seed in range(BASELINES[name].seeds) if not (folder / f"{name}-seed-{seed}.json").exists()
+    ]
+
+
+def train(name: str, runs: Path, jobs: int, seeds: list[int]) -> None:
+    for seed in seeds:
+        folder = runs / f"{name}-seed-{seed}"
+        trained = dino_envs.benchmark(
+            BASELINE_CONFIGS[name],
+            folder,
+            suite=replace(CORE, first_seed=seed),
+            seeds=1,
+            name=name,
+            tasks=BASELINES[name].tasks,
+            resume=True,
+            jobs=jobs,
+        )
+        assert isinstance(trained, SuiteResult)
+        shutil.copytree(folder / "results", RESULTS, dirs_exist_ok=True)
+        ship(name, trained)
+    print("Now rebuild the leaderboard and its figure: python training/reproduce.py --only publish")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("step", choices=["search", "train"])
     parser.add_argument("baseline", choices=BASELINES)
-    parser.add_argument("--seeds", type=int, help="train only the first so many seeds")
+    parser.add_argument("--seeds", type=int, nargs="+", help="the seeds to train, even if they ship")
     parser.add_argument("--runs", type=Path, default=Path("runs/baselines"), help="where the run folders go")
     parser.add_argument("--jobs", type=int, default=2)
     arguments = parser.parse_args()
     if arguments.step == "search":
         search(arguments.baseline, arguments.runs, arguments.jobs)
     else:
-        train(arguments.baseline, arguments.runs, arguments.jobs, arguments.seeds)
+        train(
+            arguments.baseline,
+            arguments.runs,
+            arguments.jobs,
+            arguments.seeds or missing_seeds(arguments.baseline),
+        )

@@ -9,6 +9,7 @@ import shutil
 from pathlib import Path
 
 import dino_envs
+from dino_envs.benchmarking import report
 from dino_envs.benchmarking.leaderboard import with_suite
 from dino_envs.common.files import write_file
 from dino_envs.common.registry import TRACKS
@@ -98,10 +99,11 @@ def rank(runs: Path, jobs: int) -> None:
 
 
 def publish(runs: Path, jobs: int) -> None:
-    """The leaderboard's pages, and the entries that ship in the package."""
+    """The leaderboard's pages, the entries that ship in the package, and the baselines' curves."""
     write_references(Entry.of(read_evaluation(file)) for file in result_files([RESULTS]))
     shutil.rmtree("leaderboard", ignore_errors=True)  # all of it is generated, and git keeps the old pages
     write_pages(with_suite(build_leaderboard([], with_references=True)), "leaderboard", link_configs=True)
+    report.plot_curves(report.best_first(dino_envs.suite().baselines), [FIGURES / "baselines.png"])
 
 
 def plot(runs: Path, jobs: int) -> None:
