@@ -21,6 +21,7 @@ class DQN(dino_envs.Algorithm):
 
     class Settings(dino_envs.Algorithm.Settings):
         opponents: dino_envs.Opponents = {"self": 1.0}
+        mixed_tables: bool = False  # whether each of the other seats draws its own opponent
         epsilon: dino_envs.Schedule = [0.3, 0.05]  # the share of moves that are random
         gamma: float = 0.95
         rollout_steps: int = 8  # of each game, between updates
@@ -32,7 +33,7 @@ class DQN(dino_envs.Algorithm):
     def __init__(self, settings: Settings, setup: dino_envs.Setup) -> None:
         super().__init__(settings, setup)
         # A checkpoint keeps these three, so a resumed run goes on exactly as an unbroken one would.
-        self.games = self.make_games(settings.opponents, transitions=True)
+        self.games = self.make_games(settings.opponents, mixed_tables=settings.mixed_tables, transitions=True)
         self.replay = dino_envs.ReplayBuffer(settings.buffer_size, self.device)
         self.target = copy.deepcopy(self.policy)
         self.games.reset()
