@@ -19,6 +19,14 @@ def test_a_baseline_keeps_the_terms_and_has_the_scores_of_its_committed_results(
     shipped, again = CORE.baselines[name], CORE.report(committed(f"{name}-seed-*.json"))[name]
     np.testing.assert_allclose(shipped.scores, again.scores)
     assert not shipped.caveats
+    for task in shipped.played:
+        for seed in shipped.stored.tasks[task.name].seeds:
+            assert len(seed.curve) == 5 and seed.curve[-1][1] == seed.score
+
+
+def test_ppos_interval_is_narrow_enough_to_show_a_gain_of_a_tenth():
+    ppo = CORE.baselines["ppo"]
+    assert len(ppo.scores) == 5 and ppo.score_high - ppo.score <= 0.1
 
 
 @pytest.mark.parametrize("task", CORE.tasks, ids=lambda task: task.name)
