@@ -52,9 +52,7 @@ _parse_once = functools.lru_cache(maxsize=16)(parse_yaml)
 def read_config(file: Path) -> dict[str, Any]:
     data = _parse_once(read_text(file, MAX_BYTES), str(file))
     if not isinstance(data, dict):
-        raise UserError(
-            f"{file}: a config holds keys with values, starting with a line like env: dominance-v0"
-        )
+        raise UserError(f"{file}: a config holds keys with values, in lines such as algorithm: ppo")
     return plain(data, str(file))
 
 
