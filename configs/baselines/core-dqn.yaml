@@ -4,7 +4,7 @@ num_envs: 256
 dqn: {epsilon: [0.3, 0.1, 0.05]}
 games:
   dominance-v0:
-    learning_rate: [2e-3, 1e-3, 1e-4]
+    learning_rate: [4e-3, 2e-3, 2e-4]
     network: {kind: lines-v1, width: 32, depth: 2}
     dqn: {opponents: {self: 2, greedy: 1, expert: 1}, mixed_tables: true, gamma: 0.9}
   gigantosaurus-v0:

@@ -9,8 +9,8 @@ sb3:
   policy_kwargs: {net_arch: [128, 128], activation_fn: relu}
 games:
   dominance-v0:
-    learning_rate: [2e-3, 0]
+    learning_rate: [1e-3, 0]
     sb3: {opponents: [random, greedy]}
   gigantosaurus-v0:
-    learning_rate: [2e-3, 0]
+    learning_rate: [1e-3, 0]
     sb3: {opponents: [greedy, expert]}
