@@ -10,7 +10,7 @@ sb3:
 games:
   dominance-v0:
     learning_rate: [1e-3, 0]
-    sb3: {opponents: [random, greedy]}
+    sb3: {opponents: [greedy]}
   gigantosaurus-v0:
     learning_rate: [1e-3, 0]
     sb3: {opponents: [greedy, expert]}
