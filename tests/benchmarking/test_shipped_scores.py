@@ -30,6 +30,12 @@ def test_ppos_interval_is_narrow_enough_to_show_a_gain_of_a_tenth():
 
 
 @pytest.mark.parametrize("task", CORE.tasks, ids=lambda task: task.name)
+def test_about_a_tenth_of_the_budget_scores_clearly_above_random(task):
+    curve = CORE.baselines["alphazero"].curve([task])
+    assert curve.budget_spent[0] < 0.125 and curve.mean[0] - curve.margin[0] > 0
+
+
+@pytest.mark.parametrize("task", CORE.tasks, ids=lambda task: task.name)
 def test_ppo_gains_over_the_budget_and_a_champion_is_above_every_baseline(task):
     curve = CORE.baselines["ppo"].curve([task])
     assert curve.mean[-1] - curve.margin[-1] > curve.mean[0] + curve.margin[0]
