@@ -78,12 +78,19 @@ def search(name: str, runs: Path, jobs: int) -> None:
         print(f"{name} in {game} scores {tried}. The best peak is {max(scores, key=scores.__getitem__):g}.")
 
 
+def seeds_of(result: SuiteResult) -> set[str]:
+    """Return the names of a result's seeds, such as `seed-0`."""
+    return {seed.name.split()[-1] for on_task in result.stored.tasks.values() for seed in on_task.seeds}
+
+
 def ship(name: str, trained: SuiteResult) -> None:
-    """Store a baseline's scores over all its seeds in results/, with the curves of the seed just trained."""
-    files = [file for task in CORE.tasks for file in (RESULTS / task.track).glob(f"{name}-seed-*.json")]
-    scores = CORE.report(files)[name]
-    # results/ has only each seed's last policy, so the other seeds' curves come from what already ships.
+    """Add the seed just trained to a baseline's shipped scores."""
     with_curves = [CORE.baselines.get(name, trained), trained]
+    seeds = sorted({seed for each in with_curves for seed in seeds_of(each)})
+    # The deals' share of the interval depends on all the seeds together, so their episodes are scored again.
+    files = [RESULTS / task.track / f"{name}-{seed}.json" for task in trained.played for seed in seeds]
+    scores = CORE.report(files)[name]
+    # results/ has only each seed's last policy, and so no curves.
     for task, on_task in scores.stored.tasks.items():
         by_name = {seed.name: seed for each in with_curves for seed in each.stored.tasks[task].seeds}
         on_task.seeds[:] = [by_name[seed.name] for seed in on_task.seeds]
@@ -91,10 +98,8 @@ def ship(name: str, trained: SuiteResult) -> None:
 
 
 def missing_seeds(name: str) -> list[int]:
-    folder = RESULTS / CORE.tasks[0].track
-    return [
-        seed for seed in range(BASELINES[name].seeds) if not (folder / f"{name}-seed-{seed}.json").exists()
-    ]
+    shipped = seeds_of(CORE.baselines[name]) if name in CORE.baselines else set()
+    return [seed for seed in range(BASELINES[name].seeds) if f"seed-{seed}" not in shipped]
 
 
 def train(name: str, runs: Path, jobs: int, seeds: list[int]) -> None:
