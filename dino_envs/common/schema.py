@@ -3,6 +3,7 @@
 import numbers
 import re
 import typing
+from collections.abc import Iterator
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
@@ -41,7 +42,9 @@ def _as_whole(value: Any, info: ValidationInfo) -> Any:
 
 
 def listed(value: Any) -> Any:
-    """A single value as a list of one."""
+    """A single value as a list of one, and several, such as what `Path.glob` yields, as a sequence."""
+    if isinstance(value, Iterator):
+        return list(value)
     return value if isinstance(value, list | tuple) else [value]
 
 

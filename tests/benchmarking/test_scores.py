@@ -41,8 +41,7 @@ def evaluated(name, agent="random", method="mine", task=MEMORY, **budget):
 
 @pytest.mark.parametrize(("agent", "score"), [("random", 0), ("expert", 1)])
 def test_the_scale_is_that_of_the_committed_results(agent, score):
-    files = [ROOT / "results" / task.track / f"{agent}.json" for task in CORE.tasks]
-    (result,) = CORE.report(files).values()
+    (result,) = CORE.report(ROOT.glob(f"results/core-*/{agent}.json")).values()
     assert result.scores == pytest.approx(np.full((1, 5), score), abs=1e-5) and not result.caveats
 
 

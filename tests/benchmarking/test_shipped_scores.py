@@ -10,7 +10,7 @@ CORE = dino_envs.suite("core-v0")
 
 
 def committed(pattern):
-    return [file for task in CORE.tasks for file in (ROOT / "results" / task.track).glob(pattern)]
+    return ROOT.glob(f"results/core-*/{pattern}")
 
 
 @pytest.mark.slow
