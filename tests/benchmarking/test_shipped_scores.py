@@ -24,9 +24,14 @@ def test_a_baseline_keeps_the_terms_and_has_the_scores_of_its_committed_results(
             assert len(seed.curve) == 5 and seed.curve[-1][1] == seed.score
 
 
+def test_every_baseline_ships_with_all_its_seeds():
+    seeds = {name: len(baseline.scores) for name, baseline in CORE.baselines.items()}
+    assert seeds == {"ppo": 5, "alphazero": 5, "dqn": 5, "maskable-ppo": 3}
+
+
 def test_ppos_interval_is_narrow_enough_to_show_a_gain_of_a_tenth():
     ppo = CORE.baselines["ppo"]
-    assert len(ppo.scores) == 5 and ppo.score_high - ppo.score <= 0.1
+    assert ppo.score_high - ppo.score <= 0.1
 
 
 @pytest.mark.parametrize("task", CORE.tasks, ids=lambda task: task.name)
@@ -36,10 +41,14 @@ def test_about_a_tenth_of_the_budget_scores_clearly_above_random(task):
 
 
 @pytest.mark.parametrize("task", CORE.tasks, ids=lambda task: task.name)
-def test_ppo_gains_over_the_budget_and_a_champion_is_above_every_baseline(task):
-    curve = CORE.baselines["ppo"].curve([task])
-    assert curve.mean[-1] - curve.margin[-1] > curve.mean[0] + curve.margin[0]
+def test_the_full_budget_scores_clearly_above_a_tenth_of_it(task):
+    curves = [baseline.curve([task]) for baseline in CORE.baselines.values() if task in baseline.played]
+    best_start = max(curve.mean[0] + curve.margin[0] for curve in curves)
+    assert max(curve.mean[-1] - curve.margin[-1] for curve in curves) > best_start
 
+
+@pytest.mark.parametrize("task", CORE.tasks, ids=lambda task: task.name)
+def test_a_champion_is_clearly_above_every_baseline(task):
     (champion,) = CORE.report(ROOT / "results" / task.track / "champion-v1.json").values()
     for baseline in CORE.baselines.values():
         if task in baseline.played:
