@@ -18,7 +18,7 @@ from dino_envs.common.errors import UserError, brief
 from dino_envs.common.registry import ALGORITHMS, versioned
 from dino_envs.common.schema import Schema
 from dino_envs.experience.games import TrainingGames
-from dino_envs.experience.opponents import check_opponents_may_import
+from dino_envs.experience.opponents import check_opponents_may_import, read_mixture
 from dino_envs.experience.tables import Table
 from dino_envs.policies.devices import find_device, seed_generators, uses_bfloat16
 from dino_envs.policies.heads import value_head
@@ -63,7 +63,7 @@ class Algorithm:
 
     section: ClassVar[str] = "algorithm_settings"
     needs: ClassVar[tuple[str, ...]] = ()
-    not_saved: ClassVar[tuple[str, ...]] = ("initial_state", "policies")
+    not_saved: ClassVar[tuple[str, ...]] = ("initial_state", "policies", "_scripted_in_games")
 
     Settings: ClassVar[Any] = Schema
 
@@ -122,6 +122,7 @@ class Algorithm:
         self.steps = 0
         self.generator = np.random.default_rng([setup.seed, 0])
         self.device = find_device(setup.device)
+        self._scripted_in_games: set[bool | None] = set()  # of the opponents that `make_games` was given
 
         network = setup.architecture.build(setup.game, setup.seed).to(self.device)
         self.policy = Policy(setup.game, setup.architecture, network, self.value_meaning())
@@ -174,17 +175,18 @@ class Algorithm:
     # What a subclass uses
 
     def aids_in_setup(self) -> dict[str, bool | None]:
-        """Work out the aids from the game's `reward` option and from `opponents`.
+        """Work out the aids from the game's `reward` option, from `opponents` and from calls of `make_games`.
 
         Returns:
             A dict that `aids` can return, if the algorithm adds no hints or shaping of its own.
         """
         mixtures = self.opponents(self.settings, self.setup)
-        met = [name for mixture in mixtures for name, weight in mixture.items() if weight]
+        scripted = {_is_scripted(name) for mixture in mixtures for name, weight in mixture.items() if weight}
+        scripted |= self._scripted_in_games
         return {
             "hints": False,
             "shaping": any(variant.game.pay_points for variant in self.setup.variants),
-            "scripted_opponents": any(not is_own(name) and versioned(name) != RANDOM for name in met),
+            "scripted_opponents": any(scripted) or (None if None in scripted else False),
         }
 
     @property
@@ -220,8 +222,11 @@ class Algorithm:
                 "variant the same size, or call make_games once for each board of setup.by_board()."
             )
         tables = [Table(each.game, each.num_envs, each.opponents or opponents) for each in boards[0].variants]
+        named_agents = arguments.get("named_agents") or {}
         for table in tables:  # their names may well have come from a config
-            check_opponents_may_import(table.opponents, table.game, arguments.get("named_agents") or {})
+            check_opponents_may_import(table.opponents, table.game, named_agents)
+            for choice in read_mixture(table.opponents, named_agents):
+                self._scripted_in_games.add(_is_scripted(choice.name, choice.agent))
         from_config = {
             # From 2**32 up, so that training never meets the deals of an everyday seed or of a track.
             "seed": int(self.generator.integers(2**32, 2**63)),
@@ -443,3 +448,10 @@ def register_algorithm(name: str, algorithm: type[Algorithm]) -> None:
         UserError: If the name is malformed or built in, or if `algorithm` is not such a subclass.
     """
     ALGORITHMS.register(name, checked_algorithm(algorithm, "an algorithm"))
+
+
+def _is_scripted(name: str, agent: Any = None) -> bool | None:
+    """Whether an opponent counts as an aid. An agent object may be a copy of the learner, so is unknown."""
+    if is_own(name):
+        return False
+    return versioned(name) != RANDOM if agent is None else None

@@ -131,6 +131,15 @@ def test_a_subclass_of_ppo_is_paid_its_own_reward(algorithm, win):
     assert trainer.aids()["shaping"] is None
 
 
+def test_the_aids_count_the_opponents_of_every_call_of_make_games():
+    trainer = made(dino_envs.PPO, ppo={"opponents": "self"})
+    found = [trainer.aids()["scripted_opponents"]]
+    for opponent in (trainer.policy, "greedy"):
+        trainer.make_games([opponent])
+        found.append(trainer.aids()["scripted_opponents"])
+    assert found == [False, None, True]
+
+
 def test_a_subclass_of_alphazero_may_add_a_column_to_its_buffer():
     class Dating(dino_envs.AlphaZero):
         def self_play(self, board, simulations, guidance):
