@@ -41,6 +41,9 @@ class DQN(dino_envs.Algorithm):
     def make_optimizers(self) -> list[torch.optim.Optimizer]:
         return [torch.optim.Adam(self.network.parameters(), fused=True)]
 
+    def aids(self) -> dict[str, bool | None]:
+        return self.aids_in_setup()  # it adds no hints or shaping of its own
+
     def iterate(self) -> dino_envs.Metrics:
         self.set_learning_rate()
         self.play()

@@ -56,6 +56,15 @@ def test_a_resumed_dqn_equals_an_unbroken_one():
     assert dino_envs.Policy.load("whole").digest() == dino_envs.Policy.load("parts").digest() != halfway
 
 
+@pytest.mark.parametrize(("opponents", "scripted"), [(["self", "random"], False), (["self", "greedy"], True)])
+def test_dqn_states_its_aids(opponents, scripted):
+    script("dqn")
+    overrides = TINY | {"dqn": TINY["dqn"] | {"opponents": opponents}}
+    dino_envs.train(ROOT / "training/dqn.yaml", "run", steps=100, overrides=overrides, quiet=True)
+    facts = dino_envs.Policy.load("run").facts
+    assert (facts["hints"], facts["shaping"], facts["scripted_opponents"]) == (False, False, scripted)
+
+
 def test_an_opponent_in_its_config_imports_nothing_without_permission():
     script("dqn")
     overrides = TINY | {"dqn": {"opponents": "never_imported:make"}}
